@@ -1,0 +1,1 @@
+"""A GPU timeline tracer for unmodified Vulkan programs."""

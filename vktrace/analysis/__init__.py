@@ -1,0 +1,1 @@
+"""Answers drawn from a timeline: summary, diff and reports."""

@@ -1,0 +1,30 @@
+"""The options that `vktrace record` and `Tracer` share."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from vktrace.errors import VktraceError
+
+Timing = Literal["commands", "batches", "shader"]
+
+DEFAULT_MAX_BYTES = 2_000_000_000
+MIN_MAX_BYTES = 500_000
+
+
+@dataclass(frozen=True)
+class Options:
+    timing: Timing = "commands"
+    labels: bool = True
+    counters: bool = False
+    python: bool = False
+    max_bytes: int = DEFAULT_MAX_BYTES
+
+    def __post_init__(self) -> None:
+        if self.timing not in get_args(Timing):
+            modes = ", ".join(get_args(Timing))
+            raise VktraceError(f"{self.timing!r} is not a timing mode. Choose one of: {modes}.")
+        if not MIN_MAX_BYTES <= self.max_bytes < 2**63:
+            raise VktraceError(
+                f"A capture cannot be limited to {self.max_bytes} bytes. "
+                f"Give a size of at least {MIN_MAX_BYTES // 1000} kB."
+            )

@@ -1,0 +1,392 @@
+"""Every layout that the layer shares with Python.
+
+The build turns these classes into C declarations, and the reader into NumPy dtypes.
+Times are CLOCK_MONOTONIC. A field named `*_text` or `*_blob` is an offset into the blob stream,
+where a 32-bit length precedes the bytes; 0 means none. Object ids start at 1 in each process.
+"""
+
+from ctypes import (
+    Structure,
+    c_char,
+    c_double,
+    c_float,
+    c_int32,
+    c_int64,
+    c_uint8,
+    c_uint32,
+    c_uint64,
+)
+from enum import IntEnum, IntFlag
+
+CAPTURE_MAGIC = int.from_bytes(b"vktrace\x01", "little")
+CAPTURE_VERSION = 1
+NO_INDEX = 0xFFFFFFFF
+
+# A shader-timed dispatch owns a slot of 64-bit words, zeroed before each execution:
+# a header, then 2**sample_bits workgroup samples. vktrace.spirv gives the words their meaning.
+SLOT_HEADER_WORDS = 4
+SLOT_SAMPLE_WORDS = 2
+SLOT_MAX_SAMPLE_BITS = 10
+SLOT_INDIRECT_SAMPLE_BITS = 8
+
+
+class TimingMode(IntEnum):
+    COMMANDS = 0
+    BATCHES = 1
+    SHADER = 2
+
+
+class OperationKind(IntEnum):
+    DISPATCH = 0
+    TRANSFER = 1
+    DRAW = 2
+    PASS = 3
+    LABEL_BEGIN = 4
+    LABEL_END = 5
+    SUBMIT = 6
+    WAIT = 7
+    RECORD = 8
+    COMPILE = 9
+    ALLOCATE = 10
+    PRESENT = 11
+
+
+class ValueKind(IntEnum):
+    """What an execution hands back, in the order of the values stream."""
+
+    STAMP = 0
+    DISPATCH_STATISTIC = 1
+    DRAW_STATISTIC = 2  # two values a query: vertex, then fragment invocations
+    SLOT = 3
+
+
+class CommandFlag(IntFlag):
+    SERIALISED = 1  # the layer kept it from overlapping the command before
+    IN_PASS = 2
+    HAS_GROUPS = 4  # size holds the workgroup counts
+    HAS_BYTES = 8  # size holds a byte count, low word first
+
+
+class Obstacle(IntEnum):
+    """Why a command was recorded without timestamps."""
+
+    NONE = 0
+    NO_TIMESTAMPS = 1
+    FORBIDDEN = 2
+    NO_READBACK = 3
+
+
+class Outcome(IntEnum):
+    FINISHED = 0
+    REFUSED = 1  # the submit call failed, so nothing ran
+    RACED = 2  # two queues shared one buffer's queries
+    DEVICE_LOST = 3
+
+
+class StopReason(IntEnum):
+    NONE = 0
+    MAX_SIZE = 1
+    DISK = 2
+    HOST_MEMORY = 3
+    DEVICE_MEMORY = 4
+
+
+class Ability(IntFlag):
+    """What the layer asks of a device beyond what the program enabled."""
+
+    CALIBRATION = 1
+    HOST_RESET = 2
+    PIPELINE_STATISTICS = 4
+    COMPILER_STATISTICS = 8
+    MEMORY_BUDGET = 16
+    SHADER_CLOCK = 32
+    BUFFER_ADDRESS = 64
+    INT64 = 128
+    INT64_ATOMICS = 256
+    UNIT_ID = 512
+
+
+class Rewrite(IntEnum):
+    """What came of asking for a kernel that reads the clock."""
+
+    NOT_ASKED = 0
+    DONE = 1
+    DEVICE_UNFIT = 2
+    LAYOUT_FULL = 3
+    NO_CODE = 4
+    DECLINED = 5  # the rewriter's reason is in the kernel's refusal_text
+    NO_ANSWER = 6
+    DRIVER_REFUSED = 7
+    SHADER_OBJECT = 8
+
+
+class Control(Structure):
+    """The file `control`, mapped by every traced process.
+
+    Tracing is on while a Tracer is open, or between from_ns and until_ns.
+    """
+
+    _fields_ = (
+        ("magic", c_uint64),
+        ("version", c_uint32),
+        ("timing", c_uint32),
+        ("labels", c_uint32),
+        ("counters", c_uint32),
+        ("python", c_uint32),
+        ("open_tracers", c_uint32),
+        ("window_serial", c_uint64),
+        ("from_ns", c_int64),
+        ("until_ns", c_int64),
+        ("max_bytes", c_uint64),
+        ("used_bytes", c_uint64),
+        ("lost_processes", c_uint64),  # those that could not start a capture of their own
+        ("rewriter_socket", c_char * 112),
+    )
+
+
+class ThreadContext(Structure):
+    """Where a thread's Python code stands. Python writes it; the layer copies it into records."""
+
+    _fields_ = (
+        ("span_path", c_uint32),  # the open spans, as a node of the process's call tree; 0 for none
+        ("span_serial", c_uint32),  # tells apart two entries into the innermost span
+        ("function", c_uint32),  # the innermost user function under --python; 0 for none
+    )
+
+
+class RewriteRequest(Structure):
+    """Sent to the rewriter, followed by the entry point's name and then the SPIR-V."""
+
+    _fields_ = (
+        ("push_offset", c_uint32),  # of 8 bytes: the slot's address, plus sample_bits in bits 0-3
+        ("abilities", c_uint32),
+        ("entry_bytes", c_uint32),
+        ("code_bytes", c_uint32),
+    )
+
+
+class RewriteReply(Structure):
+    """Followed by the new SPIR-V, or by the reason for declining."""
+
+    _fields_ = (("rewritten", c_uint32), ("payload_bytes", c_uint32))
+
+
+class Sighting(Structure):
+    """A wait showed the program that a queue had finished everything up to `serial`."""
+
+    _fields_ = (("serial", c_uint64), ("call", c_uint32), ("queue", c_uint32))
+
+
+class Call(Structure):
+    """A span of host time inside Vulkan."""
+
+    _fields_ = (
+        ("start_ns", c_int64),
+        ("end_ns", c_int64),
+        ("subject", c_uint64),  # first submission, first kernel, or bytes allocated
+        ("count", c_uint32),  # submissions, kernels, polls or commands
+        ("thread", c_uint32),
+        ("operation", c_uint32),
+        ("result", c_int32),
+    )
+
+
+class Completion(Structure):
+    _fields_ = (
+        ("collected_ns", c_int64),
+        ("first_value", c_uint64),
+        ("submission", c_uint32),
+        ("outcome", c_uint32),
+    )
+
+
+class Value(Structure):
+    _fields_ = (("value", c_uint64),)
+
+
+class Submission(Structure):
+    """One batch of a submit call."""
+
+    _fields_ = (
+        ("submit_ns", c_int64),
+        ("serial", c_uint64),  # counts the queue's batches, traced or not
+        ("queue", c_uint32),
+        ("context", ThreadContext),
+    )
+
+
+class Execution(Structure):
+    """One run of one primary command buffer, with its secondaries spliced in."""
+
+    _fields_ = (
+        ("first_command", c_uint64),
+        ("name_text", c_uint64),
+        ("submission", c_uint32),
+        ("command_count", c_uint32),
+        ("value_counts", c_uint32 * len(ValueKind)),
+    )
+
+
+class Command(Structure):
+    """Neighbours with the same two stamps share a span. A label keeps its text's offset in size."""
+
+    _fields_ = (
+        ("operation", c_uint8),
+        ("flags", c_uint8),
+        ("obstacle", c_uint8),
+        ("sample_bits", c_uint8),
+        ("kernel", c_uint32),
+        ("begin_stamp", c_uint32),
+        ("end_stamp", c_uint32),
+        ("statistic", c_uint32),
+        ("slot", c_uint32),
+        ("size", c_uint32 * 3),
+        ("context", ThreadContext),
+    )
+
+
+class QueueLabel(Structure):
+    _fields_ = (
+        ("next_serial", c_uint64),
+        ("label_text", c_uint64),
+        ("queue", c_uint32),
+        ("begins", c_uint32),
+    )
+
+
+class Calibration(Structure):
+    """A reading of the device clock, made between before_ns and after_ns."""
+
+    _fields_ = (
+        ("ticks", c_uint64),
+        ("host_ns", c_int64),  # the driver's own reading of the host clock; 0 if it has none
+        ("before_ns", c_int64),
+        ("after_ns", c_int64),
+        ("deviation_ns", c_uint32),
+        ("device", c_uint32),
+    )
+
+
+class Heap(Structure):
+    _fields_ = (
+        ("time_ns", c_int64),
+        ("allocated_bytes", c_uint64),
+        ("usage_bytes", c_uint64),
+        ("budget_bytes", c_uint64),  # 0 when usage and budget were not sampled
+        ("device", c_uint32),
+        ("heap", c_uint32),
+    )
+
+
+class Name(Structure):
+    _fields_ = (("name_text", c_uint64), ("object", c_uint64))
+
+
+class Statistic(Structure):
+    """One figure that the driver's compiler reports for a kernel."""
+
+    _fields_ = (
+        ("executable_text", c_uint64),
+        ("name_text", c_uint64),
+        ("value", c_double),
+        ("kernel", c_uint64),
+    )
+
+
+class Kernel(Structure):
+    """A pipeline or shader object. The last stage stands for a graphics pipeline."""
+
+    _fields_ = (
+        ("hash", c_uint64),  # of every stage's code, entry point and specialisation
+        ("entry_text", c_uint64),
+        ("constant_map_blob", c_uint64),  # VkSpecializationMapEntry[]
+        ("constant_data_blob", c_uint64),
+        ("refusal_text", c_uint64),
+        ("id", c_uint32),
+        ("module", c_uint32),
+        ("rewrite", c_uint32),
+        ("context", ThreadContext),
+    )
+
+
+class Module(Structure):
+    _fields_ = (("code_blob", c_uint64), ("id", c_uint64))
+
+
+class Queue(Structure):
+    _fields_ = (
+        ("id", c_uint32),
+        ("device", c_uint32),
+        ("family", c_uint32),
+        ("index", c_uint32),
+        ("flags", c_uint32),
+        ("valid_bits", c_uint32),
+    )
+
+
+class Device(Structure):
+    _fields_ = (
+        ("name_text", c_uint64),
+        ("driver_text", c_uint64),
+        ("id", c_uint32),
+        ("api_version", c_uint32),
+        ("period_ns", c_float),
+        ("wanted", c_uint32),
+        ("abilities", c_uint32),
+        ("validated", c_uint32),
+    )
+
+
+class Thread(Structure):
+    _fields_ = (("name_text", c_uint64), ("id", c_uint64))
+
+
+class Operation(Structure):
+    """Gives meaning to the operation numbered like this record."""
+
+    _fields_ = (("name_text", c_uint64), ("kind", c_uint64))
+
+
+class Blob(Structure):
+    _fields_ = (("byte", c_uint8),)
+
+
+# A record is written after all that it refers to. Streams that refer to others come first,
+# so that reading the lengths in this order gives a consistent view of a running program.
+STREAMS: tuple[type[Structure], ...] = (
+    Sighting,
+    Call,
+    Completion,
+    Value,
+    Submission,
+    Execution,
+    Command,
+    QueueLabel,
+    Calibration,
+    Heap,
+    Name,
+    Statistic,
+    Kernel,
+    Module,
+    Queue,
+    Device,
+    Thread,
+    Operation,
+    Blob,
+)
+
+
+class Process(Structure):
+    """The file `process`, beside one file for each stream in a process's own folder."""
+
+    _fields_ = (
+        ("magic", c_uint64),
+        ("version", c_uint32),
+        ("pid", c_uint32),
+        ("started_ns", c_int64),
+        ("name", c_char * 16),
+        ("stop_reason", c_uint32),
+        ("stop_errno", c_uint32),
+        ("dropped_commands", c_uint64),  # submitted after the stop
+        ("stream_bytes", c_uint64 * len(STREAMS)),
+    )

@@ -1,0 +1,1 @@
+"""Traces on disk: Perfetto protobuf and Chrome JSON, each carrying its timeline."""

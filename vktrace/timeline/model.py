@@ -1,0 +1,278 @@
+"""The one model of a run: NumPy columns, and the lists that they index.
+
+Times are CLOCK_MONOTONIC nanoseconds. A time, count or row that is not known is ABSENT.
+"""
+
+from dataclasses import dataclass, field
+from enum import IntEnum, IntFlag
+
+import numpy as np
+
+from vktrace.timeline.table import ABSENT, F64, I32, I64, U8, Mask, Table, column
+
+
+class Category(IntEnum):
+    GPU_DISPATCH = 0
+    GPU_TRANSFER = 1
+    GPU_DRAW = 2
+    GPU_PASS = 3
+    GPU_BATCH = 4
+    GPU_LABEL = 5
+    GPU_SUBMIT = 6
+    HOST_API = 7
+    HOST_SPAN = 8
+    HOST_PYTHON = 9
+    HOST_MARK = 10
+
+    @property
+    def text(self) -> str:
+        """As in a trace: `gpu.dispatch`."""
+        return self.name.lower().replace("_", ".")
+
+
+class Measure(IntEnum):
+    """How a command was timed or, from ENCLOSED on, why it has no time of its own."""
+
+    TIMESTAMPS = 0
+    SHADER_CLOCK = 1
+    ENCLOSED = 2  # its parent batch or pass has the time
+    NO_TIMESTAMPS = 3
+    FORBIDDEN = 4
+    NO_READBACK = 5
+    RACED = 6
+    INVALID = 7
+    UNFINISHED = 8
+    DEVICE_LOST = 9
+
+
+class Trait(IntFlag):
+    MAY_OVERLAP = 1  # inside a render pass, so totals use the pass
+    SERIALISED = 2  # could have overlapped the command before, but was timed alone
+    CLAMPED = 4  # moved, within the clock's error, to lie between its submit and its wait
+    SAMPLED = 8  # only some of its workgroups were kept
+
+
+class State(IntEnum):
+    """What became of a submission."""
+
+    FINISHED = 0
+    UNTIMED = 1  # held nothing that could be timed
+    UNFINISHED = 2
+    DEVICE_LOST = 3
+
+
+class Activity(IntEnum):
+    """What a host slice spent its time on."""
+
+    USER = 0
+    SUBMIT = 1
+    WAIT = 2
+    RECORD = 3
+    COMPILE = 4
+    ALLOCATE = 5
+    PRESENT = 6
+
+
+@dataclass(eq=False)
+class Commands(Table):
+    """Every execution of every command, timed or not, ordered by submission and then as recorded.
+
+    A batch or pass has a row of its own, just before those of its members.
+    """
+
+    start_ns: I64 = column(np.int64)
+    end_ns: I64 = column(np.int64)
+    submission: I32 = column(np.int32, refers_to="submissions")
+    category: U8 = column(np.uint8, 0)
+    measure: U8 = column(np.uint8, 0)
+    traits: U8 = column(np.uint8, 0)
+    name: I32 = column(np.int32, refers_to="strings")  # the kernel's, or else the command's
+    command: I32 = column(np.int32, refers_to="strings")  # `vkCmdDispatch`; a batch's member list
+    kernel: I32 = column(np.int32, refers_to="kernels")
+    parent: I32 = column(np.int32, refers_to="commands")
+    groups_x: I32 = column(np.int32)
+    groups_y: I32 = column(np.int32)
+    groups_z: I32 = column(np.int32)
+    bytes: I64 = column(np.int64)
+    invocations: I64 = column(np.int64)
+
+    @property
+    def timed(self) -> Mask:
+        return self.measure < Measure.ENCLOSED
+
+    @property
+    def in_totals(self) -> Mask:
+        """Timed, and not already covered by a render pass."""
+        alone: Mask = (self.traits & Trait.MAY_OVERLAP) == 0
+        return self.timed & alone
+
+    @property
+    def duration_ns(self) -> I64:
+        return np.where(self.timed, self.end_ns - self.start_ns, ABSENT)
+
+
+@dataclass(eq=False)
+class Submissions(Table):
+    """One row for each batch of a submit call, ordered by queue and then as submitted."""
+
+    submit_ns: I64 = column(np.int64)
+    start_ns: I64 = column(np.int64)  # of its first timed command
+    end_ns: I64 = column(np.int64)
+    queue: I32 = column(np.int32, refers_to="queues")
+    state: U8 = column(np.uint8, 0)
+    name: I32 = column(np.int32, refers_to="strings")  # its first named command buffer
+    call: I32 = column(np.int32, refers_to="host")
+    wait: I32 = column(np.int32, refers_to="host")  # the first that saw it end
+    span: I32 = column(np.int32, refers_to="span_paths")  # the spans open around its submit call
+
+
+@dataclass(eq=False)
+class Labels(Table):
+    """Regions in device time, from the first to the last timed command that each holds.
+
+    They come from command-buffer labels, queue labels and the spans around a recording,
+    so they need not nest in each other or in submissions.
+    """
+
+    start_ns: I64 = column(np.int64)
+    end_ns: I64 = column(np.int64)
+    queue: I32 = column(np.int32, refers_to="queues")
+    name: I32 = column(np.int32, refers_to="strings")
+    first_command: I32 = column(np.int32, refers_to="commands")
+    last_command: I32 = column(np.int32, refers_to="commands")  # inclusive
+
+
+@dataclass(eq=False)
+class HostSlices(Table):
+    """Vulkan calls, spans, Python functions and marks, in no order. They may overlap partly."""
+
+    start_ns: I64 = column(np.int64)
+    end_ns: I64 = column(np.int64)
+    thread: I32 = column(np.int32, refers_to="threads")
+    category: U8 = column(np.uint8, 0)
+    activity: U8 = column(np.uint8, 0)
+    name: I32 = column(np.int32, refers_to="strings")
+    count: I32 = column(np.int32)  # polls of a wait, commands recorded, pipelines compiled
+    bytes: I64 = column(np.int64)  # allocated
+    kernel: I32 = column(np.int32, refers_to="kernels")  # the first that it compiled
+    args: I32 = column(np.int32, refers_to="strings")  # a flat JSON object
+
+
+@dataclass(eq=False)
+class Workgroups(Table):
+    """The workgroups that shader timing kept, ordered by command."""
+
+    start_ns: I64 = column(np.int64)
+    end_ns: I64 = column(np.int64)
+    command: I32 = column(np.int32, refers_to="commands")
+    unit: I32 = column(np.int32)  # the compute unit that ran it
+
+
+@dataclass(eq=False)
+class Counters(Table):
+    """Sampled values, in time order within each track. Each holds until the next."""
+
+    time_ns: I64 = column(np.int64)
+    track: I32 = column(np.int32, refers_to="counter_tracks")
+    value: F64 = column(np.float64)
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Thread:
+    process: int
+    tid: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Device:
+    process: int
+    name: str
+    driver: str
+    api_version: str
+    clock: str  # "calibrated", "bounds" or "none"
+    clock_error_ns: int
+    max_clamp_ns: int = 0
+    drift_ppm: float = 0.0
+    validated: bool = False  # a validation layer was loaded
+
+
+@dataclass(frozen=True)
+class Queue:
+    device: int
+    family: int
+    index: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """All pipelines of one name, code and constants. Some may never have run."""
+
+    name: str
+    named_by: str  # "pipeline", "module", "file", "entry", "source", "span" or "hash"
+    hash: str  # of code, entry point and constants, as in the layer's labels
+    code_sha256: str = ""  # of the module as a `.spv` file
+    entry: str = ""
+    local_size: tuple[int, ...] = ()  # empty if unknown
+    constants: dict[str, str] = field(default_factory=dict)
+    identifiers: tuple[str, ...] = ()
+    statistics: dict[str, float] = field(default_factory=dict)  # from the driver's compiler
+    created_in: str = ""  # Python functions, under --python
+    recorded_in: str = ""
+    fallback: str = ""  # why shader timing left it to timestamps
+
+
+@dataclass(frozen=True)
+class SpanPath:
+    """A `vktrace.span` by name, inside the spans of an earlier path."""
+
+    name: str
+    parent: int = ABSENT
+
+
+@dataclass(frozen=True)
+class CounterTrack:
+    kind: str  # "allocated", "usage", "budget", "user", or that of a derived track
+    name: str
+    unit: str  # "bytes", "bytes/s", "%" or ""
+    process: int
+    device: int = ABSENT
+    queue: int = ABSENT
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should know about the trace."""
+
+    kind: str
+    message: str
+    count: int = 0
+
+
+@dataclass(eq=False)
+class TimelineData:
+    timing: str = "commands"
+    partial: bool = False  # tracing stopped early, the program died, or the input was damaged
+    dropped_commands: int = 0  # ran after tracing stopped, and so have no row
+    notices: list[Notice] = field(default_factory=list)
+    strings: list[str] = field(default_factory=list)
+    processes: list[Process] = field(default_factory=list)
+    threads: list[Thread] = field(default_factory=list)
+    devices: list[Device] = field(default_factory=list)
+    queues: list[Queue] = field(default_factory=list)
+    kernels: list[Kernel] = field(default_factory=list)
+    span_paths: list[SpanPath] = field(default_factory=list)
+    counter_tracks: list[CounterTrack] = field(default_factory=list)
+    commands: Commands = field(default_factory=Commands.of)
+    submissions: Submissions = field(default_factory=Submissions.of)
+    labels: Labels = field(default_factory=Labels.of)
+    host: HostSlices = field(default_factory=HostSlices.of)
+    workgroups: Workgroups = field(default_factory=Workgroups.of)
+    counters: Counters = field(default_factory=Counters.of)
