@@ -1,0 +1,160 @@
+"""Each Vulkan device as a plain dict, with what vktrace can do on it."""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from vktrace.compute.native import VULKAN_1_1, VULKAN_1_2, explain_failure, open_instance, vk
+
+_TYPES = {1: "integrated", 2: "discrete", 3: "virtual", 4: "cpu"}
+_QUEUE_FLAGS = {
+    0x1: "graphics",
+    0x2: "compute",
+    0x4: "transfer",
+    0x8: "sparse_binding",
+    0x10: "protected",
+    0x20: "video_decode",
+    0x40: "video_encode",
+    0x100: "optical_flow",
+}
+_TIME_DOMAINS = {0: "device", 1: "clock_monotonic", 2: "clock_monotonic_raw"}
+
+_TIMESTAMPS = "a queue family with valid timestamp bits"
+_CALIBRATION = "VK_KHR_calibrated_timestamps or VK_EXT_calibrated_timestamps"
+_DEVICE_DOMAIN = "the device time domain"
+NEEDS = {
+    "timestamps": [_TIMESTAMPS],
+    "calibrated_clock": [_TIMESTAMPS, _CALIBRATION, _DEVICE_DOMAIN],
+    "invocations": ["pipelineStatisticsQuery"],
+    "compiler_statistics": ["VK_KHR_pipeline_executable_properties"],
+    "memory_budget": ["VK_EXT_memory_budget"],
+    "shader_timing": [
+        "Vulkan 1.1",
+        "shaderDeviceClock",
+        "bufferDeviceAddress",
+        "shaderInt64",
+        "shaderBufferInt64Atomics",
+    ],
+    "compute_units": ["VK_NV_shader_sm_builtins"],
+}
+
+# feature: its structure, its extension, and whether Vulkan 1.2 has it without that extension
+_CHAINED_FEATURES = {
+    "shaderDeviceClock": (vk.VkPhysicalDeviceShaderClockFeaturesKHR, "VK_KHR_shader_clock", False),
+    "bufferDeviceAddress": (
+        vk.VkPhysicalDeviceBufferDeviceAddressFeatures,
+        "VK_KHR_buffer_device_address",
+        True,
+    ),
+    "shaderBufferInt64Atomics": (
+        vk.VkPhysicalDeviceShaderAtomicInt64Features,
+        "VK_KHR_shader_atomic_int64",
+        True,
+    ),
+}
+
+
+def devices() -> list[dict[str, Any]]:
+    """Describe every Vulkan device, in values that JSON can hold."""
+    instance, physical_devices = open_instance()
+    return [describe(instance.raw, each, index) for index, each in enumerate(physical_devices)]
+
+
+@explain_failure("describe a device")
+def describe(instance: Any, physical: Any, index: int) -> dict[str, Any]:
+    properties = vk.vkGetPhysicalDeviceProperties(physical)
+    limits, version = properties.limits, properties.apiVersion
+    extensions = {
+        each.extensionName for each in vk.vkEnumerateDeviceExtensionProperties(physical, None)
+    }
+    families = _queue_families(physical)
+    valid_bits = max(family["timestamp_valid_bits"] for family in families)
+    domains = _time_domains(instance, physical, extensions)
+    facts = {
+        _TIMESTAMPS: valid_bits > 0,
+        _CALIBRATION: bool(domains),
+        _DEVICE_DOMAIN: "device" in domains,
+        "Vulkan 1.1": version >= VULKAN_1_1,
+        **_features(physical, version, extensions),
+    }
+    period_ns = limits.timestampPeriod
+    return {
+        "index": index,
+        "device_name": properties.deviceName,
+        "device_type": _TYPES.get(properties.deviceType, "other"),
+        "vendor_id": properties.vendorID,
+        "device_id": properties.deviceID,
+        "api_version": f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
+        **_driver(physical, version, extensions),
+        "device_memory_bytes": _device_memory_bytes(physical),
+        "max_work_group_count": list(limits.maxComputeWorkGroupCount),
+        "max_work_group_size": list(limits.maxComputeWorkGroupSize),
+        "max_work_group_invocations": limits.maxComputeWorkGroupInvocations,
+        "queue_families": families,
+        "timestamps_supported": valid_bits > 0,
+        "timestamp_period_ns": period_ns if math.isfinite(period_ns) else None,
+        "timestamp_valid_bits": valid_bits,
+        "time_domains": domains,
+        **abilities(extensions | {fact for fact, holds in facts.items() if holds}),
+    }
+
+
+def abilities(has: Collection[str]) -> dict[str, Any]:
+    """What vktrace can do on a device that `has` these things, and why not the rest."""
+    lacks = {name: [need for need in needs if need not in has] for name, needs in NEEDS.items()}
+    clock = "bounds" if lacks["calibrated_clock"] else "calibrated"
+    return {
+        "clock": None if lacks["timestamps"] else clock,
+        "abilities": {name: not needs for name, needs in lacks.items()},
+        "missing": {name: f"needs {', '.join(needs)}" for name, needs in lacks.items() if needs},
+    }
+
+
+def _queue_families(physical: Any) -> list[dict[str, Any]]:
+    families = vk.vkGetPhysicalDeviceQueueFamilyProperties(physical)
+    return [
+        {
+            "index": index,
+            "count": family.queueCount,
+            "flags": [name for bit, name in _QUEUE_FLAGS.items() if family.queueFlags & bit],
+            "timestamp_valid_bits": family.timestampValidBits,
+        }
+        for index, family in enumerate(families)
+    ]
+
+
+def _time_domains(instance: Any, physical: Any, extensions: Collection[str]) -> list[str]:
+    for suffix in ("KHR", "EXT"):
+        if f"VK_{suffix}_calibrated_timestamps" in extensions:
+            name = f"vkGetPhysicalDeviceCalibrateableTimeDomains{suffix}"
+            domains = vk.vkGetInstanceProcAddr(instance, name)(physical)
+            return [_TIME_DOMAINS.get(domain, str(domain)) for domain in domains]
+    return []
+
+
+def _features(physical: Any, version: int, extensions: Collection[str]) -> Mapping[str, bool]:
+    core = vk.vkGetPhysicalDeviceFeatures(physical)
+    found = {name: bool(getattr(core, name)) for name in ("pipelineStatisticsQuery", "shaderInt64")}
+    for name, (structure, extension, promoted) in _CHAINED_FEATURES.items():
+        offered = extension in extensions or (promoted and version >= VULKAN_1_2)
+        if offered and version >= VULKAN_1_1:
+            answer = structure()
+            vk.vkGetPhysicalDeviceFeatures2(physical, vk.VkPhysicalDeviceFeatures2(pNext=answer))
+            found[name] = bool(getattr(answer, name))
+    return found
+
+
+def _driver(physical: Any, version: int, extensions: Collection[str]) -> dict[str, str | None]:
+    if version < (VULKAN_1_1 if "VK_KHR_driver_properties" in extensions else VULKAN_1_2):
+        return {"driver_name": None, "driver_info": None}
+    answer = vk.VkPhysicalDeviceDriverProperties()
+    vk.vkGetPhysicalDeviceProperties2(physical, vk.VkPhysicalDeviceProperties2(pNext=answer))
+    driver = vk.StrWrap(answer)
+    return {"driver_name": driver.driverName, "driver_info": driver.driverInfo}
+
+
+def _device_memory_bytes(physical: Any) -> int:
+    """The largest device-local heap. A sum would count a window onto that heap twice."""
+    memory = vk.vkGetPhysicalDeviceMemoryProperties(physical)
+    heaps = memory.memoryHeaps[0 : memory.memoryHeapCount]
+    return int(max(heap.size for heap in heaps if heap.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT))
