@@ -1,0 +1,197 @@
+"""Choosing between calibration and bounds, and telling the user what was odd."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from vktrace.clock.bounded import fit_submissions, spread_rows, submission_samples
+from vktrace.clock.calibrated import fit_readings, reading_samples
+from vktrace.clock.clock_map import ClockMap, Run
+from vktrace.clock.model import Alignment, Bounds, Readings
+from vktrace.clock.period import UNKNOWN, choose, measure, plausible
+from vktrace.clock.placing import Placement
+from vktrace.clock.samples import Period, Samples, split
+from vktrace.timeline.table import ABSENT, I32, I64, U64
+
+_LOOSE_NS = 50_000  # bounds seldom do better than a calibration that is within this
+_SHORTEST_TICK_NS = 0.01
+_DISAGREES = (
+    "The device's calibration disagrees with its timestamps, so GPU work was placed "
+    "between each submit and the wait that saw it end instead."
+)
+_SPARSE = (
+    "The device's clock was calibrated too seldom or too loosely, so GPU work was placed "
+    "between each submit and the wait that saw it end instead."
+)
+
+
+def align(
+    ticks: U64, submission: I32, bounds: Bounds, readings: Readings, period_ns: float
+) -> Alignment:
+    """Map one device's ticks to host time.
+
+    `submission` gives each tick's row of `bounds`, and never decreases. A tick that is zero,
+    or outside its bounds by more than the error, gets ABSENT; one outside by less is clamped.
+    """
+    count = np.count_nonzero(ticks)
+    if not count:
+        return _nothing(len(ticks), [])
+    device = _Device(ticks, submission, bounds, period_ns)
+    samples = reading_samples(readings, device.run.origin_ns)
+    bits = device.width_of(samples)
+    low, high = measure(samples, bits, period_ns)
+    read_period = choose(period_ns, low, high)
+    period = read_period if high < 1.01 * low else device.period_from_submissions(read_period)
+    if period is None or not len(samples):
+        placed = period and device.by_bounds(period)
+        return device.report(placed, "bounds", period, [])
+
+    placed = device.place([(fit_readings(samples, bits, period, device.run), device.queues)])
+    disagrees = 2 * placed.lost > count or placed.troubled.sum() >= max(3, len(bounds) / 100)
+    if disagrees or placed.error_ns > _LOOSE_NS:
+        other_period = device.period_from_submissions(period)
+        other = other_period and device.by_bounds(other_period)
+        if other and disagrees and 4 * other.lost < placed.lost:
+            return device.report(other, "bounds", other_period, [_DISAGREES])
+        if other and other.lost <= placed.lost and 2 * other.error_ns < placed.error_ns:
+            return device.report(other, "bounds", other_period, [_SPARSE])
+    return device.report(placed, "calibrated", period, [])
+
+
+def _nothing(count: int, notes: list[str]) -> Alignment:
+    return Alignment(
+        np.full(count, ABSENT, np.int64), np.zeros(count, np.bool_), "none", notes=notes
+    )
+
+
+class _Device:
+    """One device's ticks and submissions."""
+
+    def __init__(self, ticks: U64, submission: I32, bounds: Bounds, reported_ns: float) -> None:
+        self.ticks, self.submission, self.bounds = ticks, submission, bounds
+        self.reported_ns = reported_ns
+        origin_ns = int(bounds.submit_ns.min())
+        longest_wait_ns = max(int((bounds.seen_ns - bounds.submit_ns).max()), 0)
+        self.run = Run(origin_ns, max(int(bounds.seen_ns.max()) - origin_ns, 0), longest_wait_ns)
+        starts = [0, *(np.flatnonzero(np.diff(bounds.queue)) + 1).tolist()]
+        self.queues = list(map(slice, starts, [*starts[1:], len(bounds)]))
+        self.queues_by_width: dict[int, list[slice]] = {}
+        for rows in self.queues:
+            if bits := int(bounds.valid_bits[rows.start]):
+                self.queues_by_width.setdefault(bits, []).append(rows)
+        self.queues = [rows for queues in self.queues_by_width.values() for rows in queues]
+
+    def width_of(self, readings: Samples) -> int:
+        """Calibrations may be as narrow as any queue whose counter could hold them."""
+        needed = int(readings.ticks.max(initial=0)).bit_length()
+        return min((bits for bits in self.queues_by_width if bits >= needed), default=64)
+
+    def samples(self, rows: I64, least_period_ns: float) -> Samples:
+        return submission_samples(
+            self.ticks, self.submission, self.bounds, rows, least_period_ns, self.run.origin_ns
+        )
+
+    def period_from_submissions(self, read: Period | None) -> Period | None:
+        """Check the calibrations' period, or else the reported one, against the busiest queue."""
+        claimed = read or choose(self.reported_ns, *UNKNOWN)
+        queue = max(
+            self.queues, key=lambda rows: np.count_nonzero(self.ticks[self._ticks_of(rows)])
+        )
+        rows, bits = spread_rows(self.bounds, queue), int(self.bounds.valid_bits[queue.start])
+        samples = self.samples(rows, _SHORTEST_TICK_NS)
+        spans = samples.take(samples.span_ticks > 1)
+        room_ns = (spans.late_ns - spans.early_ns) / (spans.span_ticks - 1)
+        longest_ns = float(np.sort(room_ns)[len(spans) // 2]) if len(spans) else np.inf
+        low, high = measure(samples, bits, claimed.ns if claimed else 1.0)
+        if low > longest_ns:
+            low, high = UNKNOWN
+        measured = choose(self.reported_ns, low, min(high, longest_ns))
+        if claimed is None or claimed.ns * (1 - claimed.slack) > longest_ns:
+            return measured
+        if low <= claimed.ns * (1 + claimed.slack) and claimed.ns * (1 - claimed.slack) <= high:
+            return claimed
+        # A wrong period shows at every gap between submissions, and a restart at one.
+        return claimed if len(split(samples, bits, claimed).first) == 2 else measured
+
+    def _ticks_of(self, rows: slice) -> slice:
+        return slice(*np.searchsorted(self.submission, np.array([rows.start, rows.stop], np.int32)))
+
+    def place(self, maps: list[tuple[ClockMap, list[slice]]]) -> Placement:
+        placement = Placement(self.ticks, self.submission, self.bounds)
+        for clock, queues in maps:
+            for rows in queues:
+                placement.add(clock, rows)
+        placement.settle()
+        return placement
+
+    def by_bounds(self, period: Period) -> Placement:
+        """Fit a share of the rows, and again with any others that this fit cannot place."""
+        picked = np.zeros(len(self.bounds), np.bool_)
+        for rows in self.queues:
+            picked[spread_rows(self.bounds, rows)] = True
+        placement = self.place(list(self._fit(picked, period, together=True)))
+        several = len(self.queues) > len(self.queues_by_width)
+        # Without calibration, Vulkan does not promise that queues share a clock.
+        apart = several and 100 * placement.lost > len(self.ticks)
+        if not apart and not (placement.troubled & ~picked).any():
+            return placement
+        picked |= placement.troubled
+        del placement
+        return self.place(list(self._fit(picked, period, together=not apart)))
+
+    def _fit(
+        self, picked: np.ndarray, period: Period, together: bool
+    ) -> Iterator[tuple[ClockMap, list[slice]]]:
+        for bits, queues in self.queues_by_width.items():
+
+            def fit(queues: list[slice], bits: int = bits) -> ClockMap | None:
+                rows = np.concatenate([np.flatnonzero(picked[q]) + q.start for q in queues])
+                samples = self.samples(rows, period.ns * (1 - period.slack))
+                return fit_submissions(samples, bits, period, self.run)
+
+            shared = fit(queues) if together and len(queues) > 1 else None
+            if shared and len(shared.opens_ns) == 1:
+                yield shared, queues
+            else:
+                yield from ((clock, [rows]) for rows in queues if (clock := fit([rows])))
+
+    def report(
+        self,
+        placed: Placement | None,
+        method: Literal["calibrated", "bounds"],
+        period: Period | None,
+        notes: list[str],
+    ) -> Alignment:
+        reported = f"The device reports a timestamp period of {self.reported_ns:g} ns"
+        if period is None:
+            fault = "its timestamps contradict" if plausible(self.reported_ns) else "is not usable"
+            note = f"{reported}, which {fault}, and the run cannot show the true one, so GPU work has no times."
+            return _nothing(len(self.ticks), [note])
+        as_reported = period.ns == self.reported_ns
+        if not as_reported:
+            notes.append(f"{reported}, but {period.ns:.6g} ns was measured and used instead.")
+        if placed and placed.ambiguous:
+            notes.append(
+                f"{placed.ambiguous:,} timestamps have no time, because their submissions took "
+                "longer than the device's counter takes to wrap."
+            )
+        if not placed or placed.host_ns.max() == ABSENT:
+            notes.append("None of the device's timestamps could be placed on the host's clock.")
+            return _nothing(len(self.ticks), notes)
+        if restarts := placed.restarts:
+            times = "once" if restarts == 1 else f"{restarts:,} times"
+            notes.append(
+                f"The device's counter restarted {times}; each stretch was aligned on its own."
+            )
+        drift_ppm = placed.drift_ppm(period.ns) if as_reported else 0.0
+        return Alignment(
+            placed.host_ns,
+            placed.clamped,
+            method,
+            placed.error_ns,
+            placed.max_clamp_ns,
+            drift_ppm,
+            restarts,
+            notes,
+        )

@@ -1,0 +1,113 @@
+"""Samples of a counter that may wrap, restart or hold garbage, and their unbroken segments."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vktrace.timeline.table import F64, I32, I64, U64, Mask, Table, column
+
+MAX_DRIFT = 500e-6  # the most that NTP may slew the host clock; crystals differ by less
+_LONGEST_GLITCH = 4  # runs of samples; a counter that stays off its course longer has restarted
+
+
+@dataclass(eq=False)
+class Samples(Table):
+    """The counter showed `ticks` at some time from early_ns to late_ns.
+
+    Times count from the run's first submit, so that floats hold them exactly.
+    """
+
+    ticks: U64 = column(np.uint64, 0)
+    early_ns: F64 = column(np.float64)
+    late_ns: F64 = column(np.float64)
+    best_ns: F64 = column(np.float64)  # a calibration's likeliest time
+    span_ticks: I64 = column(np.int64, 0)  # from a submission's first tick to its last
+    queue: I32 = column(np.int32, 0)
+
+
+@dataclass(frozen=True)
+class Period:
+    """The length of a tick, which at any moment is within the fraction `slack` of `ns`."""
+
+    ns: float
+    slack: float = MAX_DRIFT
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Samples in stretches with no restart."""
+
+    samples: Samples
+    segment: I64  # of each sample
+    position: I64  # of each sample: ticks since its segment's first, with wraps undone
+    first: I64  # of each segment: its first sample
+    bits: int
+
+
+def signed(difference: U64, bits: int) -> I64:
+    """A difference modulo 2**bits, as the number nearest to zero."""
+    spare = 64 - bits
+    return (
+        (difference << np.uint64(spare)).view(np.int64) >> spare
+        if spare
+        else difference.view(np.int64)
+    )
+
+
+def starts_of(group: I64) -> I64:
+    """Where each run of equal numbers starts."""
+    return np.flatnonzero(np.concatenate(([True], group[1:] != group[:-1])))
+
+
+def ends_of(group: I64) -> I64:
+    return np.append(starts_of(group)[1:], len(group)) - 1
+
+
+def running_max(values: F64, segment: I64) -> F64:
+    """The greatest value so far, starting afresh in each segment."""
+    lift = np.abs(segment - segment[0]) * (np.ptp(values) + 1)
+    return np.maximum.accumulate(values + lift) - lift
+
+
+def floors(values: F64, time_ns: F64, segment: I64, slope: float) -> tuple[F64, F64]:
+    """Spread lower bounds on a quantity that changes by at most `slope`: forwards, backwards."""
+    fall = time_ns * slope
+    forwards = running_max(values + fall, segment) - fall
+    return forwards, running_max((values - fall)[::-1], segment[::-1])[::-1] + fall
+
+
+def split(samples: Samples, bits: int, period: Period) -> Segments:
+    """Drop glitches, cut at restarts and undo wraps. `samples` is not empty."""
+    steps, linked = _link(samples, slice(-1), slice(1, None), bits, period)
+    for width in range(1, _LONGEST_GLITCH + 1):
+        runs = np.flatnonzero(np.concatenate(([True], ~linked, [True])))
+        if len(runs) < width + 3:
+            break
+        start, stop = runs[1 : -width - 1], runs[width + 1 : -1]
+        outnumbered = 2 * (stop - start) < runs[width + 2 :] - runs[: -width - 2]
+        glitch = outnumbered & _link(samples, start - 1, stop, bits, period)[1]
+        depth = np.zeros(len(samples), np.int64)
+        depth[start[glitch]] += 1
+        depth[stop[glitch]] -= 1
+        samples = samples.take(np.cumsum(depth) == 0)
+        steps, linked = _link(samples, slice(-1), slice(1, None), bits, period)
+    segment = np.concatenate(([0], np.cumsum(~linked)))
+    position = np.concatenate(([0], np.cumsum(steps * linked)))
+    first = starts_of(segment)
+    return Segments(samples, segment, position - position[first][segment], first, bits)
+
+
+def _link(
+    samples: Samples, earlier: I64 | slice, later: I64 | slice, bits: int, period: Period
+) -> tuple[I64, Mask]:
+    """The ticks between pairs of samples, and whether the host's clock bears them out."""
+    least = (samples.early_ns[later] - samples.late_ns[earlier]) / period.ns
+    most = (samples.late_ns[later] - samples.early_ns[earlier]) / period.ns
+    margin = 2 * period.slack * np.abs(most) + 2
+    least, most = least - margin, most + margin
+    in_order = samples.queue[later] == samples.queue[earlier]
+    least[in_order & (least < 0)] = 0
+    expected = ((least + most) / 2).astype(np.int64)
+    counted = samples.ticks[later] - samples.ticks[earlier]
+    steps = expected + signed(counted - expected.view(np.uint64), bits)
+    return steps, (least <= steps) & (steps <= most)
