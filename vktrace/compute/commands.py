@@ -1,9 +1,6 @@
 """A command buffer that places its own barriers, and waits for the runs it conflicts with."""
 
-import weakref
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from vktrace.compute.buffer import Block
@@ -11,22 +8,15 @@ from vktrace.compute.context import Context
 from vktrace.compute.kernel import STAGE, STORAGE_BUFFER, Pipeline
 from vktrace.compute.native import c_string, explain_failure, vk
 from vktrace.compute.queue import Queue
-from vktrace.errors import VktraceError
 
 _COMPUTE = vk.VK_PIPELINE_BIND_POINT_COMPUTE
-
-
-@dataclass
-class _Run:
-    queue: Queue
-    number: int = 0
 
 
 class Commands:
     @explain_failure("start a sequence")
     def __init__(self, context: Context, queue: Queue, name: str | None) -> None:
         self.context, self.queue = context, queue
-        self._run = _Run(queue)
+        self.last_run = 0
         self.open_labels = 0
         self.ended = False
         self._used: set[Block] = set()
@@ -45,7 +35,6 @@ class Commands:
         self.raw = vk.vkAllocateCommandBuffers(context.raw, request)[0]
         context.set_name(self.raw, vk.VK_OBJECT_TYPE_COMMAND_BUFFER, name)
         vk.vkBeginCommandBuffer(self.raw, vk.VkCommandBufferBeginInfo())
-        weakref.finalize(self, _outlast, self._run, [self._pools, self._sets, self._used])
 
     def begin_label(self, text: str) -> None:
         self.context.begin_label(self.raw, vk.VkDebugUtilsLabelEXT(pLabelName=c_string(text)))
@@ -84,18 +73,19 @@ class Commands:
             if not self.ended:
                 self._end()
             self.wait()
-            earlier = [(other.queue, other._run.number) for other in after]
+            earlier = [(other.queue, other.last_run) for other in after]
             for block in self._used:
                 earlier += (block.used if block in self._written else block.written).items()
             latest = dict(sorted(earlier, key=lambda run: run[1]))
-            self._run.number = number = self.queue.submit(self.raw, latest)
+            needs = (self._pools, self._sets, self._used)
+            self.last_run = self.queue.submit(self.raw, latest, needs)
             for block in self._used:
-                block.used[self.queue] = number
+                block.used[self.queue] = self.last_run
             for block in self._written:
-                block.written[self.queue] = number
+                block.written[self.queue] = self.last_run
 
     def wait(self) -> None:
-        self.queue.wait(self._run.number)
+        self.queue.wait(self.last_run)
 
     @explain_failure("record a sequence")
     def _end(self) -> None:
@@ -145,9 +135,3 @@ class Commands:
         ]
         vk.vkUpdateDescriptorSets(self.context.raw, len(writes), writes, 0, None)
         return descriptors
-
-
-def _outlast(run: _Run, _kept_until_now: object) -> None:
-    """Keep what a dropped sequence uses until its last run ends, or the device is lost."""
-    with suppress(VktraceError):
-        run.queue.wait(run.number)

@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from vktrace.compute.choice import choose_device, choose_queues
@@ -65,6 +66,7 @@ class Context:
                 opened[family, index] = queue = Queue(self.device, family, index, computes)
                 self.set_name(queue.raw, vk.VK_OBJECT_TYPE_QUEUE, name)
         self.queues = {name: opened[place] for name, place in places.items()}
+        self.finish = weakref.finalize(self, _finish, list(opened.values()))
         self.submit_lock = threading.Lock()
         self.resources: weakref.WeakSet[Resource[Any]] = weakref.WeakSet()
 
@@ -121,6 +123,13 @@ class Resource(Generic[State]):
         if owner is not context:
             raise VktraceError(f"{resource} belongs to another Device. Make it on this one.")
         return state
+
+
+def _finish(queues: list[Queue]) -> None:
+    """Wait for all runs. On a lost device there is nothing left to wait for."""
+    for queue in queues:
+        with suppress(VktraceError):
+            queue.wait(queue.submitted)
 
 
 def _create_device(physical: Any, version: int, places: set[tuple[int, int]]) -> Any:

@@ -1,7 +1,6 @@
 """The device, which makes buffers, kernels and sequences."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
 from operator import index
 from os import PathLike
 from pathlib import Path
@@ -67,7 +66,9 @@ class Device(Resource[None]):
 
     def close(self) -> None:
         """Wait for all runs, and close everything that was made on this device."""
-        with ExitStack() as closing:
-            for resource in self._held[0].resources if self._held else ():
-                closing.callback(resource.close)
-            super().close()
+        if self._held:
+            context, _ = self._held
+            context.finish()
+            for resource in list(context.resources):
+                resource.close()
+        super().close()

@@ -62,11 +62,10 @@ def _whole_words(size_bytes: int) -> int:
 
 def _check_limits(context: Context, interface: Interface) -> None:
     limits, sizes = context.properties.limits, interface.local_size
-    if min(sizes) < 1:
-        raise VktraceError(f"The kernel's local size is {sizes}. Each size must be at least 1.")
+    newest_spirv = 6 if context.version >= VULKAN_1_3 else 5
     local_limits = zip("xyz", sizes, limits.maxComputeWorkGroupSize, strict=False)
     for what, value, limit in [
-        ("SPIR-V minor version", interface.version, 6 if context.version >= VULKAN_1_3 else 5),
+        ("SPIR-V minor version", interface.minor_version, newest_spirv),
         *((f"local size in {axis}", size, most) for axis, size, most in local_limits),
         ("invocations per workgroup", math.prod(sizes), limits.maxComputeWorkGroupInvocations),
         ("bytes of push constants", interface.push_bytes, limits.maxPushConstantsSize),

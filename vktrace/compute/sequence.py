@@ -89,12 +89,6 @@ class Sequence(Resource[Commands]):
         self._open()[1].wait()
         return self
 
-    def close(self) -> None:
-        held = self._held
-        super().close()
-        if held:
-            held[1].wait()
-
     def _recording(self) -> Commands:
         _, commands = self._open()
         if commands.ended:
