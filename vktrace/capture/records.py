@@ -24,7 +24,7 @@ NO_INDEX = 0xFFFFFFFF
 
 # A shader-timed dispatch owns a slot of 64-bit words, zeroed before each execution:
 # a header, then 2**sample_bits workgroup samples. vktrace.spirv gives the words their meaning.
-SLOT_HEADER_WORDS = 4
+SLOT_HEADER_WORDS = 2
 SLOT_SAMPLE_WORDS = 2
 SLOT_MAX_SAMPLE_BITS = 10
 SLOT_INDIRECT_SAMPLE_BITS = 8
@@ -52,7 +52,7 @@ class OperationKind(IntEnum):
 
 
 class ValueKind(IntEnum):
-    """What an execution hands back, in the order of the values stream."""
+    """What a submission hands back: all values of one kind, by execution, then the next kind."""
 
     STAMP = 0
     DISPATCH_STATISTIC = 1
@@ -81,6 +81,7 @@ class Outcome(IntEnum):
     REFUSED = 1  # the submit call failed, so nothing ran
     RACED = 2  # two queues shared one buffer's queries
     DEVICE_LOST = 3
+    UNREAD = 4  # it finished, but its values could not be fetched or stored
 
 
 class StopReason(IntEnum):

@@ -5,6 +5,8 @@ from enum import IntEnum
 MAGIC = 0x07230203
 HEADER_WORDS = 5
 GL_COMPUTE = 5
+VULKAN_MEMORY_MODEL = 3
+FIND_U_MSB = 75  # of GLSL.std.450
 
 
 class Op(IntEnum):
@@ -60,7 +62,6 @@ class Op(IntEnum):
     CopyObject = 83
     UConvert = 113
     ConvertUToPtr = 120
-    Bitcast = 124
     IAdd = 128
     ISub = 130
     IMul = 132
@@ -79,8 +80,8 @@ class Op(IntEnum):
     ShiftRightLogical = 194
     ShiftLeftLogical = 196
     BitwiseOr = 197
+    BitwiseXor = 198
     BitwiseAnd = 199
-    Not = 200
     AtomicCompareExchange = 230
     AtomicUMax = 239
     Phi = 245
@@ -94,6 +95,7 @@ class Op(IntEnum):
     ExecutionModeId = 331
     DecorateId = 332
     GroupNonUniformElect = 333
+    TypeUntypedPointerKHR = 4417
     ReadClockKHR = 5056
     DecorateString = 5632
     MemberDecorateString = 5633

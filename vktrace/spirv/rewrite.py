@@ -1,0 +1,160 @@
+"""Rewrites a compute shader to note when its workgroups start and end."""
+
+from vktrace.capture.records import Ability
+from vktrace.spirv.editor import Editor
+from vktrace.spirv.grammar import (
+    GL_COMPUTE,
+    VULKAN_MEMORY_MODEL,
+    Addressing,
+    BuiltIn,
+    Capability,
+    Decoration,
+    Op,
+    Scope,
+    Storage,
+)
+from vktrace.spirv.module import (
+    DAMAGE,
+    Declined,
+    EntryPoint,
+    Instruction,
+    Module,
+    text_of,
+    words_of,
+)
+from vktrace.spirv.probe import probe
+from vktrace.spirv.push import add_push_constant, push_variables
+
+__all__ = ["Declined", "rewrite"]
+
+_VERSION_1_0, _VERSION_1_3, _VERSION_1_4, _VERSION_1_5, _VERSION_1_6 = (
+    0x10000 | minor << 8 for minor in (0, 3, 4, 5, 6)
+)
+_MAX_BOUND = 4_000_000  # drivers need accept no id over 4,194,303
+
+
+def rewrite(code: bytes, entry: str, push_offset: int, abilities: int) -> bytes:
+    """A module whose one entry point times itself into the slot named at `push_offset`."""
+    if push_offset < 0 or push_offset % 8:
+        raise Declined(f"an address cannot be pushed at offset {push_offset}")
+    try:
+        module = Module(code)
+        point = _check(module, entry)
+        return _wrap(Editor(module), point, push_offset, bool(abilities & Ability.UNIT_ID))
+    except DAMAGE:
+        raise Declined("its SPIR-V is damaged") from None
+
+
+def _check(module: Module, entry: str) -> EntryPoint:
+    if not _VERSION_1_0 <= module.version <= _VERSION_1_6:
+        raise Declined("its SPIR-V version is not one of 1.0 to 1.6")
+    point = module.entry_point(entry)
+    if point is None or point.model != GL_COMPUTE:
+        raise Declined("it has no compute entry point of that name")
+    if module.functions_at == len(module.words) or max(module.by_id) >= module.bound:
+        raise ValueError("no function, or an id past the bound")
+    if module.bound > _MAX_BOUND:
+        raise Declined("it has no ids to spare")
+    ((addressing, _),) = module.by_op[Op.MemoryModel]
+    if addressing not in (Addressing.Logical, Addressing.PhysicalStorageBuffer64):
+        raise Declined("its addressing model is not Vulkan's")
+    for _, storage in module.by_op[Op.TypeUntypedPointerKHR]:
+        if storage in (Storage.PushConstant, Storage.Input):
+            raise Declined("it reads push constants or inputs through untyped pointers")
+    return point
+
+
+def _wrap(editor: Editor, point: EntryPoint, push_offset: int, knows_unit: bool) -> bytes:
+    _enable_features(editor, knows_unit)
+    _name_basics(editor)
+    names = editor.names
+    names["main"] = point.function
+    names["push_variable"], push_member = add_push_constant(editor, point.function, push_offset)
+    inputs = [
+        _name_built_in(editor, point, "group", BuiltIn.WorkgroupId, names["u32x3"]),
+        _name_built_in(editor, point, "grid", BuiltIn.NumWorkgroups, names["u32x3"]),
+        _name_built_in(editor, point, "invocation", BuiltIn.LocalInvocationIndex, names["u32"]),
+    ]
+    if knows_unit:
+        inputs.append(_name_built_in(editor, point, "unit_id", BuiltIn.SMIDNV, names["u32"]))
+    editor.assemble(probe(push_member, knows_unit))
+    blocks = push_variables(editor.module)
+    interface = [variable for variable in point.interface if variable not in blocks] + inputs
+    if editor.version >= _VERSION_1_4:  # before it, only inputs and outputs are listed
+        interface.append(names["push_variable"])
+    _replace_entry_points(editor, point, list(dict.fromkeys(interface)))
+    return editor.code()
+
+
+def _enable_features(editor: Editor, knows_unit: bool) -> None:
+    editor.version = max(editor.version, _VERSION_1_3)  # for subgroups; it took nothing away
+    for capability in Capability:
+        if knows_unit or capability != Capability.ShaderSMBuiltinsNV:
+            editor.require(Op.Capability, capability)
+    editor.require(Op.Extension, *words_of("SPV_KHR_shader_clock"))
+    if knows_unit:
+        editor.require(Op.Extension, *words_of("SPV_NV_shader_sm_builtins"))
+    if editor.version < _VERSION_1_5:
+        editor.require(Op.Extension, *words_of("SPV_KHR_physical_storage_buffer"))
+    ((_, memory_model),) = editor.module.by_op[Op.MemoryModel]
+    editor.remove(Op.MemoryModel)
+    editor.declare(Op.MemoryModel, Addressing.PhysicalStorageBuffer64, memory_model)
+    # Under Vulkan's model the device scope needs a feature, and a dispatch stays on one queue.
+    scope = Scope.QueueFamily if memory_model == VULKAN_MEMORY_MODEL else Scope.Device
+    editor.names["scope"] = editor.constant(32, scope)
+
+
+def _name_basics(editor: Editor) -> None:
+    names = editor.names
+    names["void"] = editor.type(Op.TypeVoid)
+    names["void_function"] = editor.type(Op.TypeFunction, names["void"])
+    names["bool"] = editor.type(Op.TypeBool)
+    names["u32"] = editor.unsigned(32)
+    names["u64"] = editor.unsigned(64)
+    names["u32x3"] = editor.type(Op.TypeVector, names["u32"], 3)
+    names["push_u64"] = editor.type(Op.TypePointer, Storage.PushConstant, names["u64"])
+    names["device_u64"] = editor.type(Op.TypePointer, Storage.PhysicalStorageBuffer, names["u64"])
+    editor.declare(Op.ConstantTrue, names["bool"], names["true"])
+    imports = {text_of(each[1:]): each[0] for each in editor.module.by_op[Op.ExtInstImport]}
+    if "GLSL.std.450" in imports:
+        names["glsl"] = imports["GLSL.std.450"]
+    else:
+        editor.declare(Op.ExtInstImport, names["glsl"], *words_of("GLSL.std.450"))
+
+
+def _name_built_in(
+    editor: Editor, point: EntryPoint, name: str, built_in: BuiltIn, usual_type: int
+) -> int:
+    """An entry point may have only one variable for each built-in, so the shader's own serves."""
+    module, names = editor.module, editor.names
+    if any(d.get(Decoration.BuiltIn) == (built_in,) for d in module.member_decorations.values()):
+        raise Declined(f"it declares {built_in.name} inside a block")
+    # A decoration group carries the decoration too, but is no variable.
+    variables = [target for target in module.built_ins(built_in) if target in module.by_id]
+    if variables:
+        variable = min(variables, key=lambda variable: variable not in point.interface)
+        names[f"{name}_type"] = module.pointee(variable)
+    else:
+        variable = editor.new_id()
+        pointer = editor.type(Op.TypePointer, Storage.Input, usual_type)
+        editor.declare(Op.Variable, pointer, variable, Storage.Input)
+        editor.declare(Op.Decorate, variable, Decoration.BuiltIn, built_in)
+        names[f"{name}_type"] = usual_type
+    names[f"{name}_variable"] = variable
+    return variable
+
+
+def _replace_entry_points(editor: Editor, point: EntryPoint, interface: list[int]) -> None:
+    """The others go, since they may share the function or the push constants that changed."""
+    module, wrapper = editor.module, editor.names["wrapper"]
+    editor.remove(Op.EntryPoint, Op.ExecutionMode, Op.ExecutionModeId)
+    editor.declare(Op.EntryPoint, GL_COMPUTE, wrapper, *words_of(point.name), *interface)
+    for op in (Op.ExecutionMode, Op.ExecutionModeId):
+        for function, *mode in module.by_op[op]:
+            if function == point.function:
+                editor.declare(op, wrapper, *mode)
+    # clspv's reflection must name entry points. Under another name it is passed over.
+    for operands in module.by_op[Op.ExtInstImport]:
+        if text_of(operands[1:]).startswith("NonSemantic.ClspvReflection"):
+            renamed = Instruction(Op.ExtInstImport, (operands[0], *words_of("NonSemantic.Unused")))
+            editor.replace(Instruction(Op.ExtInstImport, operands), [renamed])

@@ -1,0 +1,172 @@
+"""Answers the layer's requests for rewritten shaders, on a Unix socket."""
+
+import ctypes
+import os
+import select
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections import OrderedDict
+from contextlib import suppress
+from pathlib import Path
+
+from vktrace.capture.records import RewriteReply, RewriteRequest
+from vktrace.errors import VktraceError
+from vktrace.spirv.rewrite import Declined, rewrite
+from vktrace.text import decode
+
+CACHE_BYTES = 64 << 20
+MAX_REQUEST_BYTES = 64 << 20
+
+_PATIENCE_S = 10
+_SOCKET_NAME = "rewriter"
+_MAX_TEMP_PATH_BYTES = 80  # a socket's whole path may have 107
+_PARENT_CHECK_S = 0.2
+_CHILD = f"import sys; sys.path.append(sys.argv[1]); import {__name__} as s; s._serve_parent()"
+
+
+class RewriteService:
+    """Serves on background threads from its making until it is closed."""
+
+    def __init__(self) -> None:
+        self._replies: OrderedDict[bytes, bytes] = OrderedDict()
+        self._cached_bytes = 0
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._folder = _private_folder()
+        self.socket_path = f"{self._folder.name}/{_SOCKET_NAME}"
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(self.socket_path)
+        self._listener.listen(socket.SOMAXCONN)
+        self._acceptor = threading.Thread(target=self._accept, name="rewriter", daemon=True)
+        self._acceptor.start()
+
+    def __enter__(self) -> "RewriteService":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if not self._closed.is_set():
+            self._closed.set()
+            self._listener.shutdown(socket.SHUT_RDWR)  # wakes the acceptor
+            self._acceptor.join()
+            self._listener.close()
+            self._folder.cleanup()
+
+    def _accept(self) -> None:
+        while not self._closed.is_set():
+            try:
+                connection, _ = self._listener.accept()
+                threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
+            except (OSError, RuntimeError):  # closed, or out of descriptors or threads for now
+                self._closed.wait(0.01)
+
+    def _serve(self, connection: socket.socket) -> None:
+        with suppress(OSError, EOFError), connection:
+            connection.settimeout(_PATIENCE_S)
+            header = _receive(connection, ctypes.sizeof(RewriteRequest))
+            request = RewriteRequest.from_buffer_copy(header)
+            size = request.entry_bytes + request.code_bytes
+            if size > MAX_REQUEST_BYTES:
+                reply = _refusal(f"its SPIR-V is over {MAX_REQUEST_BYTES >> 20} MiB")
+            else:
+                reply = self._answer(request, _receive(connection, size))
+            connection.sendall(reply, socket.MSG_NOSIGNAL)
+
+    def _answer(self, request: RewriteRequest, body: bytes) -> bytes:
+        key = bytes(request) + body
+        with self._lock:
+            if key in self._replies:
+                self._replies.move_to_end(key)
+                return self._replies[key]
+        reply = _rewrite_reply(request, body)
+        with self._lock:
+            if key not in self._replies:
+                self._replies[key] = reply
+                self._cached_bytes += len(key) + len(reply)
+            while self._cached_bytes > CACHE_BYTES:
+                self._cached_bytes -= sum(map(len, self._replies.popitem(last=False)))
+        return reply
+
+
+class SpawnedService:
+    """A RewriteService in a child process, which ends when its parent does."""
+
+    def __init__(self) -> None:
+        self._owner = os.getpid()
+        package_parent = str(Path(__file__).parents[2])
+        # Isolated, so that neither the program's folder nor its site hooks get a say. In a session
+        # of its own, so that it outlasts a Ctrl-C which the program handles.
+        self._child = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _CHILD, package_parent, str(self._owner)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        assert self._child.stdout
+        with self._child.stdout as said:
+            self.socket_path = os.fsdecode(said.readline().removesuffix(b"\n"))
+        if not self.socket_path:
+            self.close()
+            raise VktraceError(
+                f"The shader rewriter did not start under {sys.executable}. "
+                "Run the program with `vktrace record`, or choose another timing mode."
+            )
+
+    def close(self) -> None:
+        """Does nothing in a forked copy of the parent."""
+        assert self._child.stdin
+        if os.getpid() == self._owner and not self._child.stdin.closed:
+            # A fork may hold the pipe open, so closing it would not be enough.
+            with suppress(BrokenPipeError), self._child.stdin as pipe:
+                pipe.write(b"\n")
+            self._child.wait()
+
+
+def spawn_service() -> SpawnedService:
+    """For a program that traces itself, and may hold the GIL while it creates a pipeline."""
+    return SpawnedService()
+
+
+def _serve_parent() -> None:
+    parent = int(sys.argv[2])
+    with suppress(BrokenPipeError), RewriteService() as service:
+        os.write(sys.stdout.fileno(), os.fsencode(service.socket_path) + b"\n")
+        while os.getppid() == parent:
+            if select.select([sys.stdin], [], [], _PARENT_CHECK_S)[0]:
+                break
+
+
+def _private_folder() -> "tempfile.TemporaryDirectory[str]":
+    is_short = len(tempfile.gettempdirb()) <= _MAX_TEMP_PATH_BYTES
+    return tempfile.TemporaryDirectory(prefix="vktrace-", dir=None if is_short else "/tmp")
+
+
+def _receive(connection: socket.socket, size: int) -> bytes:
+    parts = []
+    while size:
+        parts.append(connection.recv(min(size, 1 << 20)))
+        if not parts[-1]:
+            raise EOFError
+        size -= len(parts[-1])
+    return b"".join(parts)
+
+
+def _rewrite_reply(request: RewriteRequest, body: bytes) -> bytes:
+    entry, code = decode(body[: request.entry_bytes]), body[request.entry_bytes :]
+    try:
+        code = rewrite(code, entry, request.push_offset, request.abilities)
+    except Declined as reason:
+        return _refusal(str(reason))
+    except Exception as error:  # the kernel then runs as it is, and the trace says why
+        return _refusal(f"the rewriter failed with {error!r}")
+    return bytes(RewriteReply(True, len(code))) + code
+
+
+def _refusal(reason: str) -> bytes:
+    text = reason.encode()
+    return bytes(RewriteReply(False, len(text))) + text

@@ -1,0 +1,166 @@
+"""Turns the slots that rewritten shaders filled into times on the timestamp clock."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from vktrace.capture.records import SLOT_HEADER_WORDS, SLOT_MAX_SAMPLE_BITS, SLOT_SAMPLE_WORDS
+from vktrace.spirv.probe import (
+    FIRST_UNIT,
+    GROUPS_WORD,
+    LATE_TICKS,
+    LATEST_WORD,
+    NARROW_BITS,
+    UNIT_BITS,
+)
+from vktrace.timeline.table import I32, I64, U8, U64, Mask
+
+# A shader's clock may move in coarser steps than the timestamps, and so read a little outside them.
+CLOCK_STEP_TICKS = 1024
+
+_WRAP_TICKS = 1 << NARROW_BITS
+_SILENCE_TICKS = _WRAP_TICKS - 4 * LATE_TICKS  # a narrow clock may wrap unseen in a gap this long
+_CHUNK_ENTRIES = 1 << 16  # keeps temporary arrays in the processor's cache
+
+
+@dataclass(eq=False)
+class Slots:
+    """A row for each dispatch, and `sample_*` rows for the kept workgroups of the valid ones."""
+
+    start_tick: U64  # 0 where not valid
+    end_tick: U64
+    valid: Mask
+    written: Mask
+    groups: I64  # 0 where not written
+    sampled: Mask  # only some of its workgroups were kept
+    sample_dispatch: I32
+    sample_start_tick: U64
+    sample_end_tick: U64
+    sample_unit: I32  # -1 if unknown
+
+
+def decode(values: U64, slot_start: I64, sample_bits: U8, begin_tick: U64, end_tick: U64) -> Slots:
+    """Decode one device's dispatches, in execution order.
+
+    `slot_start` indexes `values`. The ticks are the stamps around the run that holds each dispatch.
+    """
+    bits = np.minimum(sample_bits, SLOT_MAX_SAMPLE_BITS)
+    capacity = np.int64(1) << bits.astype(np.int64)
+    slot_end = slot_start + SLOT_HEADER_WORDS + capacity * SLOT_SAMPLE_WORDS
+    rows = np.flatnonzero((slot_start >= 0) & (slot_end <= len(values)) & (bits == sample_bits))
+    slots = _read_slots(values, slot_start, capacity, rows)
+    narrow = np.zeros_like(slots.valid)
+    narrow[rows] = values[slot_start[rows] + LATEST_WORD] != 0
+    _place(slots, narrow, begin_tick, end_tick)
+    return slots
+
+
+def _read_slots(values: U64, slot_start: I64, capacity: I64, rows: I64) -> Slots:
+    """Times are still as the shader read them, and `valid` says only that a slot is whole."""
+    count, limit = len(slot_start), int(capacity[rows].sum())
+    per_dispatch = (np.uint64, np.uint64, np.bool_, np.bool_, np.int64, np.bool_)
+    per_sample = (np.int32, np.uint64, np.uint64, np.int32)
+    columns: list[Any] = [np.zeros(count, dtype) for dtype in per_dispatch]
+    slots = Slots(*columns, *(np.empty(limit, dtype) for dtype in per_sample))
+    cuts = np.searchsorted(np.cumsum(capacity[rows]), range(_CHUNK_ENTRIES, limit, _CHUNK_ENTRIES))
+    kept = 0
+    for chunk in np.split(rows, cuts):
+        kept += _read_chunk(slots, kept, values, chunk, slot_start[chunk], capacity[chunk])
+    _keep_samples(slots, slice(kept))
+    return slots
+
+
+def _read_chunk(
+    slots: Slots, kept: int, values: U64, rows: I64, slot_start: I64, capacity: I64
+) -> int:
+    """Fill in `rows`, and samples from `kept` on. Returns the number of those."""
+    first = np.cumsum(capacity) - capacity
+    entry = np.arange(capacity.sum())
+    word = np.repeat(slot_start + SLOT_HEADER_WORDS - first * SLOT_SAMPLE_WORDS, capacity)
+    word += entry * SLOT_SAMPLE_WORDS
+    start_word, end = values[word], values[word + 1]
+    groups = values[slot_start + GROUPS_WORD].view(np.int64)
+    sampled = groups != 0
+    own = entry < np.repeat(first + (capacity >> sampled), capacity)
+    # An entry's own start has lost its top bits, which its end still has.
+    duration = ((end << UNIT_BITS) - (start_word >> UNIT_BITS << UNIT_BITS)).view(np.int64)
+    start = np.where(own, end - (duration >> UNIT_BITS).view(np.uint64), ~start_word)
+    started, ended = start_word != 0, end != 0
+    broken = (started != ended) | (ended & (start > end))
+    own &= ended
+    start[~started] = np.iinfo(np.uint64).max
+
+    slots.start_tick[rows] = np.minimum.reduceat(start, first)
+    slots.end_tick[rows] = np.maximum.reduceat(end, first)
+    slots.written[rows] = written = np.logical_or.reduceat(started | ended, first)
+    slots.valid[rows] = written & ~np.logical_or.reduceat(broken, first)
+    owners = np.add.reduceat(own, first, dtype=np.int64)
+    slots.groups[rows] = np.where(sampled, groups, owners)
+    slots.sampled[rows] = sampled
+
+    samples = slice(kept, kept + int(owners.sum()))
+    slots.sample_dispatch[samples] = np.repeat(rows, owners)
+    slots.sample_start_tick[samples] = start[own]
+    slots.sample_end_tick[samples] = end[own]
+    slots.sample_unit[samples] = start_word[own] & ((1 << UNIT_BITS) - 1)
+    slots.sample_unit[samples] -= FIRST_UNIT
+    return samples.stop - samples.start
+
+
+def _keep_samples(slots: Slots, which: Mask | slice) -> None:
+    for spec in fields(slots):
+        if spec.name.startswith("sample_"):
+            setattr(slots, spec.name, getattr(slots, spec.name)[which])
+
+
+def _place(slots: Slots, narrow: Mask, begin_tick: U64, end_tick: U64) -> None:
+    """Move times to the timestamp clock, and drop those that cannot be shown to belong there."""
+    opens = begin_tick - CLOCK_STEP_TICKS
+    room = (end_tick - opens).view(np.int64) + CLOCK_STEP_TICKS
+    delay = (slots.start_tick - opens).view(np.int64)
+    span = (slots.end_tick - slots.start_tick).view(np.int64)
+    slots.valid &= (begin_tick <= end_tick) & (span >= 0)
+    wrapping = np.flatnonzero(narrow & slots.valid)
+    if len(wrapping):
+        delay[wrapping], slots.valid[wrapping] = _unwrap(
+            delay[wrapping], span[wrapping], room[wrapping], begin_tick[wrapping]
+        )
+    slots.valid &= (delay >= 0) & (delay <= room) & (span <= room - delay)
+
+    shift = opens + delay.view(np.uint64) - slots.start_tick
+    start, end = slots.start_tick + shift, slots.end_tick + shift
+    slots.start_tick = np.clip(start, begin_tick, end_tick) * slots.valid
+    slots.end_tick = np.clip(end, begin_tick, end_tick) * slots.valid
+    if (slots.written != slots.valid).any():
+        _keep_samples(slots, slots.valid[slots.sample_dispatch])
+    clipped = slots.valid & ((start != slots.start_tick) | (end != slots.end_tick))
+    dispatch = slots.sample_dispatch
+    for ticks in (slots.sample_start_tick, slots.sample_end_tick):
+        if len(wrapping):
+            ticks += shift[dispatch]
+        if clipped.any():
+            np.clip(ticks, begin_tick[dispatch], end_tick[dispatch], out=ticks)
+
+
+def _unwrap(delay: I64, span: I64, room: I64, run_begin: U64) -> tuple[I64, Mask]:
+    """Each start's delay after its run opens, from the low bits alone, and whether it is sure."""
+    delay = delay % _WRAP_TICKS
+    short = room - span < _SILENCE_TICKS  # there is no room for a second answer
+    is_first = np.append(True, run_begin[1:] != run_begin[:-1])
+    first, run = np.flatnonzero(is_first), np.cumsum(is_first) - 1
+
+    # In a longer run, lay the dispatches end to end as early as their low bits allow.
+    # If that leaves no room for another wrap, nothing else fits.
+    gap = np.where(is_first, delay, delay - np.roll(delay + span, 1)) % _WRAP_TICKS
+    reach = np.cumsum(gap + span)
+    chained = reach - span - (reach - span - gap)[first][run]
+    slack = room[first] - np.add.reduceat(gap + span, first)
+    longest_gap = np.maximum(np.maximum.reduceat(gap, first), slack)
+    sure = short | ((slack >= 0) & (longest_gap < _SILENCE_TICKS))[run]
+
+    # A clock with no link to the timestamps fits a short run only by chance.
+    checked = np.logical_or.reduceat(short, first)
+    missed = np.logical_or.reduceat(short & (delay + span > room), first)
+    linked = 2 * missed.sum() <= checked.sum()
+    return np.where(short, delay, chained), sure & linked
