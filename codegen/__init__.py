@@ -1,0 +1,1 @@
+"""Build-time generation of the layer's repetitive C, and its compilation."""

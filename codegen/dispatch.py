@@ -1,0 +1,103 @@
+"""Writes `dispatch.h` and `dispatch.c`: the repetitive hooks, and the tables that chain layers.
+
+Hand-written C declares its needs by using them: defining `hook_Name` intercepts vkName and its
+aliases, and calling `next.Name` gives it a slot in the table of the layer below.
+"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from vulkan_object import get_vulkan_object
+
+from codegen import operations
+from vktrace.capture.records import OperationKind
+
+
+def write_dispatch(folder: Path, handwritten: str) -> None:
+    registry = get_vulkan_object().commands.values()
+    commands = {c.name[2:]: c for c in registry if not c.alias and not c.protect}
+    spellings = {name: [command] for name, command in commands.items()}
+    for alias in registry:
+        if alias.alias and alias.alias[2:] in spellings:
+            spellings[alias.alias[2:]].append(alias)
+
+    kinds = {name: kind for kind, names in operations.OTHERS.items() for name in names}
+    hooks = [hook for name in commands if (hook := _hook(name, commands[name], kinds))]
+    source = handwritten + "".join(hooks)
+    hooked = sorted(set(re.findall(r"^\w+ hook_(\w+)\(", source, re.MULTILINE)))
+    called = sorted(set(re.findall(r"\bnext\.([A-Z]\w+)", source)))
+    tables = {
+        "Instance": [name for name in called if commands[name].instance],
+        "Device": [name for name in called if not commands[name].instance],
+    }
+
+    header = ["#pragma once", *(f"{_prototype(name, commands[name])};" for name in hooked)]
+    numbers = ", ".join(f"OPERATION_{name}" for name in kinds)
+    header.append(f"typedef enum {{ {numbers}, OPERATION_COUNT }} Operation;")
+    header.append('_Static_assert(OPERATION_COUNT <= 256, "an operation must fit in a byte");')
+    body = ['#include "layer.h"', '#include "sizes.h"', *hooks]
+    for owner, names in tables.items():
+        slots = " ".join(f"PFN_vk{name} {name};" for name in names)
+        header.append(f"typedef struct {{ {slots} }} {owner}Table;")
+        entries = (
+            f'{{"{spelling.name}", offsetof({owner}Table, {name}), {_version(spelling)}}}'
+            for name in names
+            for spelling in spellings[name]
+        )
+        body.append(f"const Slot {owner.upper()}_SLOTS[] = {{{', '.join(entries)}, {{0}}}};")
+    entries = (
+        f'{{"{spelling.name}", (PFN_vkVoidFunction)hook_{name}}}'
+        for name in hooked
+        for spelling in spellings[name]
+    )
+    body.append(f"const Hook HOOKS[] = {{{', '.join(entries)}, {{0}}}};")
+    entries = (f'{{"vk{name}", {kind.value}}}' for name, kind in kinds.items())
+    body.append(f"const OperationInfo OPERATIONS[] = {{{', '.join(entries)}}};")
+    (folder / "dispatch.h").write_text("\n".join(header) + "\n")
+    (folder / "dispatch.c").write_text("\n".join(body) + "\n")
+
+
+def _version(command: Any) -> str:
+    return str(command.version.nameApi) if command.version else "0"
+
+
+def _prototype(name: str, command: Any) -> str:
+    parameters = ", ".join(" ".join(p.cDeclaration.split()) for p in command.params)
+    return f"{command.returnType} hook_{name}({parameters})"
+
+
+def _hook(name: str, command: Any, kinds: dict[str, OperationKind]) -> str:
+    """The generated hook for a command, if it has one. Adds the operation to `kinds`."""
+    arguments = ", ".join(p.name for p in command.params)
+    call = f"next.{name}({arguments})"
+    if name in operations.PLAIN_CALLS:
+        kinds[name] = operations.PLAIN_CALLS[name]
+        statements = [
+            "int64_t start_ns = now_ns()",
+            f"VkResult result = find_device({command.params[0].name})->{call}",
+            f"record_call(OPERATION_{name}, start_ns, result, 0, 0)",
+            "return result",
+        ]
+    elif around := _around(name, command, kinds):
+        before, after = around
+        statements = ["Buffer *self = find_buffer(commandBuffer)", before]
+        statements += [f"self->device->{call}", after]
+    else:
+        return ""
+    lines = "".join(f"    {statement};\n" for statement in statements if statement)
+    return f"{_prototype(name, command)} {{\n{lines}}}\n"
+
+
+def _around(name: str, command: Any, kinds: dict[str, OperationKind]) -> tuple[str, str] | None:
+    if name in operations.AROUND:
+        return operations.AROUND[name]
+    if operations.BREAKS.fullmatch(name):
+        return "break_span(self)", ""
+    for work in operations.WORK:
+        if "action" in command.tasks and re.fullmatch(f"Cmd({work.pattern})", name):
+            kinds[name] = work.kind
+            size = operations.SIZES.get(name, "(Size){0}")
+            facts = f"OPERATION_{name}, STAGE_{work.stage}, BIND_{work.kernel}, {work.counted:d}"
+            return f"begin_command(self, (Work){{{facts}}}, {size})", "end_command(self)"
+    return None

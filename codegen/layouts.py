@@ -1,0 +1,59 @@
+"""Writes `records.h`: the C side of vktrace/capture/records.py."""
+
+import ctypes
+import enum
+import re
+from pathlib import Path
+from typing import Any
+
+from vktrace.capture import records
+
+_C_TYPES = {
+    ctypes.c_char: "char",
+    ctypes.c_double: "double",
+    ctypes.c_float: "float",
+    ctypes.c_int32: "int32_t",
+    ctypes.c_int64: "int64_t",
+    ctypes.c_uint8: "uint8_t",
+    ctypes.c_uint32: "uint32_t",
+    ctypes.c_uint64: "uint64_t",
+}
+
+
+def write_layouts(folder: Path) -> None:
+    lines = ["#pragma once", "#include <stdint.h>"]
+    for name, value in vars(records).items():
+        if isinstance(value, int):
+            lines.append(f"#define {name} {value}u")
+        elif getattr(value, "__module__", None) == records.__name__:
+            lines.append(_enum(value) if issubclass(value, enum.Enum) else _struct(value))
+    streams = [stream.__name__ for stream in records.STREAMS]
+    numbers = ", ".join(f"STREAM_{_upper(stream)}" for stream in streams)
+    files = ", ".join(f'{{"{stream.lower()}", sizeof({stream}Record)}}' for stream in streams)
+    lines.append(f"typedef enum {{ {numbers}, STREAM_COUNT }} StreamId;")
+    lines.append(f"#define STREAM_FILES {{{files}}}")
+    lines.append(f"#define VALUE_KINDS {len(records.ValueKind)}")
+    (folder / "records.h").write_text("\n".join(lines) + "\n")
+
+
+def _upper(camel_case: str) -> str:
+    return re.sub(r"(?<=.)([A-Z])", r"_\1", camel_case).upper()
+
+
+def _enum(kind: type[enum.Enum]) -> str:
+    prefix = _upper(kind.__name__)
+    members = ", ".join(f"{prefix}_{n} = {member.value}" for n, member in kind.__members__.items())
+    return f"typedef enum {{ {members} }} {kind.__name__};"
+
+
+def _struct(layout: Any) -> str:
+    name = f"{layout.__name__}Record"
+    members = " ".join(_member(*field) for field in layout._fields_)
+    check = f'_Static_assert(sizeof({name}) == {ctypes.sizeof(layout)}, "{name}");'
+    return f"typedef struct {{ {members} }} {name};\n{check}"
+
+
+def _member(name: str, kind: Any) -> str:
+    if issubclass(kind, ctypes.Array):
+        return _member(f"{name}[{kind._length_}]", kind._type_)
+    return f"{_C_TYPES.get(kind) or kind.__name__ + 'Record'} {name};"

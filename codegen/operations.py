@@ -1,0 +1,116 @@
+"""Which Vulkan calls the layer times, and what it notes of each. Aliases follow by themselves."""
+
+import re
+from dataclasses import dataclass
+
+from vktrace.capture.records import OperationKind as Kind
+
+
+@dataclass(frozen=True)
+class Work:
+    """A family of commands that do work on the device. The first match counts."""
+
+    pattern: str
+    kind: Kind
+    stage: str
+    kernel: str = "NONE"
+    counted: bool = False  # pipeline statistics may be gathered around it
+
+
+WORK = (
+    Work(r"Dispatch(Base|Indirect|Indirect2KHR)?", Kind.DISPATCH, "COMPUTE", "COMPUTE", True),
+    Work(r"DispatchTileQCOM", Kind.DISPATCH, "COMPUTE", "COMPUTE"),
+    Work(r"Draw(Mesh|Cluster).*", Kind.DRAW, "GRAPHICS", "GRAPHICS"),
+    Work(r"Draw.*", Kind.DRAW, "GRAPHICS", "GRAPHICS", True),
+    Work(r"(Copy|Build).*(AccelerationStructure|Micromap).*", Kind.DISPATCH, "OTHER"),
+    Work(r"(Copy(?!Query|Gpa)|Fill|Clear|Blit|Resolve|Update).*", Kind.TRANSFER, "TRANSFER"),
+    Work(r"Decompress.*", Kind.TRANSFER, "OTHER"),
+    Work(r"(Dispatch|TraceRays|CuLaunch|Convert|SubpassShading).*", Kind.DISPATCH, "OTHER"),
+    Work(r"(Execute|Preprocess)Generated.*|(De|En)codeVideo.*|OpticalFlow.*", Kind.DISPATCH, "OTHER"),
+)
+
+_GROUPS = "groups(groupCountX, groupCountY, groupCountZ)"
+_TEXELS_2 = "TEXEL_REGIONS({0}->{1}, {0}->regionCount, {0}->pRegions)"
+
+# C expressions for the Size of a command, over its parameters.
+SIZES = {
+    "CmdDispatch": _GROUPS,
+    "CmdDispatchBase": _GROUPS,
+    "CmdDrawMeshTasksEXT": _GROUPS,
+    "CmdUpdateBuffer": "bytes(dataSize)",
+    "CmdFillBuffer": "fill_size(self->device, dstBuffer, dstOffset, size)",
+    "CmdCopyBuffer": "BUFFER_REGIONS(regionCount, pRegions)",
+    "CmdCopyBuffer2": "BUFFER_REGIONS(pCopyBufferInfo->regionCount, pCopyBufferInfo->pRegions)",
+    "CmdCopyImage": "IMAGE_REGIONS(srcImage, regionCount, pRegions, srcSubresource, extent)",
+    "CmdCopyImage2": "IMAGE_REGIONS(pCopyImageInfo->srcImage, pCopyImageInfo->regionCount, "
+    "pCopyImageInfo->pRegions, srcSubresource, extent)",
+    "CmdCopyBufferToImage": "TEXEL_REGIONS(dstImage, regionCount, pRegions)",
+    "CmdCopyImageToBuffer": "TEXEL_REGIONS(srcImage, regionCount, pRegions)",
+    "CmdCopyBufferToImage2": _TEXELS_2.format("pCopyBufferToImageInfo", "dstImage"),
+    "CmdCopyImageToBuffer2": _TEXELS_2.format("pCopyImageToBufferInfo", "srcImage"),
+}
+
+# C statements to run before and after passing a command on. `self` is the layer's Buffer.
+_PASS = "begin_pass(self, OPERATION_{}, pRenderPassBegin->renderPass)"
+_ENTER = "enter_pass(self)"
+_END_PASS = ("leave_pass(self)", "end_pass(self)")
+AROUND = {
+    "CmdBeginRenderPass": (_PASS.format("CmdBeginRenderPass"), _ENTER),
+    "CmdBeginRenderPass2": (_PASS.format("CmdBeginRenderPass2"), _ENTER),
+    "CmdBeginRendering": ("begin_rendering(self, pRenderingInfo)", _ENTER),
+    "CmdNextSubpass": ("", "next_subpass(self)"),
+    "CmdNextSubpass2": ("", "next_subpass(self)"),
+    "CmdEndRenderPass": _END_PASS,
+    "CmdEndRenderPass2": _END_PASS,
+    "CmdEndRendering": _END_PASS,
+    "CmdEndRendering2KHR": _END_PASS,
+    "CmdBeginPerTileExecutionQCOM": ("", "self->state.per_tile = true"),
+    "CmdEndPerTileExecutionQCOM": ("", "self->state.per_tile = false"),
+    "CmdPipelineBarrier": (
+        "note_barrier(self, srcStageMask, dstStageMask, imageMemoryBarrierCount, "
+        "pImageMemoryBarriers)",
+        "",
+    ),
+    "CmdPipelineBarrier2": ("note_dependency(self, pDependencyInfo)", ""),
+    "CmdBeginQuery": ("self->state.active_queries++", ""),
+    "CmdBeginQueryIndexedEXT": ("self->state.active_queries++", ""),
+    # A performance query may have to be its buffer's last command.
+    "CmdEndQuery": ("close_span(self)", "self->state.active_queries--"),
+    "CmdEndQueryIndexedEXT": ("close_span(self)", "self->state.active_queries--"),
+    "CmdBindPipeline": ("bind_pipeline(self, pipelineBindPoint, pipeline)", ""),
+    "CmdBindShadersEXT": ("bind_shaders(self, stageCount, pStages, pShaders)", ""),
+    "CmdPushConstants": ("note_push(self, layout, stageFlags, offset, size, pValues)", ""),
+    "CmdPushConstants2": ("note_push2(self, pPushConstantsInfo)", ""),
+}
+
+# Commands that wait or take time, which must not count towards a neighbour's span.
+BREAKS = re.compile(
+    r"Cmd(WaitEvents|CopyQueryPoolResults|ResetQueryPool|\w+VideoCoding|Write\w+Properties).*"
+)
+
+# Calls whose hooks need only record their host time.
+PLAIN_CALLS = {
+    "QueuePresentKHR": Kind.PRESENT,
+    "AcquireNextImageKHR": Kind.PRESENT,
+    "AcquireNextImage2KHR": Kind.PRESENT,
+    "WaitForPresentKHR": Kind.PRESENT,
+    "CreateRayTracingPipelinesKHR": Kind.COMPILE,
+}
+
+# Operations that hand-written C records.
+OTHERS = {
+    Kind.PASS: ("CmdBeginRenderPass", "CmdBeginRenderPass2", "CmdBeginRendering"),
+    Kind.LABEL_BEGIN: ("CmdBeginDebugUtilsLabelEXT",),
+    Kind.LABEL_END: ("CmdEndDebugUtilsLabelEXT",),
+    Kind.SUBMIT: ("QueueSubmit", "QueueSubmit2"),
+    Kind.WAIT: (
+        *("WaitForFences", "GetFenceStatus", "WaitSemaphores", "GetSemaphoreCounterValue"),
+        *("QueueWaitIdle", "DeviceWaitIdle"),
+    ),
+    Kind.RECORD: ("BeginCommandBuffer",),
+    Kind.COMPILE: (
+        *("CreateShaderModule", "CreateComputePipelines", "CreateGraphicsPipelines"),
+        "CreateShadersEXT",
+    ),
+    Kind.ALLOCATE: ("AllocateMemory", "FreeMemory"),
+}

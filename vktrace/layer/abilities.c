@@ -1,0 +1,189 @@
+/* Enables the extensions and features that tracing can use, where the device has them. */
+#include "layer.h"
+
+#define SHADER_TIMING \
+    (ABILITY_SHADER_CLOCK | ABILITY_BUFFER_ADDRESS | ABILITY_INT64 | ABILITY_INT64_ATOMICS)
+
+typedef struct {
+    Ability ability;
+    const char *extension; /* NULL for a member of VkPhysicalDeviceFeatures */
+    VkStructureType type;  /* of its feature structure, if it has one */
+    size_t offset;
+    size_t offset_in_1_2; /* in VkPhysicalDeviceVulkan12Features, if it was promoted there */
+} Feature;
+
+#define CORE(member) .offset = offsetof(VkPhysicalDeviceFeatures, member)
+#define OWN(TYPE, Name, member) \
+    .type = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##TYPE, .offset = offsetof(VkPhysicalDevice##Name, member)
+#define PROMOTED(TYPE, Name, member) \
+    OWN(TYPE, Name, member), .offset_in_1_2 = offsetof(VkPhysicalDeviceVulkan12Features, member)
+
+static const Feature FEATURES[] = {
+    {ABILITY_HOST_RESET, "VK_EXT_host_query_reset",
+     PROMOTED(HOST_QUERY_RESET_FEATURES, HostQueryResetFeatures, hostQueryReset)},
+    {ABILITY_PIPELINE_STATISTICS, CORE(pipelineStatisticsQuery)},
+    {ABILITY_COMPILER_STATISTICS, "VK_KHR_pipeline_executable_properties",
+     OWN(PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR, PipelineExecutablePropertiesFeaturesKHR,
+         pipelineExecutableInfo)},
+    {ABILITY_MEMORY_BUDGET, .extension = "VK_EXT_memory_budget"},
+    {ABILITY_SHADER_CLOCK, "VK_KHR_shader_clock",
+     OWN(SHADER_CLOCK_FEATURES_KHR, ShaderClockFeaturesKHR, shaderDeviceClock)},
+    {ABILITY_BUFFER_ADDRESS, "VK_KHR_buffer_device_address",
+     PROMOTED(BUFFER_DEVICE_ADDRESS_FEATURES, BufferDeviceAddressFeatures, bufferDeviceAddress)},
+    {ABILITY_INT64, CORE(shaderInt64)},
+    {ABILITY_INT64_ATOMICS, "VK_KHR_shader_atomic_int64",
+     PROMOTED(SHADER_ATOMIC_INT64_FEATURES, ShaderAtomicInt64Features, shaderBufferInt64Atomics)},
+    {ABILITY_UNIT_ID, "VK_NV_shader_sm_builtins",
+     OWN(SHADER_SM_BUILTINS_FEATURES_NV, ShaderSMBuiltinsFeaturesNV, shaderSMBuiltins)},
+};
+
+typedef struct {
+    Device *device;
+    VkDeviceCreateInfo *info;
+    Scratch *scratch;
+    const char **enabled;
+    VkExtensionProperties *offered;
+    uint32_t offered_count;
+} Request;
+
+static VkBool32 *member(const void *structure, size_t offset) {
+    return (VkBool32 *)((char *)structure + offset);
+}
+
+static bool is_enabled(const VkDeviceCreateInfo *info, const char *extension) {
+    return has_name(info->ppEnabledExtensionNames, info->enabledExtensionCount, extension);
+}
+
+static bool is_offered(const Request *request, const char *extension) {
+    for (uint32_t i = 0; i < request->offered_count; i++)
+        if (!strcmp(request->offered[i].extensionName, extension)) return true;
+    return false;
+}
+
+static void enable_extension(Request *request, const char *extension) {
+    if (!is_enabled(request->info, extension))
+        request->enabled[request->info->enabledExtensionCount++] = extension;
+}
+
+/* Sets a member of a structure in the program's chain, on a copy if it must change. */
+static bool set_in_chain(Request *request, VkStructureType type, size_t offset) {
+    if (*member(chain_find(request->info->pNext, type), offset)) return true;
+    void *copy = chain_edit(&request->info->pNext, type, request->scratch);
+    if (copy) *member(copy, offset) = VK_TRUE;
+    return copy;
+}
+
+static bool enable_core_feature(Request *request, size_t offset) {
+    VkPhysicalDeviceFeatures offered;
+    request->device->instance->next.GetPhysicalDeviceFeatures(request->device->physical, &offered);
+    if (!*member(&offered, offset)) return false;
+    VkStructureType features2 = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
+    if (chain_find(request->info->pNext, features2))
+        return set_in_chain(request, features2, offsetof(VkPhysicalDeviceFeatures2, features) + offset);
+    const VkPhysicalDeviceFeatures *own = request->info->pEnabledFeatures;
+    void *copy = scratch_copy(request->scratch, own, own ? sizeof *own : 0, sizeof *own);
+    if (!copy) return false;
+    *member(copy, offset) = VK_TRUE;
+    request->info->pEnabledFeatures = copy;
+    return true;
+}
+
+static bool enable_chained_feature(Request *request, const Feature *feature) {
+    size_t bytes = structure_size(feature->type);
+    VkBaseInStructure *fresh = scratch_copy(request->scratch, NULL, 0, bytes);
+    if (!fresh) return false;
+    fresh->sType = feature->type;
+    VkPhysicalDeviceFeatures2 offered = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, .pNext = fresh};
+    request->device->instance->next.GetPhysicalDeviceFeatures2(request->device->physical, &offered);
+    if (!*member(fresh, feature->offset)) return false;
+
+    VkStructureType gathered = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES;
+    if (feature->offset_in_1_2 && chain_find(request->info->pNext, gathered))
+        return set_in_chain(request, gathered, feature->offset_in_1_2);
+    if (chain_find(request->info->pNext, feature->type))
+        return set_in_chain(request, feature->type, feature->offset);
+    memset(fresh, 0, bytes);
+    *fresh = (VkBaseInStructure){feature->type, request->info->pNext};
+    *member(fresh, feature->offset) = VK_TRUE;
+    request->info->pNext = fresh;
+    return true;
+}
+
+static bool enable_feature(Request *request, const Feature *feature) {
+    if (!feature->extension) return enable_core_feature(request, feature->offset);
+    bool in_core = feature->offset_in_1_2 && request->device->api_version >= VK_API_VERSION_1_2;
+    if (!request->device->instance->has_properties2) return false;
+    if (!in_core && !is_offered(request, feature->extension)) return false;
+    if (feature->type && !enable_chained_feature(request, feature)) return false;
+    if (!in_core) enable_extension(request, feature->extension);
+    return true;
+}
+
+/* The loader aborts on a spelling that the driver lacks, so each goes with its extension. */
+static bool enable_calibration(Request *request, const char *extension, const char *function) {
+    Device *device = request->device;
+    if (!device->instance->has_properties2 || !is_offered(request, extension)) return false;
+    PFN_vkGetPhysicalDeviceCalibrateableTimeDomainsKHR list_domains =
+        (void *)device->instance->get_proc(device->instance->handle, function);
+    VkTimeDomainKHR domains[16];
+    uint32_t count = LENGTH(domains);
+    if (!list_domains || list_domains(device->physical, &count, domains) < 0) return false;
+    bool has_device_clock = false;
+    for (uint32_t i = 0; i < count; i++) {
+        has_device_clock |= domains[i] == VK_TIME_DOMAIN_DEVICE_KHR;
+        device->has_host_clock |= domains[i] == VK_TIME_DOMAIN_CLOCK_MONOTONIC_KHR;
+    }
+    if (has_device_clock) enable_extension(request, extension);
+    return has_device_clock;
+}
+
+uint32_t wanted_abilities(void) {
+    uint32_t wanted = ABILITY_CALIBRATION | ABILITY_HOST_RESET;
+    if (LOAD(control->counters))
+        wanted |= ABILITY_PIPELINE_STATISTICS | ABILITY_COMPILER_STATISTICS | ABILITY_MEMORY_BUDGET;
+    if (LOAD(control->timing) == TIMING_MODE_SHADER) wanted |= SHADER_TIMING | ABILITY_UNIT_ID;
+    return capture_running() ? wanted : 0;
+}
+
+/* Under some extensions a rewritten kernel could run without the layer seeing it bound or
+   dispatched, and so with a stray slot address. */
+static bool allows_rewriting(const Device *device, const VkDeviceCreateInfo *info) {
+    static const char *const CONFLICTS[] = {
+        "VK_EXT_device_generated_commands", "VK_NV_device_generated_commands_compute",
+        "VK_KHR_pipeline_binary",           "VK_EXT_shader_module_identifier",
+        "VK_EXT_buffer_device_address",
+    };
+    for (size_t i = 0; i < LENGTH(CONFLICTS); i++)
+        if (is_enabled(info, CONFLICTS[i])) return false;
+    return device->api_version >= VK_API_VERSION_1_1 && !device->grouped;
+}
+
+bool can_time_shaders(const Device *device, const VkDeviceCreateInfo *info) {
+    return (device->abilities & SHADER_TIMING) == SHADER_TIMING && allows_rewriting(device, info);
+}
+
+/* Changes `info`, which is the layer's copy, and returns the abilities that it now enables. */
+uint32_t add_abilities(Device *device, VkDeviceCreateInfo *info, Scratch *scratch) {
+    uint32_t wanted = wanted_abilities(), added = 0;
+    if (!allows_rewriting(device, info)) wanted &= ~(SHADER_TIMING | ABILITY_UNIT_ID);
+    Request request = {device, info, .scratch = scratch};
+    PFN_vkEnumerateDeviceExtensionProperties list =
+        device->instance->next.EnumerateDeviceExtensionProperties;
+    if (!wanted || list(device->physical, NULL, &request.offered_count, NULL) < 0) return 0;
+    request.offered = scratch_copy(scratch, NULL, 0, request.offered_count * sizeof *request.offered);
+    request.enabled = scratch_copy(scratch, info->ppEnabledExtensionNames,
+                                   info->enabledExtensionCount * sizeof(char *),
+                                   (LENGTH(FEATURES) + 1) * sizeof(char *));
+    if (!request.offered || !request.enabled) return 0;
+    if (list(device->physical, NULL, &request.offered_count, request.offered) < 0) return 0;
+    info->ppEnabledExtensionNames = request.enabled;
+
+    if (enable_calibration(&request, "VK_KHR_calibrated_timestamps",
+                           "vkGetPhysicalDeviceCalibrateableTimeDomainsKHR") ||
+        enable_calibration(&request, "VK_EXT_calibrated_timestamps",
+                           "vkGetPhysicalDeviceCalibrateableTimeDomainsEXT"))
+        added |= ABILITY_CALIBRATION;
+    for (const Feature *feature = FEATURES; feature < FEATURES + LENGTH(FEATURES); feature++)
+        if (wanted & feature->ability && enable_feature(&request, feature)) added |= feature->ability;
+    return added;
+}

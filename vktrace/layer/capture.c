@@ -1,0 +1,182 @@
+/* Each stream is a file, written through a moving shared mapping, so records outlive a crash.
+   No descriptor stays open, since programs may close those that they do not know. */
+#include "capture.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define MIN_WINDOW_BYTES (16u << 10)
+#define MAX_WINDOW_BYTES (1u << 20)
+
+static const struct {
+    const char *name;
+    size_t record_bytes;
+} FILES[] = STREAM_FILES;
+
+typedef struct {
+    char *window;
+    uint64_t window_start, window_end, length;
+} Stream;
+
+static ControlRecord switched_off;
+ControlRecord *control = &switched_off;
+pthread_mutex_t capture_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static bool opened;
+static char folder[PATH_MAX];
+static ProcessRecord *process;
+static Stream streams[STREAM_COUNT];
+static uint32_t last_object_id;
+
+/* Remembers recent blobs, so that a label or shader that recurs is written once. */
+static struct {
+    uint64_t hash, offset;
+} recent_blobs[4096];
+
+/* Maps part of a file, or returns NULL with errno set. */
+static void *map_file(const char *parent, const char *name, int create, uint64_t start,
+                      size_t bytes) {
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%s/%s", parent, name);
+    int file = open(path, O_RDWR | O_CLOEXEC | create, 0600);
+    if (file < 0) return NULL;
+    /* Growing past this limit would raise SIGXFSZ, and an unreserved block SIGBUS. */
+    struct rlimit limit;
+    int error = !getrlimit(RLIMIT_FSIZE, &limit) && start + bytes > limit.rlim_cur ? EFBIG : EINTR;
+    while (error == EINTR) error = posix_fallocate(file, start, bytes);
+    void *mapped = MAP_FAILED;
+    if (!error) mapped = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, start);
+    if (!error) error = errno;
+    close(file);
+    errno = error;
+    return mapped == MAP_FAILED ? NULL : mapped;
+}
+
+static void start_process(const char *root) {
+    snprintf(folder, sizeof folder, "%s/vulkan-%d-XXXXXX", root, (int)getpid());
+    ProcessRecord *fresh = NULL;
+    if (mkdtemp(folder)) fresh = map_file(folder, "process", O_CREAT, 0, sizeof *fresh);
+    if (!fresh) {
+        ADD(control->lost_processes, 1);
+        return;
+    }
+    *fresh = (ProcessRecord){.version = CAPTURE_VERSION, .pid = getpid(), .started_ns = now_ns()};
+    snprintf(fresh->name, sizeof fresh->name, "%s", program_invocation_short_name);
+    STORE(fresh->magic, CAPTURE_MAGIC);
+    STORE(process, fresh);
+    capture_append(STREAM_BLOB, &(uint32_t){0}, sizeof(uint32_t)); /* offset 0 is the empty text */
+    for (int i = 0; i < OPERATION_COUNT; i++) {
+        OperationRecord operation = {capture_text(OPERATIONS[i].name), OPERATIONS[i].kind};
+        capture_append(STREAM_OPERATION, &operation, 1);
+    }
+}
+
+void capture_open(void) {
+    const char *root = secure_getenv("VKTRACE_CAPTURE");
+    pthread_mutex_lock(&capture_lock);
+    if (root && !opened) {
+        opened = true;
+        ControlRecord *shared = map_file(root, "control", 0, 0, sizeof *shared);
+        if (shared && shared->magic == CAPTURE_MAGIC && shared->version == CAPTURE_VERSION) {
+            STORE(control, shared);
+            start_process(root);
+        }
+    }
+    pthread_mutex_unlock(&capture_lock);
+}
+
+/* A forked child must not write to its parent's files. */
+void capture_forget(void) {
+    for (Stream *stream = streams; stream < streams + STREAM_COUNT; stream++) {
+        if (stream->window) munmap(stream->window, stream->window_end - stream->window_start);
+        *stream = (Stream){0};
+    }
+    memset(recent_blobs, 0, sizeof recent_blobs);
+    process = NULL;
+    opened = false;
+    calls_forget();
+}
+
+void capture_stop(StopReason reason, int error_number) {
+    ProcessRecord *own = LOAD(process);
+    uint32_t running = STOP_REASON_NONE;
+    if (own && __atomic_compare_exchange_n(&own->stop_reason, &running, reason, false,
+                                           __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+        own->stop_errno = error_number;
+}
+
+bool capture_running(void) {
+    ProcessRecord *own = LOAD(process);
+    return own && !LOAD(own->stop_reason);
+}
+
+bool tracing_at(int64_t time_ns) {
+    ControlRecord *shared = LOAD(control);
+    return LOAD(shared->open_tracers) ||
+           (LOAD(shared->from_ns) <= time_ns && time_ns < LOAD(shared->until_ns));
+}
+
+void capture_count_dropped(uint64_t commands) {
+    ProcessRecord *own = LOAD(process);
+    if (own) ADD(own->dropped_commands, commands);
+}
+
+uint32_t new_object_id(void) { return ADD(last_object_id, 1); }
+
+static bool move_window(StreamId id) {
+    Stream *stream = &streams[id];
+    size_t least = GREATER(MIN_WINDOW_BYTES, (size_t)getpagesize()), bytes = least;
+    while (bytes < MAX_WINDOW_BYTES && bytes < stream->length / 8) bytes *= 2;
+    if (ADD(control->used_bytes, bytes) > LOAD(control->max_bytes)) {
+        ADD(control->used_bytes, -bytes);
+        capture_stop(STOP_REASON_MAX_SIZE, 0);
+        return false;
+    }
+    int program_errno = errno;
+    char *window = map_file(folder, FILES[id].name, O_CREAT, stream->length, bytes);
+    if (!window) capture_stop(STOP_REASON_DISK, errno);
+    errno = program_errno;
+    if (!window) return false;
+    if (stream->window) munmap(stream->window, stream->window_end - stream->window_start);
+    *stream = (Stream){window, stream->length, stream->length + bytes, stream->length};
+    return true;
+}
+
+uint64_t capture_count(StreamId id) { return streams[id].length / FILES[id].record_bytes; }
+
+/* After a stop, records still go into the room that is left, to finish work already begun. */
+bool capture_append(StreamId id, const void *records, size_t count) {
+    Stream *stream = &streams[id];
+    size_t bytes = count * FILES[id].record_bytes;
+    if (!capture_running() && (!process || bytes > stream->window_end - stream->length))
+        return false;
+    for (size_t done = 0; done < bytes;) {
+        if (stream->length == stream->window_end && !move_window(id)) return false;
+        size_t piece = LESSER(bytes - done, stream->window_end - stream->length);
+        char *end = stream->window + (stream->length - stream->window_start);
+        memcpy(end, (const char *)records + done, piece);
+        stream->length += piece;
+        done += piece;
+    }
+    STORE(process->stream_bytes[id], stream->length);
+    return true;
+}
+
+uint64_t capture_blob(const void *data, size_t bytes) {
+    if (!bytes) return 0;
+    uint64_t hash = hash_bytes(0, data, bytes), offset = capture_count(STREAM_BLOB);
+    size_t place = hash % LENGTH(recent_blobs);
+    if (recent_blobs[place].hash == hash) return recent_blobs[place].offset;
+    if (!capture_append(STREAM_BLOB, &(uint32_t){bytes}, sizeof(uint32_t)) ||
+        !capture_append(STREAM_BLOB, data, bytes))
+        return 0;
+    recent_blobs[place].hash = hash;
+    return recent_blobs[place].offset = offset;
+}
+
+uint64_t capture_text(const char *text) { return text ? capture_blob(text, strlen(text)) : 0; }

@@ -1,0 +1,96 @@
+/* What goes around each command that does work: a record, stamps, a label and counters. */
+#include "layer.h"
+
+/* Returns the record's index, or NO_INDEX if nothing is being recorded. */
+uint32_t add_command(Buffer *buffer, CommandRecord command) {
+    command.context = thread_context;
+    if (!buffer->recording || !APPEND(buffer->recording->commands, command)) return NO_INDEX;
+    return buffer->recording->commands.count - 1;
+}
+
+bool begin_label(Buffer *buffer, const char *text) {
+    VkDebugUtilsLabelEXT label = {VK_STRUCTURE_TYPE_DEBUG_UTILS_LABEL_EXT, .pLabelName = text};
+    if (buffer->state.labels) buffer->device->next.CmdBeginDebugUtilsLabelEXT(buffer->handle, &label);
+    return buffer->state.labels;
+}
+
+void end_label(Buffer *buffer) { buffer->device->next.CmdEndDebugUtilsLabelEXT(buffer->handle); }
+
+/* Only one statistics query may be active, and under multiview drivers disagree on the slots. */
+static void begin_statistic(Buffer *buffer, Work work, CommandRecord *command) {
+    RecordingState *state = &buffer->state;
+    bool multiview = state->pass.inside && state->pass.view_mask;
+    if (!buffer->recording || state->obstacle || state->active_queries || state->per_tile || multiview)
+        return;
+    int kind = work.stage == STAGE_COMPUTE ? VALUE_KIND_DISPATCH_STATISTIC : VALUE_KIND_DRAW_STATISTIC;
+    Space *space = &buffer->recording->spaces[kind];
+    Run query;
+    if (!space_take(buffer->device, kind, space, 1, 0, &query)) return;
+    command->statistic = space->count - 1;
+    state->command.statistic = query;
+    buffer->device->next.CmdBeginQuery(buffer->handle, query.slab->pool, query.first, 0);
+}
+
+void begin_command(Buffer *buffer, Work work, Size size) {
+    RecordingState *state = &buffer->state;
+    const Binding *bound = work.bind_point == BIND_NONE ? NULL : &state->bound[work.bind_point];
+    CommandRecord command = {
+        work.operation, size.flags, state->obstacle, .kernel = bound ? bound->id : 0,
+        .begin_stamp = NO_INDEX, .end_stamp = NO_INDEX, .statistic = NO_INDEX, .slot = NO_INDEX,
+        .size = {size.words[0], size.words[1], size.words[2]}};
+    state->work_count++;
+    state->command.pushed = bound && bound->slot_layout;
+    uint64_t slot_address = 0;
+    if (state->pass.inside) {
+        command.flags |= COMMAND_FLAG_IN_PASS;
+        if (state->timing != TIMING_MODE_BATCHES)
+            command.begin_stamp =
+                state->pass.last_stamp != NO_INDEX ? state->pass.last_stamp : write_stamp(buffer);
+    } else {
+        bool by_shader = state->command.pushed && take_slot(buffer, &command, &slot_address);
+        join_span(buffer, work.stage, by_shader, &command);
+    }
+    if (state->command.pushed) push_slot(buffer, slot_address);
+    const char *text = bound && bound->id ? bound->label : OPERATIONS[work.operation].name;
+    state->command.labelled = begin_label(buffer, text);
+    state->command.statistic.slab = NULL;
+    if (state->counters && work.counted) begin_statistic(buffer, work, &command);
+    state->command.index = add_command(buffer, command);
+}
+
+void end_command(Buffer *buffer) {
+    RecordingState *state = &buffer->state;
+    Run query = state->command.statistic;
+    if (query.slab) buffer->device->next.CmdEndQuery(buffer->handle, query.slab->pool, query.first);
+    if (state->command.labelled) end_label(buffer);
+    if (state->command.pushed) restore_push_constants(buffer);
+    if (!state->pass.inside || state->command.index == NO_INDEX) return;
+    CommandRecord *command = &buffer->recording->commands.items[state->command.index];
+    if (command->begin_stamp != NO_INDEX) command->end_stamp = state->pass.last_stamp = write_stamp(buffer);
+}
+
+/* Copies what it needs, since a pipeline may be renamed or destroyed while it is bound. */
+static void bind(Buffer *buffer, BindPoint point, Kernel *kernel) {
+    Binding *bound = &buffer->state.bound[point];
+    const Label *label = kernel ? LOAD(kernel->label) : NULL;
+    bound->id = label ? kernel->id : 0;
+    bound->slot_layout = kernel ? kernel->slot_layout : VK_NULL_HANDLE;
+    bound->slot_stages = kernel ? kernel->slot_stages : 0;
+    if (label) strcpy(bound->label, label->text);
+}
+
+void bind_pipeline(Buffer *buffer, VkPipelineBindPoint point, VkPipeline pipeline) {
+    Kernel *kernel = STATE(buffer->device, PIPELINE, pipeline);
+    if (point == VK_PIPELINE_BIND_POINT_COMPUTE) bind(buffer, BIND_COMPUTE, kernel);
+    if (point == VK_PIPELINE_BIND_POINT_GRAPHICS) bind(buffer, BIND_GRAPHICS, kernel);
+}
+
+/* The fragment shader stands for a set of graphics shaders. */
+void bind_shaders(Buffer *buffer, uint32_t count, const VkShaderStageFlagBits *stages,
+                  const VkShaderEXT *shaders) {
+    for (uint32_t i = 0; i < count; i++) {
+        Kernel *kernel = shaders ? STATE(buffer->device, SHADER_EXT, shaders[i]) : NULL;
+        if (stages[i] == VK_SHADER_STAGE_COMPUTE_BIT) bind(buffer, BIND_COMPUTE, kernel);
+        if (stages[i] == VK_SHADER_STAGE_FRAGMENT_BIT) bind(buffer, BIND_GRAPHICS, kernel);
+    }
+}

@@ -1,0 +1,75 @@
+/* A hash table that readers walk without a lock: nodes are never freed, only reused in place.
+   A handle may be added twice, since drivers may give equal objects one handle. */
+#include "support.h"
+
+#define BUCKET_BITS 14
+
+typedef struct Node {
+    struct Node *next;
+    uint64_t key; /* 0 while vacant */
+    const void *owner;
+    VkObjectType type;
+    void *state;
+} Node;
+
+static Node *buckets[1 << BUCKET_BITS];
+pthread_mutex_t handles_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static Node **bucket_of(uint64_t key) {
+    return &buckets[key * 0x9E3779B97F4A7C15u >> (64 - BUCKET_BITS)];
+}
+
+static Node *find_node(const void *owner, VkObjectType type, uint64_t key) {
+    if (!key) return NULL;
+    for (Node *node = LOAD(*bucket_of(key)); node; node = node->next) {
+        /* The key is read twice in case the node changed hands in between. */
+        if (LOAD(node->key) == key && LOAD(node->owner) == owner && LOAD(node->type) == type &&
+            LOAD(node->key) == key)
+            return node;
+    }
+    return NULL;
+}
+
+bool handle_add(const void *owner, VkObjectType type, uint64_t key, void *state) {
+    pthread_mutex_lock(&handles_lock);
+    Node **bucket = bucket_of(key), *node = *bucket;
+    while (node && node->key) node = node->next;
+    if (!node && (node = allocate(sizeof *node))) {
+        node->next = *bucket;
+        STORE(*bucket, node);
+    }
+    if (node) {
+        STORE(node->owner, owner);
+        STORE(node->type, type);
+        STORE(node->state, state);
+        STORE(node->key, key);
+    }
+    pthread_mutex_unlock(&handles_lock);
+    return node;
+}
+
+void *handle_find(const void *owner, VkObjectType type, uint64_t key) {
+    Node *node = find_node(owner, type, key);
+    return node ? LOAD(node->state) : NULL;
+}
+
+void *handle_take(const void *owner, VkObjectType type, uint64_t key) {
+    pthread_mutex_lock(&handles_lock);
+    Node *node = find_node(owner, type, key);
+    void *state = node ? node->state : NULL;
+    if (node) STORE(node->key, 0);
+    pthread_mutex_unlock(&handles_lock);
+    return state;
+}
+
+/* For what a program leaves behind when it destroys the owner. */
+void handle_take_all(const void *owner, void (*release)(VkObjectType type, void *state)) {
+    for (size_t i = 0; i < LENGTH(buckets); i++) {
+        for (Node *node = LOAD(buckets[i]); node; node = node->next) {
+            uint64_t key = LOAD(node->key);
+            VkObjectType type = LOAD(node->type);
+            void *state = LOAD(node->owner) == owner ? handle_take(owner, type, key) : NULL;
+            if (state) release(type, state);
+        }
+    }
+}

@@ -1,0 +1,79 @@
+/* Which batches each fence and semaphore stands for. A fence's signals all have the value 0. */
+#include "layer.h"
+
+/* Bounds the memory for a semaphore that the host never waits on. */
+#define MOST_SIGNALS 16384
+
+static Signal *oldest(Signals *signals) {
+    return signals && signals->count ? &signals->items[signals->head] : NULL;
+}
+
+void signal_add(VkObjectType type, uint64_t key, uint64_t value, Use use) {
+    Device *device = use.queue->device;
+    if (!handle_find(device, type, key)) keep_state(device, type, key, allocate(sizeof(Signals)));
+    Signals *signals = handle_find(device, type, key);
+    if (!signals) return;
+    for (Signal *first; (first = oldest(signals));) {
+        bool seen = first->use.serial <= first->use.queue->seen_serial;
+        if (!seen && signals->count - signals->head < MOST_SIGNALS) break;
+        DROP_FIRST(*signals);
+    }
+    APPEND(*signals, (Signal){value, use});
+}
+
+/* Forgets the signals of a submit call that failed. */
+void signal_withdraw(VkObjectType type, uint64_t key, Use from) {
+    Signals *signals = handle_find(from.queue->device, type, key);
+    if (!signals) return;
+    EACH(signal, *signals)
+        if (signal->use.queue == from.queue && signal->use.serial >= from.serial) signal->use.serial = 0;
+}
+
+/* A signal covers all earlier batches of its queue. Returns whether the program learnt anything. */
+bool queue_seen(Use use) {
+    if (use.serial <= use.queue->seen_serial) return false;
+    use.queue->seen_serial = use.serial;
+    use.queue->done_serial = GREATER(use.queue->done_serial, use.serial);
+    return true;
+}
+
+bool signal_seen(Device *device, VkObjectType type, uint64_t key, uint64_t value) {
+    Signals *signals = handle_find(device, type, key);
+    bool news = false;
+    for (Signal *first; (first = oldest(signals)) && (first->value <= value || !first->use.serial);) {
+        news |= queue_seen(first->use);
+        DROP_FIRST(*signals);
+    }
+    return news;
+}
+
+/* Whether one of the batch's own semaphores holds it back until `use` has finished. */
+bool batch_follows(Batch batch, Use use) {
+    Point wait;
+    for (uint32_t i = 0; batch_wait(batch, i, &wait); i++) {
+        Signals *signals = STATE(use.queue->device, SEMAPHORE, wait.semaphore);
+        if (!signals) continue;
+        EACH(signal, *signals)
+            if (signal->use.queue == use.queue && signal->use.serial >= use.serial && signal->value <= wait.value)
+                return true;
+    }
+    return false;
+}
+
+static void forget(Device *device, VkObjectType type, uint64_t key) {
+    pthread_mutex_lock(&device->lock);
+    release_state(type, handle_take(device, type, key));
+    pthread_mutex_unlock(&device->lock);
+}
+
+void hook_DestroyFence(VkDevice handle, VkFence fence, const VkAllocationCallbacks *allocator) {
+    Device *device = find_device(handle);
+    forget(device, VK_OBJECT_TYPE_FENCE, KEY(fence));
+    device->next.DestroyFence(handle, fence, allocator);
+}
+
+void hook_DestroySemaphore(VkDevice handle, VkSemaphore semaphore, const VkAllocationCallbacks *allocator) {
+    Device *device = find_device(handle);
+    forget(device, VK_OBJECT_TYPE_SEMAPHORE, KEY(semaphore));
+    device->next.DestroySemaphore(handle, semaphore, allocator);
+}

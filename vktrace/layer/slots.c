@@ -1,0 +1,143 @@
+/* Tells each rewritten dispatch where its slot is, through the last 8 bytes of push constants. */
+#include "layer.h"
+
+/* Beyond these sizes, each doubling halves the workgroups that a new slot keeps. */
+#define ROOMY_RECORDING_WORDS (256u << 10)
+#define ROOMY_CAPTURE_BYTES (32u << 20)
+
+typedef struct {
+    Device *device;
+    VkPipelineLayout layout;
+} OwnLayout;
+
+/* Stretches the compute stage's range over the slot's address, or adds such a range. Equal ranges
+   change alike, so compatible layouts stay compatible. Returns the stages to push the address
+   with, or 0 if the ranges stay as they are. */
+VkShaderStageFlags extend_ranges(const Device *device, const VkPushConstantRange **ranges,
+                                 uint32_t *count, Scratch *scratch) {
+    if (!device->times_shaders) return 0;
+    uint32_t own = *count, added_from = device->slot_offset, end = device->slot_offset + sizeof(uint64_t);
+    for (uint32_t i = 0; i < *count; i++) {
+        if (!((*ranges)[i].stageFlags & VK_SHADER_STAGE_COMPUTE_BIT)) continue;
+        own = i;
+        added_from = LESSER(added_from, (*ranges)[i].offset + (*ranges)[i].size);
+    }
+    /* A push must name the stages of every range that it touches, so none may gain an overlap. */
+    for (uint32_t i = 0; i < *count; i++)
+        if ((*ranges)[i].offset + (*ranges)[i].size > added_from) return 0;
+    VkPushConstantRange *copy = scratch_copy(scratch, *ranges, *count * sizeof *copy, sizeof *copy);
+    if (!copy) return 0;
+    if (own == *count) copy[(*count)++] = (VkPushConstantRange){VK_SHADER_STAGE_COMPUTE_BIT, added_from, 0};
+    copy[own].size = end - copy[own].offset;
+    *ranges = copy;
+    return copy[own].stageFlags;
+}
+
+/* A program may destroy a layout while its pipelines live on, so pushes use the layer's own. */
+static VkPipelineLayout layout_with_ranges(Device *device, const VkPipelineLayoutCreateInfo *like) {
+    uint64_t key = 1 | hash_bytes(0, like->pPushConstantRanges,
+                                  like->pushConstantRangeCount * sizeof *like->pPushConstantRanges);
+    OwnLayout *own = handle_find(device, VK_OBJECT_TYPE_UNKNOWN, key);
+    if (own) return own->layout;
+    VkPipelineLayoutCreateInfo info = {like->sType, .pushConstantRangeCount = like->pushConstantRangeCount,
+                                       .pPushConstantRanges = like->pPushConstantRanges};
+    if (!(own = allocate(sizeof *own))) return VK_NULL_HANDLE;
+    own->device = device;
+    if (device->next.CreatePipelineLayout(device->handle, &info, NULL, &own->layout))
+        own->layout = VK_NULL_HANDLE;
+    if (own->layout && handle_add(device, VK_OBJECT_TYPE_UNKNOWN, key, own)) return own->layout;
+    slot_layout_destroy(own);
+    return VK_NULL_HANDLE;
+}
+
+void slot_layout_destroy(void *state) {
+    OwnLayout *own = state;
+    own->device->next.DestroyPipelineLayout(own->device->handle, own->layout, NULL);
+    free(own);
+}
+
+VkResult hook_CreatePipelineLayout(VkDevice handle, const VkPipelineLayoutCreateInfo *info,
+                                   const VkAllocationCallbacks *allocator, VkPipelineLayout *layout) {
+    Device *device = find_device(handle);
+    Scratch scratch = {0};
+    VkPipelineLayoutCreateInfo extended = *info;
+    SlotLayout slot = {.stages = extend_ranges(device, &extended.pPushConstantRanges,
+                                               &extended.pushConstantRangeCount, &scratch)};
+    VkResult result = device->next.CreatePipelineLayout(handle, &extended, allocator, layout);
+    if (result == VK_SUCCESS && slot.stages) slot.layout = layout_with_ranges(device, &extended);
+    SlotLayout *kept = slot.layout ? allocate(sizeof *kept) : NULL;
+    if (kept) {
+        *kept = slot;
+        keep_state(device, VK_OBJECT_TYPE_PIPELINE_LAYOUT, KEY(*layout), kept);
+    }
+    scratch_free(&scratch);
+    return result;
+}
+
+void hook_DestroyPipelineLayout(VkDevice handle, VkPipelineLayout layout,
+                                const VkAllocationCallbacks *allocator) {
+    Device *device = find_device(handle);
+    free(TAKE_STATE(device, PIPELINE_LAYOUT, layout));
+    device->next.DestroyPipelineLayout(handle, layout, allocator);
+}
+
+static int bit_length(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
+
+static int sample_bits(const CommandRecord *command, const Space *slots) {
+    int wanted = SLOT_INDIRECT_SAMPLE_BITS;
+    if (command->flags & COMMAND_FLAG_HAS_GROUPS) {
+        uint64_t groups = (uint64_t)command->size[0] * command->size[1] * command->size[2];
+        wanted = bit_length(groups ? groups - 1 : 0);
+    }
+    int crowding = bit_length(slots->count / ROOMY_RECORDING_WORDS |
+                              LOAD(control->used_bytes) / ROOMY_CAPTURE_BYTES);
+    return LESSER(wanted, GREATER((int)SLOT_MAX_SAMPLE_BITS - 2 * crowding, 0));
+}
+
+bool take_slot(Buffer *buffer, CommandRecord *command, uint64_t *address) {
+    if (!buffer->recording || buffer->state.obstacle || buffer->state.timing != TIMING_MODE_SHADER)
+        return false;
+    Space *slots = &buffer->recording->spaces[VALUE_KIND_SLOT];
+    int bits = sample_bits(command, slots);
+    /* An even count keeps addresses 16-aligned, which leaves their low bits for `bits`. */
+    uint32_t words = (SLOT_HEADER_WORDS + (SLOT_SAMPLE_WORDS << bits) + 1) & ~1u;
+    Run slot;
+    if (!space_take(buffer->device, VALUE_KIND_SLOT, slots, words, 0, &slot)) return false;
+    command->sample_bits = bits;
+    command->slot = slots->count - words;
+    *address = (slot.slab->address + slot.first * sizeof(uint64_t)) | bits;
+    return true;
+}
+
+/* An address of 0 tells the kernel to touch no memory. */
+void push_slot(Buffer *buffer, uint64_t address) {
+    const Binding *bound = &buffer->state.bound[BIND_COMPUTE];
+    buffer->device->next.CmdPushConstants(buffer->handle, bound->slot_layout, bound->slot_stages,
+                                          buffer->device->slot_offset, sizeof address, &address);
+}
+
+/* Another layout of the program's may use those same bytes, and expect them to last. */
+void note_push(Buffer *buffer, VkPipelineLayout layout, VkShaderStageFlags stages, uint32_t offset,
+               uint32_t bytes, const void *values) {
+    for (uint32_t i = 0; i < LENGTH(buffer->state.covered_words); i++) {
+        uint32_t at = buffer->device->slot_offset + i * sizeof(uint32_t);
+        if (at < offset || at >= offset + bytes) continue;
+        buffer->state.covered_words[i].layout = layout;
+        buffer->state.covered_words[i].stages = stages;
+        memcpy(&buffer->state.covered_words[i].value, (const char *)values + (at - offset), sizeof(uint32_t));
+    }
+}
+
+void note_push2(Buffer *buffer, const VkPushConstantsInfo *info) {
+    note_push(buffer, info->layout, info->stageFlags, info->offset, info->size, info->pValues);
+}
+
+void restore_push_constants(Buffer *buffer) {
+    for (uint32_t i = 0; i < LENGTH(buffer->state.covered_words); i++) {
+        if (!buffer->state.covered_words[i].layout) continue;
+        buffer->device->next.CmdPushConstants(
+            buffer->handle, buffer->state.covered_words[i].layout, buffer->state.covered_words[i].stages,
+            buffer->device->slot_offset + i * sizeof(uint32_t), sizeof(uint32_t),
+            &buffer->state.covered_words[i].value);
+    }
+}

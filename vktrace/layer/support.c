@@ -1,0 +1,45 @@
+#include "capture.h"
+
+void *allocate(size_t bytes) {
+    void *memory = calloc(1, bytes ? bytes : 1);
+    if (!memory) capture_stop(STOP_REASON_HOST_MEMORY, 0);
+    return memory;
+}
+
+void *grow(void *items, size_t *capacity, size_t needed, size_t item_bytes) {
+    size_t larger = GREATER(GREATER(needed, 4), *capacity * 2);
+    void *moved = realloc(items, larger * item_bytes);
+    if (!moved) {
+        capture_stop(STOP_REASON_HOST_MEMORY, 0);
+        return items;
+    }
+    *capacity = larger;
+    return moved;
+}
+
+void *scratch_copy(Scratch *scratch, const void *source, size_t bytes, size_t extra_bytes) {
+    void *copy = RESERVE(*scratch, 1) ? allocate(bytes + extra_bytes) : NULL;
+    if (!copy) return NULL;
+    if (bytes) memcpy(copy, source, bytes);
+    return scratch->items[scratch->count++] = copy;
+}
+
+void scratch_free(Scratch *scratch) {
+    EACH(block, *scratch) free(*block);
+    free(scratch->items);
+}
+
+static uint64_t mix(uint64_t value) {
+    value = (value ^ value >> 32) * 0x9E3779B97F4A7C15u;
+    return value ^ value >> 29;
+}
+
+uint64_t hash_bytes(uint64_t seed, const void *data, size_t bytes) {
+    uint64_t hash = mix(seed + bytes + 1);
+    for (size_t at = 0; at < bytes; at += 8) {
+        uint64_t word = 0;
+        memcpy(&word, (const char *)data + at, LESSER(bytes - at, 8));
+        hash = mix(mix(hash ^ word) + 1);
+    }
+    return hash;
+}
