@@ -10,20 +10,16 @@ from vktrace.clock.calibrated import fit_readings, reading_samples
 from vktrace.clock.clock_map import ClockMap, Run
 from vktrace.clock.model import Alignment, Bounds, Readings
 from vktrace.clock.period import UNKNOWN, choose, measure, plausible
-from vktrace.clock.placing import Placement
+from vktrace.clock.placing import Placement, ticks_of
 from vktrace.clock.samples import Period, Samples, split
-from vktrace.timeline.table import ABSENT, I32, I64, U64
+from vktrace.timeline.table import ABSENT, I32, I64, U64, Mask
 
 _LOOSE_NS = 50_000  # bounds seldom do better than a calibration that is within this
 _SHORTEST_TICK_NS = 0.01
-_DISAGREES = (
-    "The device's calibration disagrees with its timestamps, so GPU work was placed "
-    "between each submit and the wait that saw it end instead."
-)
-_SPARSE = (
-    "The device's clock was calibrated too seldom or too loosely, so GPU work was placed "
-    "between each submit and the wait that saw it end instead."
-)
+_DISAGREES = "The device's calibration disagrees with its timestamps"
+_SPARSE = "The device's clock was calibrated too seldom or too loosely"
+_INSTEAD = ", so GPU work was placed between each submit and the wait that saw it end instead."
+_REPORTS = "The device reports a timestamp period of {:g} ns"
 
 
 def align(
@@ -43,19 +39,28 @@ def align(
     low, high = measure(samples, bits, period_ns)
     read_period = choose(period_ns, low, high)
     period = read_period if high < 1.01 * low else device.period_from_submissions(read_period)
-    if period is None or not len(samples):
-        placed = period and device.by_bounds(period)
-        return device.report(placed, "bounds", period, [])
+    if period is None:
+        fault = "its timestamps contradict" if plausible(period_ns) else "is not usable"
+        note = (
+            f"{_REPORTS.format(period_ns)}, which {fault}, and the run cannot show the true one, "
+            "so GPU work has no times."
+        )
+        return _nothing(len(ticks), [note])
+    if not len(samples):
+        return device.report(device.by_bounds(period), "bounds", period, [])
 
     placed = device.place([(fit_readings(samples, bits, period, device.run), device.queues)])
-    disagrees = 2 * placed.lost > count or placed.troubled.sum() >= max(3, len(bounds) / 100)
+    mostly_lost = placed.lost >= max(2, count / 2)
+    disagrees = mostly_lost or placed.troubled.sum() >= max(3, len(bounds) / 100)
     if disagrees or placed.error_ns > _LOOSE_NS:
-        other_period = device.period_from_submissions(period)
-        other = other_period and device.by_bounds(other_period)
-        if other and disagrees and 4 * other.lost < placed.lost:
-            return device.report(other, "bounds", other_period, [_DISAGREES])
-        if other and other.lost <= placed.lost and 2 * other.error_ns < placed.error_ns:
-            return device.report(other, "bounds", other_period, [_SPARSE])
+        # Calibrations that are at fault may have given a false period too.
+        claims = [None, period] if disagrees and period.ns != period_ns else [period]
+        for checked in filter(None, map(device.period_from_submissions, claims)):
+            other = device.by_bounds(checked)
+            if disagrees and 4 * other.lost < placed.lost:
+                return device.report(other, "bounds", checked, [_DISAGREES + _INSTEAD])
+            if other.lost <= placed.lost and 2 * other.error_ns < placed.error_ns:
+                return device.report(other, "bounds", checked, [_SPARSE + _INSTEAD])
     return device.report(placed, "calibrated", period, [])
 
 
@@ -95,9 +100,7 @@ class _Device:
     def period_from_submissions(self, read: Period | None) -> Period | None:
         """Check the calibrations' period, or else the reported one, against the busiest queue."""
         claimed = read or choose(self.reported_ns, *UNKNOWN)
-        queue = max(
-            self.queues, key=lambda rows: np.count_nonzero(self.ticks[self._ticks_of(rows)])
-        )
+        queue = max(self.queues, key=self._count_ticks)
         rows, bits = spread_rows(self.bounds, queue), int(self.bounds.valid_bits[queue.start])
         samples = self.samples(rows, _SHORTEST_TICK_NS)
         spans = samples.take(samples.span_ticks > 1)
@@ -111,11 +114,18 @@ class _Device:
             return measured
         if low <= claimed.ns * (1 + claimed.slack) and claimed.ns * (1 - claimed.slack) <= high:
             return claimed
-        # A wrong period shows at every gap between submissions, and a restart at one.
-        return claimed if len(split(samples, bits, claimed).first) == 2 else measured
+        # A wrong period shows at every gap between submissions. A restart shows at one, and
+        # leaves the counter behind where it should be.
+        segments = split(samples, bits, claimed)
+        if len(segments.first) == 2:
+            pair = segments.samples.take(segments.first[1] + np.arange(-1, 1))
+            before, after = (int(tick) % 2**bits for tick in pair.ticks)
+            if (after - before) * claimed.ns < pair.late_ns[1] - pair.early_ns[0]:
+                return claimed
+        return measured
 
-    def _ticks_of(self, rows: slice) -> slice:
-        return slice(*np.searchsorted(self.submission, np.array([rows.start, rows.stop], np.int32)))
+    def _count_ticks(self, rows: slice) -> int:
+        return int(np.count_nonzero(self.ticks[ticks_of(self.submission, rows)]))
 
     def place(self, maps: list[tuple[ClockMap, list[slice]]]) -> Placement:
         placement = Placement(self.ticks, self.submission, self.bounds)
@@ -141,7 +151,7 @@ class _Device:
         return self.place(list(self._fit(picked, period, together=not apart)))
 
     def _fit(
-        self, picked: np.ndarray, period: Period, together: bool
+        self, picked: Mask, period: Period, together: bool
     ) -> Iterator[tuple[ClockMap, list[slice]]]:
         for bits, queues in self.queues_by_width.items():
 
@@ -158,25 +168,21 @@ class _Device:
 
     def report(
         self,
-        placed: Placement | None,
+        placed: Placement,
         method: Literal["calibrated", "bounds"],
-        period: Period | None,
+        period: Period,
         notes: list[str],
     ) -> Alignment:
-        reported = f"The device reports a timestamp period of {self.reported_ns:g} ns"
-        if period is None:
-            fault = "its timestamps contradict" if plausible(self.reported_ns) else "is not usable"
-            note = f"{reported}, which {fault}, and the run cannot show the true one, so GPU work has no times."
-            return _nothing(len(self.ticks), [note])
         as_reported = period.ns == self.reported_ns
         if not as_reported:
+            reported = _REPORTS.format(self.reported_ns)
             notes.append(f"{reported}, but {period.ns:.6g} ns was measured and used instead.")
-        if placed and placed.ambiguous:
+        if placed.ambiguous:
             notes.append(
                 f"{placed.ambiguous:,} timestamps have no time, because their submissions took "
                 "longer than the device's counter takes to wrap."
             )
-        if not placed or placed.host_ns.max() == ABSENT:
+        if placed.host_ns.max() == ABSENT:
             notes.append("None of the device's timestamps could be placed on the host's clock.")
             return _nothing(len(self.ticks), notes)
         if restarts := placed.restarts:

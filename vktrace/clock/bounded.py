@@ -19,6 +19,7 @@ from vktrace.timeline.table import F64, I32, I64, U64, Mask
 _MOST_SAMPLES = 1 << 14
 _WANDERS = (5e-6, 20e-6, 80e-6, 320e-6)  # changes of rate, tried until the bounds agree
 _WANDER_SAFETY = 4
+_POINTS_OF_REACH = 48
 # Ticks to pass over at the start and at the end of a submission, in case they are bad.
 _INSETS = ((0, 0), (1, 0), (0, 1), (1, 1), (2, 2), (4, 4), (16, 16), (256, 256))
 
@@ -33,7 +34,7 @@ def spread_rows(bounds: Bounds, rows: slice) -> I64:
     picked = np.zeros(count + 1, np.bool_)
     picked[np.searchsorted(submit_ns, moments)] = True
     picked[:: count // _MOST_SAMPLES] = picked[count - 1] = True
-    return np.flatnonzero(picked[:count]) + rows.start
+    return np.arange(rows.start, rows.stop)[picked[:count]]
 
 
 def submission_samples(
@@ -109,7 +110,10 @@ def _between_bounds(segments: Segments, period: Period, run: Run) -> ClockMap:
     gained_ns = position * period.ns * tilt
     line_ns, low, high = line_ns + gained_ns, low - gained_ns, high - gained_ns
     wander = next((wander for wander in _WANDERS if open_at(doubt + wander)), steepest)
-    slope = min(doubt + _WANDER_SAFETY * wander, steepest)
+    # Loose bounds would hide a change of rate, and lose little by allowing for one.
+    floor, ceiling = corridor(doubt + wander)
+    hidden = np.mean(ceiling - floor) * len(low) / max(run.length_ns, 1) / _POINTS_OF_REACH
+    slope = min(doubt + max(_WANDER_SAFETY * wander, min(float(hidden), _WANDERS[-1])), steepest)
     floor, ceiling = corridor(slope)
     shut = floor > ceiling  # a jump too small to tell from a wait: only a row's own bounds hold
     offset = (floor + ceiling) / 2

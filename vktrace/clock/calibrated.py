@@ -5,15 +5,17 @@ import numpy as np
 from vktrace.clock.clock_map import ClockMap, Knots, Run, Tails, tail_lengths_ns
 from vktrace.clock.model import Readings
 from vktrace.clock.samples import Period, Samples, Segments, ends_of, floors, split, starts_of
-from vktrace.timeline.table import F64, I64
+from vktrace.timeline.table import F64, I64, Mask
 
 # How a clock's rate may change unseen. An H200's moved by 0.1 ppm in 45 s.
-_WANDER_PER_NS = 0.5e-6 / 1e9
-_MOST_WANDER = 50e-6
+_WANDER_PER_NS = 0.2e-6 / 1e9
+_MOST_WANDER = 400e-6
+_UNCHECKED_WANDER = 20  # times as much
 _WORTH_OF_NEARNESS = 0.3e-6  # a reading this much looser for each ns nearer is as good
 _CALM_SLOPE = 50e-6  # knots stand so far apart that their errors tilt the map by no more
 _STEEPEST_SLOPE = 1e-3  # the same, for knots that the map cannot do without
 _TAIL_BASELINE_NS = 2e9
+_REFITS = 3
 _ENOUGH_FOR_SCATTER = 8
 
 
@@ -51,20 +53,28 @@ def fit_readings(samples: Samples, bits: int, period: Period, run: Run) -> Clock
     def through(rows: I64) -> ClockMap:
         return _join(segments, rows, error_ns[rows], period, run)
 
-    best_near = -np.maximum(*floors(-error_ns, host_ns, segment, _WORTH_OF_NEARNESS))
-    tight = np.flatnonzero(error_ns <= 1.1 * best_near + 100)
-    rows = _spread(tight, segment, host_ns, error_ns, _CALM_SLOPE)
+    def tightest(worth_of_nearness: float) -> Mask:
+        best_ns: F64 = -np.maximum(*floors(-error_ns, host_ns, segment, worth_of_nearness))
+        return error_ns <= 1.1 * best_ns + 100
+
+    tight, no_outlier = tightest(_WORTH_OF_NEARNESS), tightest(2 * _CALM_SLOPE)
+    rows = _spread(np.flatnonzero(tight), segment, host_ns, error_ns, _CALM_SLOPE)
     clock = through(rows)
 
     # A reading left out comes back if the map misses it, or is much less sure than it is.
-    position = clock.position_of(samples.ticks, segment, clock.position_at(host_ns, segment), bits)
-    mapped_ns, mapped_error_ns, _ = clock.times(position, segment)
-    allowed_ns = error_ns + np.where(error_ns > 1.25 * mapped_error_ns, mapped_error_ns, 0)
-    needed = (np.abs(mapped_ns - host_ns) > allowed_ns) | (mapped_error_ns > 1.25 * error_ns)
-    if not needed.any():
-        return clock
-    needed[rows] = True
-    return through(_spread(np.flatnonzero(needed), segment, host_ns, error_ns, _STEEPEST_SLOPE))
+    for _ in range(_REFITS):
+        near = clock.position_at(host_ns, segment)
+        position = clock.position_of(samples.ticks, segment, near, bits)
+        mapped_ns, mapped_error_ns = clock.times(position, segment)[:2]
+        allowed_ns = error_ns + np.where(error_ns > 1.1 * mapped_error_ns, mapped_error_ns, 0)
+        needed = (np.abs(mapped_ns - host_ns) > allowed_ns) | (mapped_error_ns > 1.2 * error_ns)
+        needed &= no_outlier
+        if not needed.any():
+            break
+        needed[rows] = True
+        rows = _spread(np.flatnonzero(needed), segment, host_ns, error_ns, _STEEPEST_SLOPE)
+        clock = through(rows)
+    return clock
 
 
 def _spread(rows: I64, segment: I64, host_ns: F64, error_ns: F64, slope: float) -> I64:
@@ -100,7 +110,10 @@ def _join(segments: Segments, rows: I64, error_ns: F64, period: Period, run: Run
     knot = np.arange(len(rows))
     previous, following = np.maximum(knot - 1, 0), np.minimum(knot + 1, knot[-1])
     bend = turn(chord(previous, knot), chord(knot, following))
-    growth = np.maximum(bend, bend[following]) + _wander(host_ns[following] - host_ns)
+    # With two knots alone, a segment cannot show how much its rate changes.
+    unchecked = np.where(np.bincount(segment)[segment] == 2, _UNCHECKED_WANDER, 1)
+    wander = _wander((host_ns[following] - host_ns) * unchecked)
+    growth = np.maximum(bend, bend[following]) + wander
     knots = Knots(segment, position, host_ns, error_ns, growth)
 
     first, last = starts_of(segment), ends_of(segment)

@@ -15,6 +15,10 @@ _ROUNDING = 0.49  # not a half, where float noise would round an offset of x.5 b
 _DISORDER_NS = 1e8  # a longer step back within a long submission is a wrap
 
 
+def ticks_of(submission: I32, rows: slice) -> slice:
+    return slice(*np.searchsorted(submission, np.array([rows.start, rows.stop], submission.dtype)))
+
+
 class Placement:
     """Host times for one device's ticks, filled in queue by queue and then settled."""
 
@@ -42,7 +46,8 @@ class Placement:
         """Place the ticks of one queue's rows."""
         self._used.setdefault(clock, np.zeros(len(clock.opens_ns), np.bool_))
         bits = min(int(self._bounds.valid_bits[rows.start]), clock.bits)
-        start, stop = np.searchsorted(self._submission, np.array([rows.start, rows.stop], np.int32))
+        part = ticks_of(self._submission, rows)
+        start, stop = part.start, part.stop
         while start < stop:
             end = min(start + _CHUNK, stop)
             row = self._submission[end - 1]

@@ -60,12 +60,12 @@ def starts_of(group: I64) -> I64:
 
 
 def ends_of(group: I64) -> I64:
-    return np.append(starts_of(group)[1:], len(group)) - 1
+    return np.flatnonzero(np.concatenate((group[1:] != group[:-1], [True])))
 
 
 def running_max(values: F64, segment: I64) -> F64:
     """The greatest value so far, starting afresh in each segment."""
-    lift = np.abs(segment - segment[0]) * (np.ptp(values) + 1)
+    lift: F64 = np.abs(segment - segment[0]) * (np.ptp(values) + 1)
     return np.maximum.accumulate(values + lift) - lift
 
 
