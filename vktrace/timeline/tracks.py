@@ -1,0 +1,192 @@
+"""Counter tracks that follow from a timeline, and the interval sums behind them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vktrace.timeline.model import Category, CounterTrack, State, TimelineData, Trait
+from vktrace.timeline.table import ABSENT, F64, I32, I64, Mask
+
+QUEUE_POINTS = 1 << 12
+WORKGROUP_POINTS = 1 << 15
+_CHUNK_ROWS = 1 << 18
+
+
+class Series(NamedTuple):
+    """Each value holds from its time until the next."""
+
+    track: CounterTrack
+    time_ns: I64
+    value: F64
+
+
+def union(start_ns: I64, end_ns: I64) -> tuple[I64, I64]:
+    """The starts and ends, in order, of the stretches that at least one interval covers."""
+    if not len(start_ns):
+        return start_ns, end_ns
+    starts, ends = (t if (t[1:] >= t[:-1]).all() else np.sort(t) for t in (start_ns, end_ns))
+    gap = starts[1:] > ends[:-1]
+    return starts[np.append(True, gap)], ends[np.append(gap, True)]
+
+
+def covered_ns(start_ns: I64, end_ns: I64) -> int:
+    """The length of the union of intervals."""
+    starts, ends = union(start_ns, end_ns)
+    return int((ends - starts).sum())
+
+
+def busy_ns(timeline: TimelineData, among: Mask | None = None) -> int:
+    """The time for which some command ran, of all or of those that a mask picks."""
+    commands = timeline.commands
+    rows = commands.in_totals if among is None else commands.in_totals & among
+    return covered_ns(commands.start_ns[rows], commands.end_ns[rows])
+
+
+def extent_ns(timeline: TimelineData) -> tuple[int, int]:
+    """The first and last known time, or two zeros."""
+    commands, submissions = timeline.commands, timeline.submissions
+    timed = commands.timed
+    times = [commands.start_ns[timed], commands.end_ns[timed], timeline.counters.time_ns]
+    for column in submissions.submit_ns, submissions.start_ns, submissions.end_ns:
+        times.append(column[column != ABSENT])
+    for table in timeline.labels, timeline.host, timeline.workgroups:
+        times += [table.start_ns, table.end_ns]
+    known = [column for column in times if len(column)]
+    first = min((int(column.min()) for column in known), default=0)
+    return first, max((int(column.max()) for column in known), default=0)
+
+
+def stable_order(keys: NDArray[np.integer]) -> I32:
+    """Order keys that are not negative. NumPy sorts narrow ones in linear time."""
+    narrow = keys.astype(np.min_scalar_type(keys.max(initial=0)))
+    return np.argsort(narrow, kind="stable").astype(np.int32)
+
+
+def groups(keys: NDArray[np.integer], among: Mask | None = None) -> Iterator[tuple[int, I64]]:
+    """Each key with its rows, in order. Keys are not negative."""
+    rows = np.arange(len(keys)) if among is None else np.flatnonzero(among)
+    keys = keys if len(rows) == len(keys) else keys[rows]
+    if not len(rows):
+        return
+    if (keys[1:] < keys[:-1]).any():
+        order = stable_order(keys)
+        rows, keys = rows[order], keys[order]
+        del order
+    cuts = np.flatnonzero(keys[1:] != keys[:-1]) + 1
+    distinct = keys[np.append(0, cuts)].tolist()
+    del keys
+    yield from zip(distinct, np.split(rows, cuts), strict=True)
+
+
+def counter_series(timeline: TimelineData) -> Iterator[Series]:
+    """Every counter track that has values: the derived ones, then the stored ones."""
+    yield from derived_series(timeline)
+    counters = timeline.counters
+    for track, rows in groups(counters.track):
+        yield Series(timeline.counter_tracks[track], counters.time_ns[rows], counters.value[rows])
+
+
+def derived_series(timeline: TimelineData) -> Iterator[Series]:
+    yield from _command_series(timeline)
+    yield from _submission_series(timeline)
+    yield from _workgroup_series(timeline)
+
+
+def level(start_ns: I64, end_ns: I64, points: int, weight: F64 | None = None) -> tuple[I64, F64]:
+    """The summed weight of the open intervals over time, in at most `points` steps.
+
+    It is exact if that many suffice. Otherwise each step holds the mean until the next,
+    which keeps the area.
+    """
+    edges = _edges(start_ns, end_ns, points)
+    whole, open_count, part = np.zeros((3, len(edges)))
+    for first in range(0, len(start_ns), _CHUNK_ROWS):
+        rows = slice(first, first + _CHUNK_ROWS)
+        weights = np.ones(len(start_ns[rows])) if weight is None else weight[rows]
+        for sign, times in (1, start_ns[rows]), (-1, end_ns[rows]):
+            following = np.searchsorted(edges, times)
+            open_count += sign * np.bincount(following, minlength=len(edges))
+            whole += sign * np.bincount(following, weights, len(edges))
+            part += sign * np.bincount(following, weights * (edges[following] - times), len(edges))
+    values = np.where(open_count.cumsum() > 0, whole.cumsum(), 0)  # no rounding left when idle
+    values[:-1] += part[1:] / np.diff(edges)
+    values = values.round(6).clip(0)
+    changed = np.append(True, values[1:] != values[:-1])
+    return edges[changed], values[changed]
+
+
+def _edges(start_ns: I64, end_ns: I64, points: int) -> I64:
+    """Steps are densest where the intervals are, and the longest idle gaps get their own."""
+    if 2 * len(start_ns) <= points:
+        return _distinct(start_ns, end_ns)
+    starts, ends = union(start_ns, end_ns)
+    gaps = starts[1:] - ends[:-1]
+    share = points // 4 - 1
+    step = -(-len(start_ns) // (2 * share))
+    # A gap shorter than a step's mean length would only make the line jump.
+    long = np.flatnonzero(gaps > (ends - starts).sum() // (2 * share))
+    if len(long) > share:
+        long = long[np.argpartition(gaps[long], -share)[-share:]]
+    return _distinct(start_ns[::step], ends[long], starts[long + 1], starts[:1], ends[-1:])
+
+
+def _distinct(*times: I64) -> I64:
+    merged = np.sort(np.concatenate(times))
+    return merged[np.append(True, merged[1:] != merged[:-1])]
+
+
+def _queue_track(
+    timeline: TimelineData, queue: int, kind: str, name: str, unit: str
+) -> CounterTrack:
+    device = timeline.queues[queue].device
+    return CounterTrack(kind, name, unit, timeline.devices[device].process, device, queue)
+
+
+def _command_series(timeline: TimelineData) -> Iterator[Series]:
+    commands = timeline.commands
+    queues = timeline.submissions.queue[commands.submission]
+    counted = commands.in_totals
+    for queue, rows in groups(queues, counted):
+        times, share = level(*union(commands.start_ns[rows], commands.end_ns[rows]), QUEUE_POINTS)
+        yield Series(_queue_track(timeline, queue, "busy", "GPU busy", "%"), times, 100 * share)
+    moving = counted & (commands.category == Category.GPU_TRANSFER) & (commands.bytes > 0)
+    for queue, rows in groups(queues, moving & (commands.end_ns > commands.start_ns)):
+        starts, ends = commands.start_ns[rows], commands.end_ns[rows]
+        rate = commands.bytes[rows] * 1e9 / (ends - starts)
+        track = _queue_track(timeline, queue, "bandwidth", "transfer bandwidth", "bytes/s")
+        yield Series(track, *level(starts, ends, QUEUE_POINTS, rate))
+
+
+def _submission_series(timeline: TimelineData) -> Iterator[Series]:
+    """From submit to end. One that never finished stays in flight to the end of the trace."""
+    submissions = timeline.submissions
+    end_ns = submissions.end_ns
+    if (stuck := submissions.state >= State.UNFINISHED).any():
+        end_ns = np.where(stuck, extent_ns(timeline)[1], end_ns)
+    known = (submissions.submit_ns != ABSENT) & (end_ns >= submissions.submit_ns)
+    for queue, rows in groups(submissions.queue, known):
+        track = _queue_track(timeline, queue, "in_flight", "submissions in flight", "")
+        yield Series(track, *level(submissions.submit_ns[rows], end_ns[rows], QUEUE_POINTS))
+
+
+def _workgroup_series(timeline: TimelineData) -> Iterator[Series]:
+    workgroups, commands = timeline.workgroups, timeline.commands
+    if not len(workgroups):
+        return
+    kept = np.bincount(workgroups.command, minlength=len(commands))
+    launched = commands.groups_x.astype(np.float64) * commands.groups_y * commands.groups_z
+    sampled = (commands.traits & Trait.SAMPLED != 0) & (commands.groups_x > 0)
+    weight = np.where(sampled, np.maximum(launched / kept.clip(1), 1), 1)
+    queue_devices = np.array([queue.device for queue in timeline.queues], np.int32)
+    devices = queue_devices[timeline.submissions.queue][commands.submission][workgroups.command]
+    for device, rows in groups(devices):
+        own, process = workgroups.take(rows), timeline.devices[device].process
+        track = CounterTrack("workgroups", "workgroups in flight", "", process, device)
+        yield Series(track, *level(own.start_ns, own.end_ns, WORKGROUP_POINTS, weight[own.command]))
+        units = groups(own.unit, own.unit != ABSENT)
+        if in_use := [union(own.start_ns[ran], own.end_ns[ran]) for _, ran in units]:
+            starts, ends = map(np.concatenate, zip(*in_use, strict=True))
+            track = CounterTrack("units", "compute units in use", "", process, device)
+            yield Series(track, *level(starts, ends, WORKGROUP_POINTS))
