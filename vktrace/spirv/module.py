@@ -100,7 +100,7 @@ class Module:
         return [
             target
             for target, decorations in self.decorations.items()
-            if decorations.get(Decoration.BuiltIn) == (built_in,)
+            if decorations.get(Decoration.BuiltIn) == (built_in,) and target in self.by_id
         ]
 
     def pointee(self, variable: int) -> int:

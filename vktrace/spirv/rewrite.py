@@ -129,9 +129,7 @@ def _name_built_in(
     module, names = editor.module, editor.names
     if any(d.get(Decoration.BuiltIn) == (built_in,) for d in module.member_decorations.values()):
         raise Declined(f"it declares {built_in.name} inside a block")
-    # A decoration group carries the decoration too, but is no variable.
-    variables = [target for target in module.built_ins(built_in) if target in module.by_id]
-    if variables:
+    if variables := module.built_ins(built_in):
         variable = min(variables, key=lambda variable: variable not in point.interface)
         names[f"{name}_type"] = module.pointee(variable)
     else:
