@@ -1,0 +1,123 @@
+"""Lays a comparison out as tables and sentences."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from vktrace.analysis.diff import RISK, Diff, Gate, KernelDiff, Pair
+from vktrace.analysis.summary_blocks import SHOWN_ROWS
+from vktrace.analysis.tables import Block, tabulate
+from vktrace.analysis.timing import Ratio
+from vktrace.analysis.units import (
+    MISSING,
+    format_bytes,
+    format_count,
+    format_rate,
+    format_time,
+    plural,
+)
+
+_QUIET_ROWS = 12  # kernels with nothing to report, beyond which they are only counted
+
+
+def _pair(pair: Pair, form: Callable[[float | None], str] = format_count) -> str:
+    if pair.base == pair.new:
+        return form(pair.new)
+    if form(pair.base) == form(pair.new):
+        form = format_count
+    return f"{form(pair.base)} → {form(pair.new)}"
+
+
+def _interval(time: Ratio | None) -> str:
+    if time is None:
+        return MISSING
+    return f"{time.low or 0:.3f}–{'∞' if time.high is None else format(time.high, '.3f')}"
+
+
+def _title(kernel: KernelDiff) -> str:
+    notes = [kernel.note]
+    if kernel.base_name not in (None, kernel.name):
+        notes.append(f"was {kernel.base_name}, matched by {kernel.matched_by}")
+    if kernel.time and kernel.time.basis == "mean":
+        notes.append("by its mean")
+    return f"{kernel.title} ({'; '.join(filter(None, notes))})" if any(notes) else kernel.title
+
+
+def _counts_changed(kernel: KernelDiff) -> bool:
+    return any(pair.changed for pair in (kernel.count, *kernel.amounts.values()))
+
+
+def _times_block(diff: Diff) -> Block:
+    quiet = [
+        kernel
+        for kernel in diff.kernels
+        if kernel.verdict in ("same", "inconclusive", "untimed") and not _counts_changed(kernel)
+    ]
+    hidden = {id(kernel) for kernel in quiet[_QUIET_ROWS:]}
+    shown = [kernel for kernel in diff.kernels if id(kernel) not in hidden][:SHOWN_ROWS]
+    total = KernelDiff(
+        "", "total", None, "", diff.verdict, None, Pair(None, None), {}, {}, diff.total
+    )
+    sentences = [f"All intervals hold together with {1 - 2 * RISK:.0%} confidence."]
+    if len(shown) < len(diff.kernels):
+        listed = set(map(id, shown))
+        rest = [kernel.verdict for kernel in diff.kernels if id(kernel) not in listed]
+        counts = ", ".join(f"{rest.count(verdict):,} {verdict}" for verdict in dict.fromkeys(rest))
+        sentences.insert(0, f"... and {len(rest):,} more ({counts}), which --json lists.")
+    runs = f"{plural(int(diff.runs.base or 0), 'run')} against {diff.runs.new}"
+    columns: dict[str, Callable[[KernelDiff], str]] = {
+        "verdict": lambda k: k.verdict,
+        "base": lambda k: format_time(k.time.base_ns if k.time else None),
+        "new": lambda k: format_time(k.time.new_ns if k.time else None),
+        "ratio": lambda k: f"{k.time.ratio:.3f}" if k.time else MISSING,
+        "interval": lambda k: _interval(k.time),
+        "count": lambda k: _pair(k.count),
+        "kernel": _title,
+    }
+    heading = f"GPU time of a run, and of one call of each kernel ({runs})"
+    return replace(tabulate(heading, [total, *shown], columns, sentences), left=1)
+
+
+def _counters_block(diff: Diff) -> Block:
+    def row(name: str, pair: Pair, title: str) -> tuple[str, str, str]:
+        return (
+            name,
+            _pair(pair, format_bytes if name in ("bytes", "peak memory") else format_count),
+            title,
+        )
+
+    totals = diff.amounts | {"peak memory": diff.peak_memory_bytes}
+    rows = [row(name, pair, "total") for name, pair in totals.items() if pair.base or pair.new]
+    for kernel in diff.kernels:
+        if kernel.matched_by:
+            amounts = {name: pair for name, pair in kernel.amounts.items() if name != "dispatches"}
+            rows += [row(n, pair, kernel.title) for n, pair in amounts.items() if pair.changed]
+        for name, pair in kernel.statistics.items():
+            if pair.changed:
+                rows.append((name, _pair(pair, lambda value: f"{value:,.12g}"), kernel.title))
+        if kernel.verdict in ("slower", "faster") and kernel.invocations_per_s.changed:
+            rows.append(
+                ("invocation rate", _pair(kernel.invocations_per_s, format_rate), kernel.title)
+            )
+    more = [f"... and {len(rows) - SHOWN_ROWS:,} more"] if len(rows) > SHOWN_ROWS else []
+    return Block("Counters", ("counter", "value", "of"), rows[:SHOWN_ROWS], more, left=1)
+
+
+def _rules(gate: Gate) -> list[str]:
+    rules = [] if gate.fail_above is None else [f"slowdown proved above {100 * gate.fail_above:g}%"]
+    rules += [f"rise in {name}" for name in gate.fail_on_more]
+    return rules + [f"change in {name}" for name in gate.fail_on_change]
+
+
+def diff_blocks(diff: Diff, case: str = "") -> list[Block]:
+    passed = [f"No {rule}." for rule in _rules(diff.gate)] if diff.status == 0 else []
+    blocks = [
+        _times_block(diff),
+        _counters_block(diff),
+        Block("Notices", sentences=diff.notices),
+        Block("Gate passed", sentences=passed),
+        Block("Gate failed", sentences=diff.failures[:SHOWN_ROWS]),
+        Block("This comparison cannot be trusted", sentences=diff.problems),
+    ]
+    return (
+        [replace(block, heading=f"{case}: {block.heading}") for block in blocks] if case else blocks
+    )

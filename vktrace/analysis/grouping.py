@@ -1,0 +1,127 @@
+"""The ways in which a summary groups commands."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from vktrace.analysis.arrays import SortedGroups, number_distinct, optional, sum_by
+from vktrace.analysis.units import format_bytes
+from vktrace.analysis.work import Work, identify_work, queue_of_commands, shape_columns, titles
+from vktrace.timeline.model import Category, TimelineData
+from vktrace.timeline.table import ABSENT, I64
+
+
+@dataclass(frozen=True)
+class Heading:
+    name: str
+    title: str
+    work: Work | None = None
+    shape: str | None = None
+    regions: int | None = None
+    region_median_ns: float | None = None
+    region_total_ns: int | None = None
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Command `rows[i]` is in group `groups[i]`. Only labels hold a command more than once."""
+
+    rows: I64
+    groups: I64
+    headings: list[Heading]
+
+
+def _by_kernel(timeline: TimelineData) -> Grouping:
+    numbers, works = identify_work(timeline)
+    headings = [Heading(w.name, title, w) for w, title in zip(works, titles(works), strict=True)]
+    return Grouping(np.arange(len(numbers)), numbers, headings)
+
+
+def _by_shape(timeline: TimelineData) -> Grouping:
+    kernels = _by_kernel(timeline)
+    columns = (kernels.groups, *shape_columns(timeline.commands))
+    numbers, first_rows = number_distinct(*columns)
+    headings = []
+    for group, x, y, z, amount in zip(*(c[first_rows].tolist() for c in columns), strict=True):
+        whole = kernels.headings[group]
+        if x != ABSENT:
+            shape = f"{x}×{y}×{z}"
+        elif amount == ABSENT:
+            shape = None
+        elif whole.work and whole.work.category == Category.GPU_DISPATCH:
+            shape = f"{amount:,} invocations"
+        else:
+            shape = format_bytes(amount) if amount.bit_count() == 1 else f"{amount:,} B"
+        title = f"{whole.title} ({shape})" if shape else whole.title
+        headings.append(Heading(whole.name, title, whole.work, shape))
+    return Grouping(kernels.rows, numbers, headings)
+
+
+def _by_label(timeline: TimelineData) -> Grouping:
+    labels, total = timeline.labels, len(timeline.commands)
+    numbers, first_labels = number_distinct(labels.name)
+    count = len(first_labels)
+    # With each name on a stretch of its own, one pass trims labels that nest in their namesakes.
+    begin = numbers * (total + 1) + labels.first_command
+    end = numbers * (total + 1) + labels.last_command + 1
+    order = np.argsort(begin)
+    begin, end = begin[order], np.maximum.accumulate(end[order])
+    begin = np.maximum(begin, np.append(0, end[:-1]))
+    sizes = end - begin
+    members = np.repeat(begin - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+    groups, rows = np.divmod(members, total + 1)
+
+    timed = labels.start_ns != ABSENT
+    region_ns = (labels.end_ns - labels.start_ns)[timed]
+    figures = zip(
+        [timeline.strings[name] for name in labels.name[first_labels].tolist()],
+        np.bincount(numbers, minlength=count).tolist(),
+        optional(SortedGroups(numbers[timed], region_ns, count).quantile(0.5)),
+        sum_by(numbers[timed], region_ns, count).tolist(),
+        strict=True,
+    )
+    headings = [Heading(name, name, None, None, *regions) for name, *regions in figures]
+    outside = np.flatnonzero(np.bincount(rows, minlength=total) == 0)
+    headings.append(Heading("(no label)", "(no label)"))
+    groups = np.append(groups, np.full(len(outside), count))
+    return Grouping(np.append(rows, outside), groups, headings)
+
+
+def _by_names(numbers: I64, names: list[str]) -> Grouping:
+    """The last name is that of commands whose number is ABSENT."""
+    headings = [Heading(name, name) for name in names]
+    return Grouping(np.arange(len(numbers)), numbers % len(names), headings)
+
+
+def _by_span(timeline: TimelineData) -> Grouping:
+    paths: list[str] = []
+    for path in timeline.span_paths:
+        paths.append(path.name if path.parent == ABSENT else f"{paths[path.parent]} / {path.name}")
+    places = {text: place for place, text in enumerate(dict.fromkeys(paths))}
+    place_of = np.array([*(places[text] for text in paths), ABSENT])
+    spans = np.append(place_of[timeline.submissions.span], ABSENT)[timeline.commands.submission]
+    return _by_names(spans, [*places, "(no span)"])
+
+
+def queue_titles(timeline: TimelineData) -> list[str]:
+    if len(timeline.devices) < 2:
+        return [queue.name for queue in timeline.queues]
+    return [
+        f"{queue.name}, device {queue.device} ({timeline.devices[queue.device].name})"
+        for queue in timeline.queues
+    ]
+
+
+def _by_queue(timeline: TimelineData) -> Grouping:
+    queues = queue_of_commands(timeline).astype(np.int64)
+    return _by_names(queues, [*queue_titles(timeline), "(no queue)"])
+
+
+GROUPINGS: dict[str, Callable[[TimelineData], Grouping]] = {
+    "kernel": _by_kernel,
+    "shape": _by_shape,
+    "label": _by_label,
+    "span": _by_span,
+    "queue": _by_queue,
+}

@@ -1,0 +1,91 @@
+"""Tells the kinds of work in a timeline apart: kernels, other commands, and batches."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from vktrace.analysis.arrays import number_distinct
+from vktrace.timeline.model import Category, Commands, Kernel, Measure, TimelineData
+from vktrace.timeline.table import ABSENT, I32, I64
+
+Identity = tuple[Category, str, str]
+
+
+@dataclass(frozen=True)
+class Work:
+    name: str
+    category: Category
+    kernel: Kernel | None
+
+    @property
+    def hash(self) -> str:
+        return self.kernel.hash if self.kernel else ""
+
+    @property
+    def identity(self) -> Identity:
+        return self.category, self.name, self.hash
+
+
+def identify_work(timeline: TimelineData) -> tuple[I64, list[Work]]:
+    """Each command's place in a list of the kinds of work, which is in order of appearance."""
+    commands = timeline.commands
+    text = np.where(commands.category == Category.GPU_BATCH, commands.command, commands.name)
+    keys = np.where(commands.kernel == ABSENT, -2 - text, commands.kernel)
+    numbers, first_rows = number_distinct(keys, commands.category)
+    works: list[Work] = []
+    places: dict[Identity, int] = {}
+    place_of = np.zeros(len(first_rows), np.int64)
+    for row in np.sort(first_rows):
+        category = Category(commands.category[row])
+        kernel = timeline.kernels[keys[row]] if commands.kernel[row] != ABSENT else None
+        name = kernel.name if kernel else timeline.strings[text[row]] if text[row] >= 0 else ""
+        work = Work(f"batch: {name}" if category == Category.GPU_BATCH else name, category, kernel)
+        # Each process of a trace may have a row of its own for one kernel.
+        place_of[numbers[row]] = place = places.setdefault(work.identity, len(works))
+        if place == len(works):
+            works.append(work)
+    return place_of[numbers], works
+
+
+def titles(works: list[Work]) -> list[str]:
+    """Names, with the hash added to those that several kernels share."""
+    uses = Counter(work.name for work in works)
+    return [f"{w.name} [{w.hash}]" if uses[w.name] > 1 and w.hash else w.name for w in works]
+
+
+def shape_columns(commands: Commands) -> tuple[I32, I32, I32, I64]:
+    """The size of each command: its workgroup counts, and its bytes or else its invocations."""
+    indirect = (commands.groups_x == ABSENT) & (commands.category == Category.GPU_DISPATCH)
+    amount = np.where(indirect, commands.invocations, commands.bytes)
+    return commands.groups_x, commands.groups_y, commands.groups_z, amount
+
+
+def workgroup_counts(commands: Commands) -> I64:
+    product = commands.groups_x.astype(np.int64) * commands.groups_y * commands.groups_z
+    return np.where(commands.groups_x == ABSENT, ABSENT, product)
+
+
+def queue_of_commands(timeline: TimelineData) -> I32:
+    return np.append(timeline.submissions.queue, np.int32(ABSENT))[timeline.commands.submission]
+
+
+def first_runs(timeline: TimelineData, groups: I64, rows: I64) -> I64:
+    """Which of `rows` comes first in its group on each device. Such a run may hold compilation."""
+    devices = np.array([*(queue.device for queue in timeline.queues), ABSENT])
+    several = len(timeline.devices) > 1
+    columns = [devices[queue_of_commands(timeline)[rows]]] if several else []
+    numbers, firsts = number_distinct(groups, *columns)
+    if len(timeline.queues) > 1:  # rows are in time order only within a queue
+        start_ns = timeline.commands.start_ns[rows]
+        earliest_ns = start_ns[firsts]
+        np.minimum.at(earliest_ns, numbers, start_ns)
+        earliest = np.flatnonzero(start_ns == earliest_ns[numbers])[::-1]
+        firsts[numbers[earliest]] = earliest
+    return firsts
+
+
+def lost_timings(timeline: TimelineData) -> int:
+    """Commands that ran, and whose time is in no slice."""
+    lost = np.count_nonzero(timeline.commands.measure > Measure.ENCLOSED)
+    return int(lost) + timeline.dropped_commands

@@ -1,0 +1,96 @@
+"""`vktrace diff`."""
+
+import json
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vktrace.cli.selection import From, Label, To, apply_selection
+from vktrace.errors import VktraceError
+
+if TYPE_CHECKING:
+    from vktrace.timeline.model import TimelineData
+
+_PANEL = "Gate"
+_COUNTS = "dispatches, workgroups, bytes or invocations, with commas between"
+
+
+def _parse_percent(text: str) -> float:
+    # A bare 0.1 could mean a tenth, or a tenth of one per cent.
+    if not (match := re.fullmatch(r"\s*\+?(\d{1,9}\.?\d*|\.\d+)\s*%\s*", text)):
+        raise typer.BadParameter(f"{text!r} is not a percentage; write one like 10%")
+    return float(match[1]) / 100
+
+
+def _quantities(texts: list[str] | None) -> list[str]:
+    from vktrace.analysis.runs import QUANTITIES
+
+    names = [name.strip() for text in texts or () for name in text.split(",")]
+    for name in names:
+        if name not in QUANTITIES:
+            raise VktraceError(f"cannot gate on {name!r}; choose {_COUNTS}")
+    return names
+
+
+def diff(
+    base: Annotated[Path, typer.Argument(help="A trace, or a folder of repeated runs.")],
+    new: Annotated[Path, typer.Argument(help="The same, after the change.")],
+    fail_above: Annotated[
+        float | None,
+        typer.Option(
+            parser=_parse_percent,
+            metavar="PERCENT",
+            help="Exit 1 if a kernel or the total is proved slower by more than this, such as 10%.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
+    fail_on_more: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COUNTS",
+            help=f"Exit 1 if any kernel has more {_COUNTS}.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
+    fail_on_change: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COUNTS", help="The same, for more or fewer.", rich_help_panel=_PANEL),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Compare different devices or timing modes.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")
+    ] = False,
+    from_ns: From = None,
+    to_ns: To = None,
+    label: Label = None,
+) -> None:
+    """Tell whether a change made GPU work slower.
+
+    Exits 1 if a gate fails, and 2 if the traces cannot be trusted or compared.
+    """
+    from vktrace.analysis.diff import Gate
+    from vktrace.analysis.folders import compare_paths
+    from vktrace.analysis.tables import as_markdown, as_text
+    from vktrace.export.read import read_trace
+
+    def load(path: Path) -> "TimelineData":
+        timeline = read_trace(path)
+        try:
+            return apply_selection(timeline, from_ns, to_ns, label)
+        except VktraceError as error:
+            raise VktraceError(f"{path}: {error}") from error
+
+    if as_json and markdown:
+        raise VktraceError("--json and --markdown both print; choose one")
+    gate = Gate(fail_above, _quantities(fail_on_more), _quantities(fail_on_change), force)
+    comparison = compare_paths(base, new, gate, load)
+    if as_json:
+        print(json.dumps(comparison.to_dict(), indent=2))
+    else:
+        print((as_markdown if markdown else as_text)(comparison.blocks()))
+    raise typer.Exit(comparison.status)

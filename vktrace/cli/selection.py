@@ -1,0 +1,91 @@
+"""Options that several commands share: times with units, and the part of a trace to use."""
+
+import re
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vktrace.errors import VktraceError
+
+if TYPE_CHECKING:
+    from vktrace.timeline.model import TimelineData
+
+_NS_PER_UNIT = {
+    "": 10**9,
+    "ns": 1,
+    "us": 10**3,
+    "µs": 10**3,
+    "\N{GREEK SMALL LETTER MU}s": 10**3,
+    "ms": 10**6,
+    "s": 10**9,
+    "min": 60 * 10**9,
+    "h": 3600 * 10**9,
+}
+_LONGEST_NS = 2**62
+_PANEL = "Selection"
+
+
+def parse_duration_ns(text: str) -> int:
+    """`1.5s`, `200 ms`, `40us`. A bare number is seconds. Fit for an option's `parser`."""
+    match = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S*)\s*", str(text).lower())
+    if match and match[2] in _NS_PER_UNIT:
+        duration_ns = float(match[1]) * _NS_PER_UNIT[match[2]]
+        if duration_ns < _LONGEST_NS:
+            return round(duration_ns)
+    raise typer.BadParameter(f"{text!r} is not a time; write one like 1.5s, 200ms or 40us")
+
+
+From = Annotated[
+    int | None,
+    typer.Option(
+        "--from",
+        parser=parse_duration_ns,
+        metavar="TIME",
+        help="Leave out what starts before this time from the trace's start, such as 200ms.",
+        rich_help_panel=_PANEL,
+    ),
+]
+To = Annotated[
+    int | None,
+    typer.Option(
+        "--to",
+        parser=parse_duration_ns,
+        metavar="TIME",
+        help="Leave out what starts at or after this time from the trace's start.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Label = Annotated[
+    str | None,
+    typer.Option(
+        "--label",
+        metavar="NAME",
+        help="Keep only the work inside labels or spans of this name.",
+        rich_help_panel=_PANEL,
+    ),
+]
+
+
+def apply_selection(
+    timeline: "TimelineData", from_ns: int | None, to_ns: int | None, label: str | None
+) -> "TimelineData":
+    """Cut a timeline down as `From`, `To` and `Label` ask."""
+    from vktrace.analysis.units import format_time
+    from vktrace.timeline.select import select
+    from vktrace.timeline.tracks import extent_ns
+
+    if from_ns is None and to_ns is None:
+        return select(timeline, span=label)
+    first_ns, last_ns = extent_ns(timeline)
+    selected = select(
+        timeline,
+        span=label,
+        from_ns=None if from_ns is None else first_ns + from_ns,
+        to_ns=None if to_ns is None else first_ns + to_ns,
+    )
+    if not len(selected.commands) and not len(selected.host):
+        raise VktraceError(
+            f"nothing starts in the selected time; --from and --to count from the start of "
+            f"the trace, which lasts {format_time(last_ns - first_ns)}"
+        )
+    return selected

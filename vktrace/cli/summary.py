@@ -1,0 +1,73 @@
+"""`vktrace summary`."""
+
+import json
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vktrace.cli.selection import From, Label, To, apply_selection
+from vktrace.errors import VktraceError
+
+
+class By(str, Enum):
+    KERNEL = "kernel"
+    SHAPE = "shape"
+    LABEL = "label"
+    SPAN = "span"
+    QUEUE = "queue"
+
+
+def summary(
+    trace: Annotated[Path, typer.Argument(help="A trace in either format.")],
+    by: Annotated[By, typer.Option(help="What each row stands for.")] = By.KERNEL,
+    as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the rows as CSV.")] = False,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a web page, with pictures.")
+    ] = None,
+    shaders: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Name kernels after the .spv files here.")
+    ] = None,
+    from_ns: From = None,
+    to_ns: To = None,
+    label: Label = None,
+) -> None:
+    """Tell where a trace's time went."""
+    from vktrace.analysis import spreadsheet
+    from vktrace.analysis.summary import summarise
+    from vktrace.export.read import read_trace
+    from vktrace.text import printable
+
+    if as_json and as_csv:
+        raise VktraceError("--json and --csv both print; choose one")
+    timeline = read_trace(trace)
+    if shaders:
+        from vktrace.timeline.naming import name_from_files
+
+        timeline = name_from_files(timeline, shaders)
+    timeline = apply_selection(timeline, from_ns, to_ns, label)
+    result = summarise(timeline, by.value)
+    if html:
+        from vktrace.analysis.report import html_report
+
+        _write_page(html, html_report(timeline, result, trace.name))
+    if as_json:
+        print(json.dumps(result.to_dict(), indent=2))
+    elif as_csv:
+        print(spreadsheet.as_csv(result.kernels), end="")
+        for warning in result.warnings():
+            typer.echo(f"vktrace: {printable(warning)}", err=True)
+    elif not html:
+        print(result)
+
+
+def _write_page(path: Path, page: str) -> None:
+    if path.suffix.lower() not in (".html", ".htm") and path.is_file():
+        raise VktraceError(f"--html would overwrite {path}; give a name that ends in .html")
+    try:
+        path.write_text(page, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise VktraceError(f"cannot write {path}: {error.strerror}") from error
+    typer.echo(f"Wrote {path}", err=True)
