@@ -19,7 +19,7 @@ _RESOURCES = {
     Storage.Workgroup,
     Storage.PushConstant,
 }
-_GENERATED = re.compile(r"gl_.*|_.*|type[._].*|(src\.)?main|param|global|naga_.*")
+_UNTELLING = re.compile(r".|gl_.*|_.*|type[._].*|(src\.)?main|param(eter)?s?|global|naga_.*")
 _IDENTIFIER = re.compile(r"[^\W\d][\w.:]{0,63}")
 _PLACEHOLDER = re.compile(r"<.*>|-?|stdin|\d+|unknown")
 _SOURCE_NAME = re.compile(r"[^\n%]{1,4096}\.(comp|glsl|hlsl|wgsl|slang|cl|cpp|cu|rs|vert|frag)")
@@ -150,5 +150,5 @@ def _identifiers(module: Module, names: dict[int, str]) -> tuple[str, ...]:
 
 def _telling(names: tuple[str, ...]) -> list[str]:
     return [
-        n for n in dict.fromkeys(names) if _IDENTIFIER.fullmatch(n) and not _GENERATED.fullmatch(n)
+        n for n in dict.fromkeys(names) if _IDENTIFIER.fullmatch(n) and not _UNTELLING.fullmatch(n)
     ]

@@ -43,7 +43,6 @@ class Op(IntEnum):
     SpecConstantComposite = 51
     SpecConstantOp = 52
     Function = 54
-    FunctionParameter = 55
     FunctionEnd = 56
     FunctionCall = 57
     Variable = 59
@@ -90,7 +89,6 @@ class Op(IntEnum):
     Branch = 249
     BranchConditional = 250
     Return = 253
-    ReturnValue = 254
     ModuleProcessed = 330
     ExecutionModeId = 331
     DecorateId = 332

@@ -163,7 +163,7 @@ def _find_entry() -> str:
 
 
 def _read_clock(name: str) -> str:
-    """Defines %<name>_time, inside the block %<name>.
+    """Defines %<name>_time. It must stand in the block %<name>.
 
     A reading that may be 32 bits wide is counted on from the dispatch's latest one, so that it
     does not wrap. The clock is read again once that is known, and so cannot be far behind it.

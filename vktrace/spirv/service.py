@@ -20,7 +20,9 @@ from vktrace.text import decode
 CACHE_BYTES = 64 << 20
 MAX_REQUEST_BYTES = 64 << 20
 
-_PATIENCE_S = 10
+_WORKERS = 8
+_PATIENCE_S = 5  # with a client that falls silent
+_PAUSE_S = 0.05
 _SOCKET_NAME = "rewriter"
 _MAX_TEMP_PATH_BYTES = 80  # a socket's whole path may have 107
 _PARENT_CHECK_S = 0.2
@@ -40,8 +42,10 @@ class RewriteService:
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(self.socket_path)
         self._listener.listen(socket.SOMAXCONN)
-        self._acceptor = threading.Thread(target=self._accept, name="rewriter", daemon=True)
-        self._acceptor.start()
+        # Each accepts for itself: on a busy machine, a hand-over would cost a time slice.
+        self._workers = [threading.Thread(target=self._work, daemon=True) for _ in range(_WORKERS)]
+        for worker in self._workers:
+            worker.start()
 
     def __enter__(self) -> "RewriteService":
         return self
@@ -52,21 +56,23 @@ class RewriteService:
     def close(self) -> None:
         if not self._closed.is_set():
             self._closed.set()
-            self._listener.shutdown(socket.SHUT_RDWR)  # wakes the acceptor
-            self._acceptor.join()
+            self._listener.shutdown(socket.SHUT_RDWR)  # wakes the idle workers
+            for worker in self._workers:
+                worker.join(_PAUSE_S)
             self._listener.close()
             self._folder.cleanup()
 
-    def _accept(self) -> None:
+    def _work(self) -> None:
         while not self._closed.is_set():
             try:
                 connection, _ = self._listener.accept()
-                threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
-            except (OSError, RuntimeError):  # closed, or out of descriptors or threads for now
-                self._closed.wait(0.01)
+            except OSError:  # closed, or out of descriptors for now
+                self._closed.wait(_PAUSE_S)
+            else:
+                self._serve(connection)
 
     def _serve(self, connection: socket.socket) -> None:
-        with suppress(OSError, EOFError), connection:
+        with suppress(OSError, EOFError, MemoryError), connection:
             connection.settimeout(_PATIENCE_S)
             header = _receive(connection, ctypes.sizeof(RewriteRequest))
             request = RewriteRequest.from_buffer_copy(header)
