@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.harness")
+
+from tests.harness import NEWEST, SYSTEM, gpu_stack  # noqa: E402
+
+ROUTES = ("copy", "host")
+MARKERS = {
+    "gpu": "also runs on a real GPU, under --gpu",
+    "gpu_only": "runs only under --gpu",
+    "newest": "needs the Vulkan 1.4 stack",
+    "late_signal": "signals after submitting the wait, which hangs lavapipe's host reads",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the GPU tests on the system's driver")
+    parser.addoption("--gpu-validation", type=Path, help="folder of the validation manifest")
+
+
+def pytest_configure(config):
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The other files may import tools that a GPU machine lacks."""
+    if config.getoption("gpu") and collection_path.match("test_*.py"):
+        return "mark.gpu" not in collection_path.read_text() or None
+    return None
+
+
+def pytest_generate_tests(metafunc):
+    """`stack` is each stack with the layer's own choice of route; `routed`, each with each."""
+    marked = metafunc.definition.get_closest_marker
+    if metafunc.config.getoption("gpu"):
+        stacks = [gpu_stack(metafunc.config.getoption("gpu_validation"))]
+    else:
+        stacks = [NEWEST] if marked("newest") else [SYSTEM, NEWEST]
+    if "stack" in metafunc.fixturenames:
+        metafunc.parametrize("stack", stacks, ids=lambda stack: stack.name)
+    if "routed" in metafunc.fixturenames:
+        routes = ROUTES[:1] if marked("late_signal") and not stacks[0].gpu else ROUTES
+        routed = [stack.on(route) for stack in stacks for route in routes]
+        metafunc.parametrize("routed", routed, ids=lambda stack: f"{stack.name}-{stack.route}")
+
+
+def pytest_collection_modifyitems(config, items):
+    def wanted(item):
+        if item.get_closest_marker("gpu_only"):
+            return config.getoption("gpu")
+        return not config.getoption("gpu") or item.get_closest_marker("gpu")
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
