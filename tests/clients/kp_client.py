@@ -1,9 +1,11 @@
 """Kompute: one sequence (3 dispatches, 2 kernels) recorded once, evaluated 5 times. Needs glslc.
 Options: --timestamps (Kompute's own queries too), --rerecord (two seq.eval(op) calls, which begin the same buffer again)."""
 
-import subprocess, sys
-import numpy as np
+import subprocess
+import sys
+
 import kp
+import numpy as np
 
 N, ITERS, EVALS = 65536, 2000, 5
 HEAD = """#version 450

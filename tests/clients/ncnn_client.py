@@ -1,8 +1,11 @@
 """ncnn: 3x3 convolution (heavy), sigmoid and max pooling, 3 inferences on Vulkan, checked against numpy."""
 
-import os, sys, tempfile
-import numpy as np
+import os
+import sys
+import tempfile
+
 import ncnn
+import numpy as np
 
 C, S, RUNS = 32, 64, 3
 PARAM = f"""7767517

@@ -1,6 +1,7 @@
 """wgpu-py: 4 submits of (light, heavy, indirect light). --debug sets the instance's Debug flag."""
 
 import sys
+
 import numpy as np
 import wgpu
 from wgpu.backends.wgpu_native.extras import set_instance_extras

@@ -105,6 +105,7 @@ class Ability(IntFlag):
     INT64 = 128
     INT64_ATOMICS = 256
     UNIT_ID = 512
+    DEVICE_SCOPE = 1024  # for atomics, where the program uses the Vulkan memory model
 
 
 class Rewrite(IntEnum):
@@ -141,6 +142,8 @@ class Control(Structure):
         ("max_bytes", c_uint64),
         ("used_bytes", c_uint64),
         ("lost_processes", c_uint64),  # those that could not start a capture of their own
+        ("exited", c_uint32),  # `vktrace record` saw the program end
+        ("exit_code", c_int32),  # minus the signal, if one ended it
         ("rewriter_socket", c_char * 112),
     )
 
@@ -151,6 +154,7 @@ class ThreadContext(Structure):
     _fields_ = (
         ("span_path", c_uint32),  # the open spans, as a node of the process's call tree; 0 for none
         ("span_serial", c_uint32),  # tells apart two entries into the innermost span
+        ("span_lineage", c_uint32),  # 4 bits a depth, outermost lowest: that depth's entry count
         ("function", c_uint32),  # the innermost user function under --python; 0 for none
     )
 

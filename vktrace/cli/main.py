@@ -4,6 +4,10 @@ import sys
 
 import typer
 
+from vktrace.cli.devices import devices
+from vktrace.cli.export import export
+from vktrace.cli.output import say
+from vktrace.cli.record import demo, record
 from vktrace.errors import VktraceError
 
 ERROR_STATUS = 2
@@ -14,11 +18,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+# Everything after the program's name is the program's, even without `--`.
+app.command(context_settings={"allow_interspersed_args": False})(record)
+for command in (export, devices, demo):
+    app.command()(command)
 
 
 def main() -> None:
     try:
         app()
     except VktraceError as error:
-        print(f"vktrace: {error}", file=sys.stderr)
+        say(str(error))
         sys.exit(ERROR_STATUS)

@@ -33,6 +33,8 @@ static const Feature FEATURES[] = {
     {ABILITY_INT64, CORE(shaderInt64)},
     {ABILITY_INT64_ATOMICS, "VK_KHR_shader_atomic_int64",
      PROMOTED(SHADER_ATOMIC_INT64_FEATURES, ShaderAtomicInt64Features, shaderBufferInt64Atomics)},
+    {ABILITY_DEVICE_SCOPE, "VK_KHR_vulkan_memory_model",
+     PROMOTED(VULKAN_MEMORY_MODEL_FEATURES, VulkanMemoryModelFeatures, vulkanMemoryModelDeviceScope)},
     {ABILITY_UNIT_ID, "VK_NV_shader_sm_builtins",
      OWN(SHADER_SM_BUILTINS_FEATURES_NV, ShaderSMBuiltinsFeaturesNV, shaderSMBuiltins)},
 };
@@ -158,14 +160,24 @@ static bool allows_rewriting(const Device *device, const VkDeviceCreateInfo *inf
     return device->api_version >= VK_API_VERSION_1_1 && !device->grouped;
 }
 
+static uint32_t shader_timing_needs(const VkDeviceCreateInfo *info) {
+    const VkPhysicalDeviceVulkan12Features *gathered =
+        chain_find(info->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
+    const VkPhysicalDeviceVulkanMemoryModelFeatures *own =
+        chain_find(info->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES);
+    bool memory_model = (gathered && gathered->vulkanMemoryModel) || (own && own->vulkanMemoryModel);
+    return SHADER_TIMING | (memory_model ? ABILITY_DEVICE_SCOPE : 0);
+}
+
 bool can_time_shaders(const Device *device, const VkDeviceCreateInfo *info) {
-    return (device->abilities & SHADER_TIMING) == SHADER_TIMING && allows_rewriting(device, info);
+    return !(shader_timing_needs(info) & ~device->abilities) && allows_rewriting(device, info);
 }
 
 /* Changes `info`, which is the layer's copy, and returns the abilities that it now enables. */
 uint32_t add_abilities(Device *device, VkDeviceCreateInfo *info, Scratch *scratch) {
     uint32_t wanted = wanted_abilities(), added = 0;
     if (!allows_rewriting(device, info)) wanted &= ~(SHADER_TIMING | ABILITY_UNIT_ID);
+    if (wanted & SHADER_TIMING) wanted |= shader_timing_needs(info);
     Request request = {device, info, .scratch = scratch};
     PFN_vkEnumerateDeviceExtensionProperties list =
         device->instance->next.EnumerateDeviceExtensionProperties;

@@ -1,0 +1,5 @@
+"""`python -m vktrace`."""
+
+from vktrace.cli.main import main
+
+main()

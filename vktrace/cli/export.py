@@ -1,0 +1,46 @@
+"""`vktrace export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vktrace.cli.output import report, write
+from vktrace.cli.selection import From, Label, To, apply_selection
+from vktrace.errors import VktraceError
+from vktrace.export.target import check_writable
+
+
+def export(
+    source: Annotated[
+        Path,
+        typer.Argument(metavar="TRACE_OR_CAPTURE", help="A trace, or a folder that record left."),
+    ],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="OUT", readable=False, help=".pftrace, .json or .json.gz."
+        ),
+    ],
+    from_ns: From = None,
+    to_ns: To = None,
+    label: Label = None,
+) -> None:
+    """Convert a trace, cut it down, or recover one from a capture."""
+    check_writable(output)
+    if source.is_dir():
+        from vktrace.capture.reader import read_capture
+        from vktrace.timeline.ending import build_recorded
+
+        timeline = build_recorded(read_capture(source))
+        if not timeline.devices:
+            raise VktraceError(f"The capture {source} holds no Vulkan device. Record again.")
+    else:
+        from vktrace.export.read import read_trace
+
+        if source.exists() and output.exists() and source.samefile(output):
+            raise VktraceError(f"{output} is the trace being read. Choose another output name.")
+        timeline = read_trace(source)
+    timeline = apply_selection(timeline, from_ns, to_ns, label)
+    write(timeline, output)
+    report(timeline, output)

@@ -1,0 +1,43 @@
+"""What `record` and `export` tell the user, on stderr, as they write a trace."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vktrace.text import printable
+
+if TYPE_CHECKING:
+    from vktrace.timeline.model import TimelineData
+
+_PROGRESS_ROWS = 500_000
+
+
+def say(text: str) -> None:
+    print(f"vktrace: {printable(text)}", file=sys.stderr)
+
+
+def quoted(path: Path) -> str:
+    """Fit to paste into a shell as an argument."""
+    return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
+
+
+def write(timeline: "TimelineData", path: Path) -> None:
+    from vktrace.export.write import write_trace
+
+    rows = len(timeline.commands) + len(timeline.host) + len(timeline.labels)
+    if rows < _PROGRESS_ROWS or not sys.stderr.isatty():
+        write_trace(timeline, path)
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Writing the trace", total=1)
+        write_trace(timeline, path, lambda done: bar.update(task, completed=done))
+
+
+def report(timeline: "TimelineData", path: Path) -> None:
+    for notice in timeline.notices:
+        say(notice.message)
+    say(f"wrote {'a partial trace to ' * timeline.partial}{path}")

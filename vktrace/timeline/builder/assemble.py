@@ -1,0 +1,107 @@
+"""Runs the builder's steps for each process, and joins the results."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vktrace.capture import records
+from vktrace.capture.reader import Capture, DamagedError, ProcessCapture
+from vktrace.capture.records import Outcome, TimingMode
+from vktrace.errors import VktraceError
+from vktrace.text import decode
+from vktrace.timeline.batches import describe_batches
+from vktrace.timeline.builder.commands import time_commands
+from vktrace.timeline.builder.devices import add_hardware
+from vktrace.timeline.builder.draft import Contexts, Draft
+from vktrace.timeline.builder.enclosing import enclose
+from vktrace.timeline.builder.host import Links, heap_counters, host_slices, link_calls
+from vktrace.timeline.builder.indexing import changes, range_times, starts_of
+from vktrace.timeline.builder.kernels import add_kernels
+from vktrace.timeline.builder.labels import label_ranges, time_labels
+from vktrace.timeline.builder.notices import note_commands, note_process
+from vktrace.timeline.builder.shader import apply_shader_times
+from vktrace.timeline.builder.work import MAX_COMMANDS, Work, lay_out
+from vktrace.timeline.model import Commands, Measure, State, Submissions, TimelineData
+from vktrace.timeline.table import ABSENT, I32
+
+
+def build_timeline(capture: Capture) -> TimelineData:
+    """A damaged process is left out and reported, unless it is the only one."""
+    if capture.control.timing > max(TimingMode):
+        raise VktraceError(f"The capture {capture.path} is corrupt. Record the program again.")
+    draft = Draft(TimingMode(capture.control.timing).name.lower())
+    contexts: dict[int, Contexts] = {}
+    for process in capture.processes:
+        try:
+            _add_process(draft, process, contexts.get(process.header.pid, Contexts()))
+        except DamagedError as error:
+            message = f"The capture of process {process.header.pid} is unusable: {error}."
+            if len(capture.processes) == 1:
+                raise VktraceError(f"{message} Record the program again.") from error
+            draft.notice("damaged", message, partial=True)
+    if lost := max(capture.control.lost_processes, capture.unreadable_processes):
+        draft.notice("lost_processes", f"{lost:,} processes left no usable capture.", 0, True)
+    timeline = draft.finish()
+    timeline.commands = describe_batches(timeline.commands, draft.strings)
+    note_commands(draft, timeline)
+    return timeline
+
+
+def _add_process(draft: Draft, capture: ProcessCapture, contexts: Contexts) -> None:
+    note_process(draft, capture)
+    if not len(capture[records.Device]):
+        return
+    work = lay_out(capture)
+    if work.left_out:
+        draft.timeline.dropped_commands += work.left_out
+        message = f"A trace holds at most {MAX_COMMANDS:,} commands a process. Use --duration."
+        draft.notice("limit", message, work.left_out, True)
+    process = draft.process(capture.header.pid, decode(capture.header.name))
+    kernels = add_kernels(draft, work, contexts)
+    host = host_slices(draft, capture, process, kernels)
+    links = link_calls(work, host)
+    hardware = add_hardware(draft, work, process, links.seen_ns)
+    counters = heap_counters(draft, capture, process, hardware.device_rows)
+    ranges = label_ranges(draft, work, contexts)
+
+    timed = time_commands(draft, work, hardware.stamps, kernels.of_commands)
+    workgroups = apply_shader_times(draft, work, hardware.stamps, timed)
+    queue = hardware.queue_rows[work.batches.queue]
+    del hardware, kernels
+    enclosed = enclose(timed)
+    draft.add_tables(
+        commands=enclosed.commands,
+        submissions=_submissions(draft, work, contexts, enclosed.commands, links, queue),
+        labels=time_labels(ranges, enclosed, queue),
+        host=host,
+        workgroups=replace(workgroups, command=enclosed.row(workgroups.command).astype(np.int32)),
+        counters=counters,
+    )
+
+
+def _submissions(
+    draft: Draft, work: Work, contexts: Contexts, commands: Commands, links: Links, queue: I32
+) -> Submissions:
+    batches = work.batches
+    edges = starts_of(np.bincount(commands.submission, minlength=len(queue)))
+    start_ns, end_ns = range_times(commands.start_ns, commands.end_ns, edges[:-1], edges[1:])
+    state = np.where(start_ns == ABSENT, State.UNTIMED, State.FINISHED).astype(np.uint8)
+    state[commands.submission[commands.measure == Measure.UNFINISHED]] = State.UNFINISHED
+    state[batches.outcome == Outcome.DEVICE_LOST] = State.DEVICE_LOST
+
+    named = np.flatnonzero(work.name_text)
+    named = named[changes(work.submission[named])]
+    name = np.full(len(queue), ABSENT, np.int32)
+    name[work.submission[named]] = draft.texts(work.capture, work.name_text[named])
+    paths = work.capture.recent(records.Submission)["context"]["span_path"][batches.record]
+    return Submissions.of(
+        submit_ns=batches.submit_ns,
+        start_ns=start_ns,
+        end_ns=end_ns,
+        queue=queue,
+        state=state,
+        name=name,
+        call=links.call,
+        wait=links.wait,
+        span=contexts.spans(paths),
+    )

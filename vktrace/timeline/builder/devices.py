@@ -1,0 +1,118 @@
+"""Devices and queues, and each device's stamps on the host's clock."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vktrace.capture import records
+from vktrace.capture.reader import ProcessCapture, Records
+from vktrace.capture.records import Ability, ValueKind
+from vktrace.clock import Alignment, Bounds, Readings, align
+from vktrace.timeline.builder.draft import Draft
+from vktrace.timeline.builder.indexing import expand_ranges, starts_of
+from vktrace.timeline.builder.work import Work
+from vktrace.timeline.model import Device, Queue
+from vktrace.timeline.table import ABSENT, I32, I64, U64, Mask
+
+_QUEUE_KINDS = {1: "graphics", 2: "compute", 0x20: "decode", 0x40: "encode", 4: "transfer"}
+_COUNTERS = {
+    Ability.PIPELINE_STATISTICS: "shader invocations (pipelineStatisticsQuery)",
+    Ability.COMPILER_STATISTICS: "compiler statistics (VK_KHR_pipeline_executable_properties)",
+    Ability.MEMORY_BUDGET: "heap usage (VK_EXT_memory_budget)",
+}
+
+
+@dataclass(eq=False)
+class Stamps:
+    """Every stamp that came back, by execution. One more at the end stands for a missing one."""
+
+    first: I64  # for each execution
+    ticks: U64
+    host_ns: I64
+    clamped: Mask
+
+
+@dataclass(eq=False)
+class Hardware:
+    device_rows: dict[int, int]  # by id, in the timeline's devices
+    queue_rows: I32  # for each of the work's queues, in the timeline's
+    stamps: Stamps
+
+
+def object_names(capture: ProcessCapture) -> dict[int, str]:
+    return {id_: capture.text(text) for text, id_ in dict.fromkeys(capture[records.Name].tolist())}
+
+
+def add_hardware(draft: Draft, work: Work, process: int, seen_ns: I64) -> Hardware:
+    capture, batches = work.capture, work.batches
+    counts = work.value_counts[:, ValueKind.STAMP]
+    first = starts_of(counts)
+    ticks = np.zeros(first[-1] + 1, np.uint64)
+    where = expand_ranges(work.first_values(ValueKind.STAMP), counts)
+    np.take(capture[records.Value].view(np.uint64), where, out=ticks[:-1])
+    del where
+    stamps = Stamps(first[:-1], ticks, np.full(len(ticks), ABSENT), np.zeros(len(ticks), np.bool_))
+    batch_starts = first[batches.first_execution]
+    batch_counts = np.diff(batch_starts)
+    batch_devices = work.queues["device"][batches.queue]
+
+    device_rows, names = {}, object_names(capture)
+    for record in capture[records.Device]:
+        low, high = (np.searchsorted(batch_devices, record["id"], s) for s in ("left", "right"))
+        if low == high and capture.skipped(records.Device) > len(device_rows):
+            # It is from before the bookmark, and has done nothing since.
+            if not (capture.recent(records.Heap)["device"] == record["id"]).any():
+                device_rows[int(record["id"])] = ABSENT
+                continue
+        rows = low + np.flatnonzero(batch_counts[low:high])
+        queue = batches.queue[rows]
+        valid_bits = np.clip(work.queues["valid_bits"], 1, 64).astype(np.uint8)[queue]
+        own = slice(batch_starts[low], batch_starts[high])
+        alignment = align(
+            ticks[own],
+            np.repeat(np.arange(len(rows), dtype=np.int32), batch_counts[rows]),
+            Bounds(batches.submit_ns[rows], seen_ns[rows], queue, valid_bits),
+            _readings(capture, record["id"]),
+            float(record["period_ns"]),
+        )
+        stamps.host_ns[own], stamps.clamped[own] = alignment.host_ns, alignment.clamped
+        device_rows[int(record["id"])] = _add_device(draft, work, record, process, alignment)
+
+    queue_rows = np.full(len(work.queues), ABSENT, np.int32)
+    for row in np.flatnonzero(np.bincount(batches.queue)):
+        id_, device_id, family, index, flags, _ = work.queues[row].tolist()
+        kind = next((name for bit, name in _QUEUE_KINDS.items() if flags & bit), "other")
+        name = names.get(id_) or f"{kind} queue {family}.{index}"
+        queue_rows[row] = len(draft.timeline.queues)
+        draft.timeline.queues.append(Queue(device_rows[device_id], family, index, name))
+    return Hardware({i: row for i, row in device_rows.items() if row != ABSENT}, queue_rows, stamps)
+
+
+def _readings(capture: ProcessCapture, device_id: int) -> Readings:
+    own = capture.recent(records.Calibration)
+    own = own[own["device"] == device_id]
+    return Readings.of(**{name: own[name] for name in Readings.of().columns()})
+
+
+def _add_device(
+    draft: Draft, work: Work, record: Records, process: int, alignment: Alignment
+) -> int:
+    name, version = work.capture.text(record["name_text"]), int(record["api_version"])
+    device = Device(
+        process,
+        name,
+        work.capture.text(record["driver_text"]).strip(),
+        f"{version >> 22 & 0x7F}.{version >> 12 & 0x3FF}",
+        alignment.method,
+        alignment.error_ns,
+        alignment.max_clamp_ns,
+        alignment.drift_ppm,
+        bool(record["validated"]),
+    )
+    for note in alignment.notes:
+        draft.notice("clock", f"{name}: {note}")
+    missing = int(record["wanted"]) & ~int(record["abilities"])
+    if counters := [text for ability, text in _COUNTERS.items() if missing & ability]:
+        draft.notice("counters", f"{name} could not give {' or '.join(counters)}.")
+    draft.timeline.devices.append(device)
+    return len(draft.timeline.devices) - 1

@@ -1,0 +1,83 @@
+"""A timeline under construction, which each process adds to."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from vktrace.capture.reader import ProcessCapture
+from vktrace.timeline.builder.indexing import Integers
+from vktrace.timeline.model import Kernel, Notice, Process, Thread, TimelineData
+from vktrace.timeline.table import ABSENT, I32, StringTable, Table
+
+
+@dataclass(eq=False)
+class Contexts:
+    """What the numbers in one process's ThreadContext records stand for."""
+
+    span_rows: I32 = field(default_factory=lambda: np.empty(0, np.int32))  # path n is entry n - 1
+    functions: list[str] = field(default_factory=list)  # likewise
+
+    def spans(self, paths: Integers) -> I32:
+        """Rows of the timeline's `span_paths`."""
+        rows = np.concatenate([[ABSENT], self.span_rows, [ABSENT]]).astype(np.int32)
+        return rows[np.minimum(paths, len(rows) - 1)]
+
+    def function(self, number: int) -> str:
+        return self.functions[number - 1] if 0 < number <= len(self.functions) else ""
+
+
+class Draft:
+    """Lists are shared, so their rows are final at once. Tables are joined at the end."""
+
+    def __init__(self, timing: str) -> None:
+        self.timeline = TimelineData(timing)
+        self.strings = StringTable()
+        self.timeline.strings = self.strings.strings
+        self._rows: dict[tuple[str, Any], int] = {}
+        self._parts: dict[str, list[Table]] = {}
+
+    def process(self, pid: int, name: str) -> int:
+        """A process keeps one row through exec, under its last name."""
+        row = self._row("processes", pid, Process(pid, name))
+        self.timeline.processes[row] = Process(pid, name)
+        return row
+
+    def thread(self, process: int, tid: int, name: str) -> int:
+        return self._row("threads", (process, tid), Thread(process, tid, name))
+
+    def kernel(self, kernel: Kernel) -> int:
+        return self._row("kernels", (kernel.hash, kernel.name), kernel)
+
+    def texts(self, capture: ProcessCapture, offsets: Integers) -> I32:
+        """The string numbers of texts in a capture's blob."""
+        distinct, which = np.unique(offsets, return_inverse=True)
+        return self.strings.add_all(map(capture.text, distinct.tolist()))[which]
+
+    def notice(self, kind: str, message: str, count: int = 0, partial: bool = False) -> None:
+        self._row("notices", message, Notice(kind, message, count))
+        self.timeline.partial |= partial
+
+    def add_tables(self, **tables: Table) -> None:
+        """Add tables whose row numbers refer to each other."""
+        before = {name: sum(map(len, self._parts.get(name, []))) for name in tables}
+        for name, table in tables.items():
+            shifted = {}
+            for spec in fields(table):
+                if offset := before.get(spec.metadata["refers_to"]):
+                    rows = getattr(table, spec.name)
+                    shifted[spec.name] = np.where(rows == ABSENT, rows, rows + offset)
+            self._parts.setdefault(name, []).append(replace(table, **shifted))
+
+    def finish(self) -> TimelineData:
+        while self._parts:
+            name, parts = self._parts.popitem()
+            setattr(self.timeline, name, type(parts[0]).concatenate(parts))
+        return self.timeline
+
+    def _row(self, list_name: str, key: Any, item: Any) -> int:
+        items = getattr(self.timeline, list_name)
+        row = self._rows.setdefault((list_name, key), len(items))
+        if row == len(items):
+            items.append(item)
+        return row

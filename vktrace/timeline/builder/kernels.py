@@ -1,0 +1,136 @@
+"""Names and describes a process's pipelines, and merges the equal ones into kernels."""
+
+import hashlib
+import math
+import struct
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from vktrace.capture import records
+from vktrace.capture.reader import ProcessCapture, Records
+from vktrace.capture.records import Rewrite
+from vktrace.spirv.describe import describe
+from vktrace.timeline.builder.devices import object_names
+from vktrace.timeline.builder.draft import Contexts, Draft
+from vktrace.timeline.builder.indexing import Integers, pick, translate
+from vktrace.timeline.builder.spans import names_from_spans
+from vktrace.timeline.builder.work import Work
+from vktrace.timeline.model import Kernel
+from vktrace.timeline.table import ABSENT, I32
+
+_MAP_ENTRY = struct.Struct("IIN")  # VkSpecializationMapEntry
+_FALLBACKS: dict[int, str] = {
+    Rewrite.DEVICE_UNFIT: "the device lacks what shader timing needs, or has an extension "
+    "enabled that rules it out",
+    Rewrite.LAYOUT_FULL: "its pipeline layout leaves no room in the push constants",
+    Rewrite.NO_CODE: "its SPIR-V was not available",
+    Rewrite.NO_ANSWER: "the rewriter was too slow or gone",
+    Rewrite.DRIVER_REFUSED: "the driver refused the rewritten shader",
+    Rewrite.SHADER_OBJECT: "it is a shader object",
+}
+
+
+@dataclass(eq=False)
+class KernelRows:
+    ids: Integers
+    rows: I32  # for each id, in the timeline's kernels
+    of_commands: I32
+
+    def of_ids(self, ids: Integers) -> I32:
+        return translate(ids, self.ids, self.rows)
+
+
+def add_kernels(draft: Draft, work: Work, contexts: Contexts) -> KernelRows:
+    capture = work.capture
+    pipelines = capture[records.Kernel]
+    pipeline = translate(work.field("kernel"), pipelines["id"], np.arange(len(pipelines)))
+    # The first command that each pipeline ran.
+    first_use = np.full(len(pipelines) + 1, ABSENT)
+    first_use[pipeline[::-1]] = np.arange(len(pipeline))[::-1]
+    wanted = first_use[:-1] != ABSENT
+    wanted[capture.skipped(records.Kernel) :] = True
+
+    describer = _Describer(capture)
+    kernels = {int(row): describer.kernel(pipelines[row]) for row in np.flatnonzero(wanted)}
+    if len(contexts.span_rows):
+        _name_after_spans(kernels, names_from_spans(draft, work, contexts, pipeline))
+    rows = np.full(len(pipelines), ABSENT, np.int32)
+    # Those that ran come first, since the first of equal pipelines describes them all.
+    for row in sorted(kernels, key=lambda row: first_use[row] == ABSENT):
+        kernel = kernels[row]
+        if contexts.functions:
+            recorder = work.field("context.function", first_use[row : row + 1][first_use[row] >= 0])
+            kernel = replace(
+                kernel,
+                created_in=contexts.function(int(pipelines["context"]["function"][row])),
+                recorded_in=contexts.function(int(recorder.sum())),
+            )
+        rows[row] = draft.kernel(kernel)
+    return KernelRows(pipelines["id"], rows, pick(rows, pipeline))
+
+
+def _name_after_spans(kernels: dict[int, Kernel], names: dict[int, str]) -> None:
+    """A nameless pipeline takes its own span's name, or else that of the only twin with one."""
+    nameless = [row for row, kernel in kernels.items() if kernel.named_by == "hash"]
+    twins = defaultdict(set)
+    for row in nameless:
+        if row in names:
+            twins[kernels[row].hash].add(names[row])
+    for row in nameless:
+        choices = {names[row]} if row in names else twins[kernels[row].hash]
+        if len(choices) == 1:
+            kernels[row] = replace(kernels[row], name=next(iter(choices)), named_by="span")
+
+
+class _Describer:
+    def __init__(self, capture: ProcessCapture) -> None:
+        self._capture = capture
+        self._names = object_names(capture)
+        self._code_blobs = {id_: blob for blob, id_ in capture[records.Module].tolist()}
+        self._code = cache(self._read_code)
+        self._statistics: dict[int, list[tuple[str, str, float]]] = defaultdict(list)
+        for executable, name, value, kernel_id in capture[records.Statistic].tolist():
+            if math.isfinite(value):
+                entry = capture.text(executable), capture.text(name), value
+                self._statistics[kernel_id].append(entry)
+
+    def kernel(self, record: Records) -> Kernel:
+        capture, id_, module = self._capture, int(record["id"]), int(record["module"])
+        code, digest = self._code(self._code_blobs.get(module, 0))
+        entry, short_hash = capture.text(record["entry_text"]), f"{int(record['hash']) >> 32:08x}"
+        description = describe(code, entry, self._constants(record))
+        choices = (
+            ("pipeline", self._names.get(id_)),
+            ("module", self._names.get(module)),
+            ("entry", entry != "main" and entry),
+            ("source", description.source_file),
+            ("hash", f"kernel {short_hash}"),
+        )
+        named_by, name = next((source, name) for source, name in choices if name)
+        figures = self._statistics[id_]
+        several = len({executable for executable, _, _ in figures}) > 1
+        return Kernel(
+            name,
+            named_by,
+            short_hash,
+            digest,
+            entry,
+            description.local_size,
+            description.constants,
+            description.identifiers,
+            {f"{part}: {what}" if several else what: value for part, what, value in figures},
+            fallback=_FALLBACKS.get(int(record["rewrite"]), capture.text(record["refusal_text"])),
+        )
+
+    def _read_code(self, blob: int) -> tuple[bytes, str]:
+        code = self._capture.blob(blob)
+        return code, hashlib.sha256(code).hexdigest() if code else ""
+
+    def _constants(self, record: Records) -> dict[int, bytes]:
+        entries = self._capture.blob(record["constant_map_blob"])
+        data = self._capture.blob(record["constant_data_blob"])
+        whole = entries[: len(entries) - len(entries) % _MAP_ENTRY.size]
+        return {id_: data[at : at + size] for id_, at, size in _MAP_ENTRY.iter_unpack(whole)}
