@@ -50,4 +50,4 @@ def build_layer(folder: Path = SOURCES, extra_flags: Sequence[str] = ()) -> Path
 
 
 if __name__ == "__main__":
-    build_layer(*map(Path, sys.argv[1:2]))
+    build_layer(Path(sys.argv[1]) if sys.argv[1:] else SOURCES)

@@ -26,9 +26,7 @@ WORK = (
     Work(r"(Copy(?!Query|Gpa)|Fill|Clear|Blit|Resolve|Update).*", Kind.TRANSFER, "TRANSFER"),
     Work(r"Decompress.*", Kind.TRANSFER, "OTHER"),
     Work(r"(Dispatch|TraceRays|CuLaunch|Convert|SubpassShading).*", Kind.DISPATCH, "OTHER"),
-    Work(
-        r"(Execute|Preprocess)Generated.*|(De|En)codeVideo.*|OpticalFlow.*", Kind.DISPATCH, "OTHER"
-    ),
+    Work(r"(\w+Generated|(De|En)codeVideo|OpticalFlow).*", Kind.DISPATCH, "OTHER"),
 )
 
 _GROUPS = "groups(groupCountX, groupCountY, groupCountZ)"

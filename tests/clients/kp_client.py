@@ -1,5 +1,6 @@
 """Kompute: one sequence (3 dispatches, 2 kernels) recorded once, evaluated 5 times. Needs glslc.
-Options: --timestamps (Kompute's own queries too), --rerecord (two seq.eval(op) calls, which begin the same buffer again)."""
+Options: --timestamps (Kompute's own queries too),
+--rerecord (two seq.eval(op) calls, which begin the same buffer again)."""
 
 import subprocess
 import sys
@@ -18,9 +19,8 @@ HEAVY = (
     HEAD
     + """uint lcg(uint x) { return x * 1664525u + 1013904223u; }
 void main() { uint i = gl_GlobalInvocationID.x, x = src[i];
-  for (int k = 0; k < %d; k++) { x = lcg(x); x ^= x >> 13; } dst[i] = x; }"""
-    % ITERS
-)
+  for (int k = 0; k < ITERS; k++) { x = lcg(x); x ^= x >> 13; } dst[i] = x; }"""
+).replace("ITERS", str(ITERS))
 
 
 def spirv(source):
@@ -37,7 +37,8 @@ x = np.arange(N, dtype=np.uint32)
 a, b, c, d = (mgr.tensor_t(x) for _ in range(4))
 groups = (N // 64, 1, 1)
 light, heavy = spirv(LIGHT), spirv(HEAVY)
-# The three are independent: kp 0.9.0 records only transfer->compute barriers, so chaining them would race on a GPU.
+# The three are independent: kp 0.9.0 records only transfer->compute barriers,
+# so chaining them would race on a GPU.
 algos = [
     mgr.algorithm([a, b], light, groups),
     mgr.algorithm([a, c], heavy, groups),
@@ -64,6 +65,7 @@ for i in range(EVALS):
         print("ticks per op:", np.diff(seq.get_timestamps()))
 extra = 0
 if "--rerecord" in sys.argv:
-    for extra in (1, 2):
+    extra = 2
+    for _ in range(extra):
         seq.eval(kp.OpAlgoDispatch(algos[0]))
 print(f"dispatches={3 * EVALS + extra}")

@@ -1,8 +1,8 @@
-"""ncnn: 3x3 convolution (heavy), sigmoid and max pooling, 3 inferences on Vulkan, checked against numpy."""
+"""ncnn: 3x3 convolution (heavy), sigmoid and max pooling, 3 inferences on Vulkan."""
 
-import os
 import sys
 import tempfile
+from pathlib import Path
 
 import ncnn
 import numpy as np
@@ -33,10 +33,9 @@ net.opt.use_vulkan_compute = True
 net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
 net.set_vulkan_device(0)
 with tempfile.TemporaryDirectory() as tmp:
-    path = os.path.join(tmp, "net.bin")
-    with open(path, "wb") as f:
-        f.write(bytes(4) + w.tobytes())  # a zero tag means raw float32
-    if net.load_param_mem(PARAM) or net.load_model(path):
+    path = Path(tmp, "net.bin")
+    path.write_bytes(bytes(4) + w.tobytes())  # a zero tag means raw float32
+    if net.load_param_mem(PARAM) or net.load_model(str(path)):
         sys.exit("could not load the net")
 for _ in range(RUNS):
     with net.create_extractor() as ex:

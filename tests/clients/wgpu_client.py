@@ -12,14 +12,15 @@ if "--debug" in sys.argv:
 WGSL = (
     """
 @group(0) @binding(0) var<storage, read_write> data: array<u32>;
-@compute @workgroup_size(64) fn add_one(@builtin(global_invocation_id) g: vec3u) { data[g.x] += 1u; }
+@compute @workgroup_size(64) fn add_one(@builtin(global_invocation_id) g: vec3u) {
+  data[g.x] += 1u;
+}
 @compute @workgroup_size(64) fn heavy_hash(@builtin(global_invocation_id) g: vec3u) {
   var x = data[g.x];
-  for (var k = 0; k < %d; k++) { x = x * 1664525u + 1013904223u; x ^= x >> 13u; }
+  for (var k = 0; k < ITERS; k++) { x = x * 1664525u + 1013904223u; x ^= x >> 13u; }
   data[g.x] = x;
 }"""
-    % ITERS
-)
+).replace("ITERS", str(ITERS))
 adapter = next(a for a in wgpu.gpu.enumerate_adapters_sync() if a.info["backend_type"] == "Vulkan")
 dev = adapter.request_device_sync()
 want = np.arange(N, dtype=np.uint32)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vktrace.capture import records
-from vktrace.capture.reader import ProcessCapture, Records
+from vktrace.capture.reader import ProcessCapture
 from vktrace.capture.records import Ability, ValueKind
 from vktrace.clock import Alignment, Bounds, Readings, align
 from vktrace.timeline.builder.draft import Draft
@@ -56,14 +56,12 @@ def add_hardware(draft: Draft, work: Work, process: int, seen_ns: I64) -> Hardwa
     batch_counts = np.diff(batch_starts)
     batch_devices = work.queues["device"][batches.queue]
 
-    device_rows, names = {}, object_names(capture)
-    for record in capture[records.Device]:
+    device_rows: dict[int, int] = {}
+    for number, record in enumerate(capture[records.Device]):
         low, high = (np.searchsorted(batch_devices, record["id"], s) for s in ("left", "right"))
-        if low == high and capture.skipped(records.Device) > len(device_rows):
-            # It is from before the bookmark, and has done nothing since.
-            if not (capture.recent(records.Heap)["device"] == record["id"]).any():
-                device_rows[int(record["id"])] = ABSENT
-                continue
+        idle = low == high and record["id"] not in capture.recent(records.Heap)["device"]
+        if idle and number < capture.skipped(records.Device):
+            continue  # it is from before the bookmark, and has done nothing since
         rows = low + np.flatnonzero(batch_counts[low:high])
         queue = batches.queue[rows]
         valid_bits = np.clip(work.queues["valid_bits"], 1, 64).astype(np.uint8)[queue]
@@ -78,6 +76,7 @@ def add_hardware(draft: Draft, work: Work, process: int, seen_ns: I64) -> Hardwa
         stamps.host_ns[own], stamps.clamped[own] = alignment.host_ns, alignment.clamped
         device_rows[int(record["id"])] = _add_device(draft, work, record, process, alignment)
 
+    names = object_names(capture)
     queue_rows = np.full(len(work.queues), ABSENT, np.int32)
     for row in np.flatnonzero(np.bincount(batches.queue)):
         id_, device_id, family, index, flags, _ = work.queues[row].tolist()
@@ -85,7 +84,7 @@ def add_hardware(draft: Draft, work: Work, process: int, seen_ns: I64) -> Hardwa
         name = names.get(id_) or f"{kind} queue {family}.{index}"
         queue_rows[row] = len(draft.timeline.queues)
         draft.timeline.queues.append(Queue(device_rows[device_id], family, index, name))
-    return Hardware({i: row for i, row in device_rows.items() if row != ABSENT}, queue_rows, stamps)
+    return Hardware(device_rows, queue_rows, stamps)
 
 
 def _readings(capture: ProcessCapture, device_id: int) -> Readings:
@@ -95,7 +94,7 @@ def _readings(capture: ProcessCapture, device_id: int) -> Readings:
 
 
 def _add_device(
-    draft: Draft, work: Work, record: Records, process: int, alignment: Alignment
+    draft: Draft, work: Work, record: np.void, process: int, alignment: Alignment
 ) -> int:
     name, version = work.capture.text(record["name_text"]), int(record["api_version"])
     device = Device(

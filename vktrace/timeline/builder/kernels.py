@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from vktrace.capture import records
-from vktrace.capture.reader import ProcessCapture, Records
+from vktrace.capture.reader import ProcessCapture
 from vktrace.capture.records import Rewrite
 from vktrace.spirv.describe import describe
 from vktrace.timeline.builder.devices import object_names
@@ -97,7 +97,7 @@ class _Describer:
                 entry = capture.text(executable), capture.text(name), value
                 self._statistics[kernel_id].append(entry)
 
-    def kernel(self, record: Records) -> Kernel:
+    def kernel(self, record: np.void) -> Kernel:
         capture, id_, module = self._capture, int(record["id"]), int(record["module"])
         code, digest = self._code(self._code_blobs.get(module, 0))
         entry, short_hash = capture.text(record["entry_text"]), f"{int(record['hash']) >> 32:08x}"
@@ -129,7 +129,7 @@ class _Describer:
         code = self._capture.blob(blob)
         return code, hashlib.sha256(code).hexdigest() if code else ""
 
-    def _constants(self, record: Records) -> dict[int, bytes]:
+    def _constants(self, record: np.void) -> dict[int, bytes]:
         entries = self._capture.blob(record["constant_map_blob"])
         data = self._capture.blob(record["constant_data_blob"])
         whole = entries[: len(entries) - len(entries) % _MAP_ENTRY.size]
