@@ -5,9 +5,12 @@ import sys
 import typer
 
 from vktrace.cli.devices import devices
+from vktrace.cli.diff import diff
 from vktrace.cli.export import export
+from vktrace.cli.open import open_command
 from vktrace.cli.output import say
 from vktrace.cli.record import demo, record
+from vktrace.cli.summary import summary
 from vktrace.errors import VktraceError
 
 ERROR_STATUS = 2
@@ -20,7 +23,8 @@ app = typer.Typer(
 )
 # Everything after the program's name is the program's, even without `--`.
 app.command(context_settings={"allow_interspersed_args": False})(record)
-for command in (export, devices, demo):
+app.command("open")(open_command)
+for command in (summary, diff, export, devices, demo):
     app.command()(command)
 
 
