@@ -54,6 +54,10 @@ SIZES = {
 _PASS = "begin_pass(self, OPERATION_{}, pRenderPassBegin->renderPass)"
 _ENTER = "enter_pass(self)"
 _END_PASS = ("leave_pass(self)", "end_pass(self)")
+_BIND_SETS = (
+    "self->state.graphics_touched |= pipelineBindPoint == VK_PIPELINE_BIND_POINT_GRAPHICS",
+    "",
+)
 AROUND = {
     "CmdBeginRenderPass": (_PASS.format("CmdBeginRenderPass"), _ENTER),
     "CmdBeginRenderPass2": (_PASS.format("CmdBeginRenderPass2"), _ENTER),
@@ -78,6 +82,8 @@ AROUND = {
     "CmdEndQuery": ("close_span(self)", "self->state.active_queries--"),
     "CmdEndQueryIndexedEXT": ("close_span(self)", "self->state.active_queries--"),
     "CmdBindPipeline": ("bind_pipeline(self, pipelineBindPoint, pipeline)", ""),
+    "CmdBindDescriptorSets": _BIND_SETS,
+    "CmdPushDescriptorSet": _BIND_SETS,
     "CmdBindShadersEXT": ("bind_shaders(self, stageCount, pStages, pShaders)", ""),
     "CmdPushConstants": ("note_push(self, layout, stageFlags, offset, size, pValues)", ""),
     "CmdPushConstants2": ("note_push2(self, pPushConstantsInfo)", ""),

@@ -126,6 +126,7 @@ static void start_recording(Buffer *buffer, const VkCommandBufferBeginInfo *info
     state->counters = LOAD(control->counters) && device->abilities & ABILITY_PIPELINE_STATISTICS;
     break_span(buffer);
     if (!buffer->secondary) return;
+    state->graphics_touched = true;
     state->active_queries = info->pInheritanceInfo->pipelineStatistics != 0;
     if (info->flags & VK_COMMAND_BUFFER_USAGE_RENDER_PASS_CONTINUE_BIT)
         inherit_pass(buffer, info->pInheritanceInfo);

@@ -22,6 +22,8 @@ static void begin_statistic(Buffer *buffer, Work work, CommandRecord *command) {
     bool multiview = state->pass.inside && state->pass.view_mask;
     if (!buffer->recording || state->obstacle || state->active_queries || state->per_tile || multiview)
         return;
+    if (buffer->device->fragile_queries && state->graphics_touched && !state->bound[BIND_GRAPHICS].id)
+        return;
     int kind = work.stage == STAGE_COMPUTE ? VALUE_KIND_DISPATCH_STATISTIC : VALUE_KIND_DRAW_STATISTIC;
     Space *space = &buffer->recording->spaces[kind];
     Run query;

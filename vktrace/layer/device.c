@@ -65,12 +65,16 @@ static bool can_read_on_host(const Device *device, const VkPhysicalDevicePropert
     return wanted && device->abilities & ABILITY_HOST_RESET;
 }
 
-static void describe(const Device *device, const VkPhysicalDeviceProperties *properties) {
+static void describe(Device *device, const VkPhysicalDeviceProperties *properties) {
     VkPhysicalDeviceDriverProperties driver = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
     VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &driver};
     if (device->instance->has_properties2 && properties->apiVersion >= VK_API_VERSION_1_2)
         device->instance->next.GetPhysicalDeviceProperties2(device->physical, &all);
+    /* Older lavapipes crash when a query begins with graphics state set but no pipeline for it. */
+    int mesa_major;
+    device->fragile_queries = driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE &&
+                              sscanf(driver.driverInfo, "Mesa %d", &mesa_major) == 1 && mesa_major < 24;
     char text[sizeof driver.driverName + sizeof driver.driverInfo + 1];
     snprintf(text, sizeof text, "%s %s", driver.driverName, driver.driverInfo);
     void *validation = dlopen("libVkLayer_khronos_validation.so", RTLD_LAZY | RTLD_NOLOAD);

@@ -142,6 +142,7 @@ typedef struct {
     TimingMode timing;
     Obstacle obstacle;
     bool labels, counters, per_tile;
+    bool graphics_touched; /* graphics stages may have constants or descriptors */
     uint32_t active_queries;
     Span span;
     uint8_t unordered[STAGES]; /* for each stage, the earlier stages that it may still overlap */
@@ -225,6 +226,7 @@ struct Device {
     DeviceTable next;
     uint32_t id, api_version, abilities, slot_offset;
     bool grouped, reads_on_host, has_host_clock, wants_shader_timing, times_shaders;
+    bool fragile_queries;
     VkPhysicalDeviceMemoryProperties memory;
     VkQueueFamilyProperties *families;
     Queue *queues;

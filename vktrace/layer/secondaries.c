@@ -70,6 +70,7 @@ void hook_CmdExecuteCommands(VkCommandBuffer handle, uint32_t count, const VkCom
     Buffer *buffer = find_buffer(handle);
     RecordingState *state = &buffer->state;
     state->work_count += work_count;
+    state->graphics_touched = true;
     state->pass.last_stamp = NO_INDEX;
     memset(state->covered_words, 0, sizeof state->covered_words);
     if (!buffer->recording) buffer->device->next.CmdExecuteCommands(handle, count, handles);

@@ -112,6 +112,7 @@ bool take_slot(Buffer *buffer, CommandRecord *command, uint64_t *address) {
 /* An address of 0 tells the kernel to touch no memory. */
 void push_slot(Buffer *buffer, uint64_t address) {
     const Binding *bound = &buffer->state.bound[BIND_COMPUTE];
+    buffer->state.graphics_touched |= bound->slot_stages != VK_SHADER_STAGE_COMPUTE_BIT;
     buffer->device->next.CmdPushConstants(buffer->handle, bound->slot_layout, bound->slot_stages,
                                           buffer->device->slot_offset, sizeof address, &address);
 }
@@ -119,6 +120,7 @@ void push_slot(Buffer *buffer, uint64_t address) {
 /* Another layout of the program's may use those same bytes, and expect them to last. */
 void note_push(Buffer *buffer, VkPipelineLayout layout, VkShaderStageFlags stages, uint32_t offset,
                uint32_t bytes, const void *values) {
+    buffer->state.graphics_touched |= stages != VK_SHADER_STAGE_COMPUTE_BIT;
     for (uint32_t i = 0; i < LENGTH(buffer->state.covered_words); i++) {
         uint32_t at = buffer->device->slot_offset + i * sizeof(uint32_t);
         if (at < offset || at >= offset + bytes) continue;

@@ -9,6 +9,7 @@ from vktrace.capture.reader import ProcessCapture
 from vktrace.capture.records import StopReason
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.model import Category, Measure, State, TimelineData, Trait
+from vktrace.timeline.table import ABSENT
 
 _UNTIMED = {
     Measure.NO_TIMESTAMPS: "their queue has no timestamps, so only the host's side is shown",
@@ -60,6 +61,11 @@ def note_commands(draft: Draft, timeline: TimelineData) -> None:
     serialised = np.count_nonzero(commands.traits & Trait.SERIALISED)
     notice("serialised", serialised, rest + remedy * (timeline.timing == "commands"))
 
+    uncounted = commands.invocations == ABSENT
+    if not uncounted.all():
+        uncounted &= np.isin(commands.category, (Category.GPU_DISPATCH, Category.GPU_DRAW))
+        rest = "had no invocation count: a statistics query was not allowed or not safe there."
+        notice("uncounted", np.count_nonzero(uncounted), rest)
     if timeline.timing == "shader":
         _note_fallbacks(draft, timeline)
     lost = np.flatnonzero(timeline.submissions.state == State.DEVICE_LOST)
