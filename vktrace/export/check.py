@@ -1,6 +1,5 @@
 """What a timeline must satisfy before other code may trust its indices and times."""
 
-import math
 from dataclasses import fields
 from typing import Any
 
@@ -48,13 +47,12 @@ def check(timeline: TimelineData) -> None:
         if isinstance(table, Table):
             _check_columns(timeline, name, table)
     commands, submissions = timeline.commands, timeline.submissions
-    always: Any = True
     spans: dict[str, Any] = {
         "commands": commands.timed,
         "submissions": (submissions.start_ns != ABSENT) | (submissions.end_ns != ABSENT),
-        "labels": always,
-        "host": always,
-        "workgroups": always,
+        "labels": True,
+        "host": True,
+        "workgroups": True,
     }
     for name, timed in spans.items():
         table = getattr(timeline, name)
@@ -67,7 +65,9 @@ def check(timeline: TimelineData) -> None:
         ("workgroups", timeline.workgroups.command),
     ):
         require((owners[1:] >= owners[:-1]).all(), f"{name} are out of order")
-    require(np.isfinite(timeline.counters.value).all(), "a counter's value is not a number")
+    odd = timeline.counters.track[~np.isfinite(timeline.counters.value)].tolist()
+    by_user = all(timeline.counter_tracks[track].kind == "user" for track in set(odd))
+    require(by_user, "a counter's value is not a number")
 
 
 def _check_columns(timeline: TimelineData, name: str, table: Table) -> None:
@@ -101,7 +101,6 @@ def _check_lists(timeline: TimelineData) -> None:
     _check_range("kernels.local_size", sizes, 0, 1 << 32)
     rooted = all(ABSENT <= path.parent < row for row, path in enumerate(timeline.span_paths))
     require(rooted, "a span comes before its parent")
-    require(all(math.isfinite(d.drift_ppm) for d in timeline.devices), "a drift is not a number")
 
 
 def _check_range(where: str, column: ArrayLike, lowest: int, highest: int) -> None:

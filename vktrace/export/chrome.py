@@ -2,7 +2,9 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+import operator
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -14,9 +16,9 @@ from vktrace.export import stored
 from vktrace.export.layout import Layout
 from vktrace.export.scene import ARROW, CATEGORIES, Arg, Arrows, Kind, Samples, Slices, Track
 from vktrace.export.sink import Sink
-from vktrace.timeline.table import ABSENT, F64, I64
+from vktrace.timeline.table import ABSENT, I64
 
-_FIRST_LANE_TID = 1 << 22  # above any that Linux gives a thread
+_JSON = msgspec.json.Encoder()
 
 Column = Any  # a list with a value for each event, or else the one value of all
 
@@ -35,11 +37,13 @@ def write(layout: Layout, sink: Sink) -> None:
             chunk = bytearray()
             _JSON.encode_into(events, chunk)
             chunk[:1], chunk[-1:], opening = opening, b"\n", b","
-            sink.write(chunk)
+            sink.write_later(_respell_backslashes, chunk)
     sink.write(b"]}\n")
 
 
-_JSON = msgspec.json.Encoder()
+def _respell_backslashes(text: bytearray) -> bytearray:
+    """Perfetto misses the end of a string whose last character is a backslash in its short form."""
+    return text.replace(rb"\\", rb"\u005c") if b"\\" in text else text
 
 
 @functools.cache
@@ -80,12 +84,13 @@ class _Encoder:
         self._strings = layout.strings
         self._origin_ns = layout.first_ns
         timeline = layout.timeline
-        self._home_pid = timeline.processes[0].pid if timeline.processes else 1
+        devices = Counter(timeline.processes[device.process].pid for device in timeline.devices)
+        self._several_devices = {pid for pid, count in devices.items() if count > 1}
         taken = {thread.tid for thread in timeline.threads} | {p.pid for p in timeline.processes}
-        self._lane_tids = (tid for tid in itertools.count(_FIRST_LANE_TID) if tid not in taken)
+        self._lane_tids = (tid for tid in itertools.count(1) if tid not in taken)
         self._pids, self._tids = [0], [0]  # by track number
         self._counter_names: dict[int, str] = {}
-        self._name_uses: dict[tuple[int, str], int] = {}
+        self._name_uses: Counter[tuple[int, str]] = Counter()
         self._object = functools.lru_cache(1 << 16)(layout.strings.object)
 
     def events(self, item: Track | Slices | Samples) -> list[Any]:
@@ -94,30 +99,31 @@ class _Encoder:
         return self._slices(item) if isinstance(item, Slices) else self._samples(item)
 
     def _microseconds(self, time_ns: I64) -> list[float]:
-        rebased: F64 = (time_ns - self._origin_ns) / 1000
-        return rebased.tolist()
+        rebased: list[float] = ((time_ns - self._origin_ns) / 1000).tolist()
+        return rebased
 
     def _track(self, track: Track) -> list[Any]:
-        pid = track.process.pid if track.process else self._home_pid
-        real = track.tid is not None and not track.lane
-        tid = track.tid if real and track.tid is not None else next(self._lane_tids)
+        pid = 1 if track.pid is None else track.pid
+        tid = next(self._lane_tids) if track.tid is None or track.lane else track.tid
         self._pids.append(pid)
         self._tids.append(tid)
-        name, group = track.name, track.parent
-        while group and group.short_name:
-            name, group = f"{group.short_name} / {name}", group.parent
-        if track.short_name:
+        if track.is_group:
             return []
-        if track.unit is not None:  # counters of one name would be merged
-            uses = self._name_uses[pid, name] = self._name_uses.get((pid, name), 0) + 1
-            self._counter_names[track.number] = name if uses == 1 else f"{name} #{uses}"
-            return []
-        if track.is_process:
-            return [{"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}}]
-        if track.lane:
-            name += f" (lane {track.lane + 1})"
-        head = {"ph": "M", "pid": pid, "tid": tid}
-        return [{**head, "name": "thread_name", "args": {"name": name}}]
+        if track.pid is not None and track.parent is None:
+            return [{"ph": "M", "name": "process_name", "pid": pid, "args": {"name": track.name}}]
+        name = f"{track.name} #{track.lane + 1}" if track.lane else track.name
+        group = track.parent
+        while group and group.is_group:
+            name += f" [{group.name}]"
+            group = group.parent if pid in self._several_devices else None
+        if track.unit is None:
+            return [
+                {"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": name}}
+            ]
+        self._name_uses[pid, name] += 1  # counters of one name would be merged
+        uses = self._name_uses[pid, name]
+        self._counter_names[track.number] = name if uses == 1 else f"{name} #{uses}"
+        return []
 
     def _samples(self, samples: Samples) -> list[Any]:
         track = samples.track
@@ -151,11 +157,9 @@ class _Encoder:
             columns["bind_id"] = _column(arrows.chain)
             columns |= {"flow_in": _flags(arrows.arrives), "flow_out": _flags(arrows.leaves)}
         events = _objects(count, **columns)
-        return (
-            events + self._other_arrows(slices, arrows)
-            if arrows and len(arrows.other_ids)
-            else events
-        )
+        if arrows and len(arrows.other_ids):
+            events += self._other_arrows(slices, arrows)
+        return events
 
     def _place(self, slices: Slices, rows: slice | I64) -> dict[str, Column]:
         tracks = slices.track[rows]
@@ -176,33 +180,47 @@ class _Encoder:
             **self._place(slices, arrows.other_rows),
         )
 
-    def _args(self, args: Iterable[Arg], count: int) -> Column:
+    def _args(self, args: Sequence[Arg], count: int) -> Column:
+        """Slices mostly repeat their arguments, and then each set of them is encoded once."""
+        picks = _number_distinct_rows([arg.values for arg in args])
+        if picks is None or (distinct := int(picks.max()) + 1) > count // 2:
+            return self._arg_objects(args, count)
+        examples = np.empty(distinct, np.intp)
+        examples[picks] = np.arange(count)
+        objects = self._arg_objects([a._replace(values=a.values[examples]) for a in args], distinct)
+        encoded = map(msgspec.Raw, map(_JSON.encode, objects))
+        return np.fromiter(encoded, object, distinct)[picks].tolist()
+
+    def _arg_objects(self, args: Sequence[Arg], count: int) -> list[Any]:
         columns: dict[str, Column] = {}
         spread = None
         for name, kind, values in args:
             if kind is Kind.SPREAD:
-                spread = values
+                spread = [{} if n == ABSENT else self._object(n) for n in values.tolist()]
             elif kind is Kind.OBJECT:
-                columns[name] = self._decoded(values)
+                columns[name] = [UNSET if n == ABSENT else self._object(n) for n in values.tolist()]
             elif kind is Kind.TIME:
-                columns[name] = _column(
-                    np.where(values == ABSENT, ABSENT, values - self._origin_ns)
-                )
+                columns[name] = _column(np.where(values < 0, ABSENT, values - self._origin_ns))
+            elif kind is Kind.FLAG:
+                columns[name] = _flags(values != ABSENT)
             else:
-                choices = {Kind.TEXT: self._strings.texts, Kind.FLAG: [False, True]}.get(kind)
-                columns[name] = _column(values, choices)
+                columns[name] = _column(values, self._strings.texts if kind is Kind.TEXT else None)
         if spread is None:
             return _objects(count, **columns)
         if not columns:
-            return self._decoded(spread)
-        objects = _objects(count, **columns)
-        rows = np.flatnonzero(spread != ABSENT)
-        for row, number in zip(rows.tolist(), spread[rows].tolist(), strict=True):
-            objects[row] = msgspec.to_builtins(objects[row]) | self._object(number)
-        return objects
+            return spread
+        own = msgspec.to_builtins(_objects(count, **columns))
+        return list(map(operator.or_, own, spread))
 
-    def _decoded(self, numbers: NDArray[Any]) -> Column:
-        distinct, picks = np.unique(numbers, return_inverse=True)
-        return _column(
-            picks, [UNSET if n == ABSENT else self._object(n) for n in distinct.tolist()]
-        )
+
+def _number_distinct_rows(columns: Sequence[NDArray[Any]]) -> NDArray[np.intp] | None:
+    """Equal rows get equal numbers, from 0. None if the columns' ranges do not fit one key."""
+    key, room = np.zeros(len(columns[0]), np.int64), 1
+    for values in columns:
+        low = int(values.min())
+        if (span := int(values.max()) - low + 1) > 1:
+            room *= span
+            if room >> 62:
+                return None
+            key = key * span + (values - low)
+    return np.unique(key, return_inverse=True)[1]

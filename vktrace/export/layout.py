@@ -1,35 +1,24 @@
 """Lays a timeline out as tracks, lanes and slices, a chunk at a time."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from vktrace.export import notes, scene
+from vktrace.export import lanes, notes, scene
 from vktrace.export.arguments import Arguments
 from vktrace.export.arrows import ArrowPlan
-from vktrace.export.lanes import drawing_order, flat_lanes, nested_lanes
-from vktrace.export.scene import Arg, Item, Kind, Object, Samples, Slices, Strings, Track
-from vktrace.timeline.model import (
-    Activity,
-    Category,
-    Commands,
-    HostSlices,
-    Labels,
-    Measure,
-    State,
-    Submissions,
-    TimelineData,
-)
+from vktrace.export.scene import Arg, Item, Kind, Samples, Slices, Strings, Track
+from vktrace.timeline import model
+from vktrace.timeline.model import Activity, Category, State, TimelineData
 from vktrace.timeline.table import ABSENT, I32, I64, U8
 from vktrace.timeline.tracks import counter_series, extent_ns, groups
 
-Spans = TypeVar("Spans", Commands, HostSlices, Labels, Submissions)
+Spans = TypeVar("Spans", model.Commands, model.HostSlices, model.Labels, model.Submissions)
 
-# Ranks among sibling tracks.
-_SUBMISSIONS, _LABELS, _COMMANDS, _FIRST_QUEUE, _FIRST_COUNTER = 1, 2, 3, 10, 1 << 20
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 class Layout:
@@ -40,264 +29,186 @@ class Layout:
         self.strings = Strings(list(timeline.strings))
         self.first_ns, self._last_ns = extent_ns(timeline)
         self._progress = progress
-        self._rows_done = 0
+        tables = timeline.host, timeline.submissions, timeline.labels, timeline.commands
+        self._rows_done, self._rows_in_all = 0, sum(map(len, tables))
         self._arguments = Arguments(timeline, self.strings)
         self._arrows = ArrowPlan(timeline)
         self._numbers = itertools.count(1)
         self._processes: list[Track] = []
-        self._devices: list[Track] = []
-        self._queues: list[Track] = []
-        self._submission_rows: dict[int, Track] = {}
+        self._devices: dict[int, Track] = {}
+        self._queues: dict[int, Track] = {}
         self._wait_ends: list[tuple[I64, I32]] = []
 
     def __iter__(self) -> Iterator[Item]:
         # Perfetto takes events of one time in file order, so each arrow's source comes first.
-        yield from self._groups()
+        yield from self._process_groups()
         yield from self._notes()
         yield from self._threads()
-        yield from self._submissions()
-        yield from self._unfinished()
+        yield from self._device_groups()
         yield from self._ended_waits()
-        yield from self._labels()
-        yield from self._commands()
         yield from self._counters()
 
-    def _track(self, name: str, parent: Track, rank: int = 0, **more: Any) -> Track:
-        return Track(next(self._numbers), name, parent.process, parent, rank, **more)
+    def _track(self, name: str, parent: Track | None, **more: Any) -> Track:
+        return Track(next(self._numbers), name, parent.pid if parent else None, parent, **more)
 
-    def _groups(self) -> Iterator[Track]:
-        timeline = self.timeline
+    def _process_groups(self) -> Iterator[Track]:
         # A process that calls exec is listed again, but Perfetto knows it by its id alone.
-        latest = {process.pid: process for process in timeline.processes}
-        by_pid = {pid: Track(next(self._numbers), p.name, p) for pid, p in latest.items()}
-        self._processes = [by_pid[process.pid] for process in timeline.processes]
-        for row, device in enumerate(timeline.devices):
-            short = f"GPU {row}"
-            parent = self._processes[device.process]
-            self._devices.append(
-                self._track(f"{short}: {device.name}", parent, row, short_name=short)
-            )
-        for row, queue in enumerate(timeline.queues):
-            name = queue.name or f"queue {queue.family}.{queue.index}"
-            parent = self._devices[queue.device]
-            self._queues.append(self._track(name, parent, _FIRST_QUEUE + row, short_name=name))
-        yield from (*by_pid.values(), *self._devices, *self._queues)
+        names = {process.pid: process.name for process in self.timeline.processes}
+        by_pid = {pid: Track(next(self._numbers), name, pid) for pid, name in names.items()}
+        self._processes = [by_pid[process.pid] for process in self.timeline.processes]
+        yield from by_pid.values()
 
     def _notes(self) -> Iterator[Item]:
-        timeline = self.timeline
-        track = Track(next(self._numbers), "vktrace", None)
+        # Beside the first device, so that it shows once the user opens the process that matters.
+        home = self.timeline.devices[0].process if self.timeline.devices else 0
+        track = self._track("About this trace", self._processes[home] if self._processes else None)
         yield track
-        if banners := notes.banners(timeline):
-            texts = [
-                (n.message, {"kind": n.kind} | ({"count": n.count} if n.count else {}))
-                for n in banners
-            ]
-            start_ns, end_ns = (np.full(len(texts), ns) for ns in (self.first_ns, self._last_ns))
-            lanes, numbers = self._lanes(track, nested_lanes(start_ns, end_ns))
-            yield from lanes
-            yield replace(self._marks(numbers, start_ns, scene.NOTICE, texts), end_ns=end_ns)
-        yield self._marks(
-            track.number, self.first_ns, scene.INFO, [("run", notes.run_facts(timeline))]
-        )
-        for device, parent in zip(timeline.devices, self._devices, strict=True):
-            yield (track := self._track(notes.clock_text(device), parent))
-            facts = notes.device_facts(device)
-            yield self._marks(track.number, self.first_ns, scene.INFO, [(parent.name, facts)])
+        if banners := notes.banners(self.timeline):
+            start_ns = np.full(len(banners), self.first_ns)
+            end_ns = np.full(len(banners), self._last_ns)
+            tracks = yield from self._lanes(track, lanes.nested(start_ns, end_ns))
+            yield replace(self._marks(tracks, start_ns, scene.NOTICE, banners), end_ns=end_ns)
+        yield self._marks(track.number, self.first_ns, scene.INFO, [notes.run(self.timeline)])
 
     def _threads(self) -> Iterator[Item]:
-        host, threads = self.timeline.host, self.timeline.threads
-        ids = [(self._processes[thread.process].number, thread.tid) for thread in threads]
+        threads = self.timeline.threads
+        ids = [(self._processes[thread.process].pid, thread.tid) for thread in threads]
         latest = {key: row for row, key in enumerate(ids)}
         merged = np.array([latest[key] for key in ids], np.int32)
-        for row, rows in groups(merged[host.thread]):
+        host = self.timeline.host
+        keys, is_mark = merged[host.thread], host.category == Category.HOST_MARK
+        spans, marks = dict(groups(keys, ~is_mark)), dict(groups(keys, is_mark))
+        del keys, is_mark
+        for row in sorted(spans.keys() | marks.keys()):
             thread = threads[row]
-            yield (
-                track := self._track(thread.name, self._processes[thread.process], tid=thread.tid)
-            )
-            is_mark = host.category[rows] == Category.HOST_MARK
-            marks, rows = rows[is_mark], rows[~is_mark]
-            rows, start_ns, end_ns = _in_order(host, rows)
-            lanes, numbers = self._lanes(
-                track, nested_lanes(start_ns, end_ns, host.activity[rows] == Activity.RECORD)
-            )
-            del start_ns, end_ns
-            yield from lanes
-            for some, tracks, part in self._chunks(host, rows, numbers):
-                args, arrows = self._arguments.of_host(part), self._arrows.at_calls(some)
-                yield Slices(
-                    tracks, part.start_ns, part.end_ns, part.category, part.name, args, arrows
-                )
-            for _, tracks, part in self._chunks(
-                host, marks, np.full(len(marks), track.number, np.int32)
-            ):
-                yield Slices(
-                    tracks,
-                    part.start_ns,
-                    None,
-                    part.category,
-                    part.name,
-                    self._arguments.of_host(part),
-                )
-            ended = self._arrows.ended_waits(rows)
-            self._wait_ends.append((rows[ended], numbers[ended]))
+            track = self._track(thread.name, self._processes[thread.process], tid=thread.tid)
+            yield track
+            yield from self._host_slices(track, spans.pop(row, _NO_ROWS))
+            for _, _, part in self._chunks(host, marks.pop(row, _NO_ROWS)):
+                tracks = np.full(len(part), track.number, np.int32)
+                args = self._arguments.of_host(part)
+                yield Slices(tracks, part.start_ns, None, part.category, part.name, args)
+
+    def _host_slices(self, track: Track, rows: I64) -> Iterator[Item]:
+        host = self.timeline.host
+        start_ns, end_ns = lanes.sort_for_drawing(rows, host.start_ns, host.end_ns)
+        recording = host.activity[rows] == Activity.RECORD  # spans calls, so it need not nest
+        tracks = yield from self._lanes(track, lanes.nested(start_ns, end_ns, recording))
+        for chunk, some, part in self._chunks(host, rows):
+            args, arrows = self._arguments.of_host(part), self._arrows.at_calls(some)
+            times = part.start_ns, part.end_ns
+            yield Slices(tracks[chunk], *times, part.category, part.name, args, arrows)
+        ended = self._arrows.ended_waits(rows)
+        self._wait_ends.append((rows[ended], tracks[ended]))
 
     def _ended_waits(self) -> Iterator[Slices]:
         """An arrow points at a slice's start, and a wait mostly starts before the work does."""
-        host, name = self.timeline.host, self.strings.add("wait ended")
-        for rows, numbers in self._wait_ends:
-            for part in _parts(len(rows)):
-                some = rows[part]
-                end_ns, names = host.end_ns[some], np.full(len(some), name, np.int32)
-                arrows = self._arrows.at_wait_ends(some)
-                yield Slices(
-                    numbers[part], end_ns, None, _all(scene.ARROW, some), names, (), arrows
-                )
-        self._wait_ends.clear()
+        name = self.strings.add("wait ended")
+        while self._wait_ends:
+            rows, tracks = self._wait_ends.pop()
+            for chunk in _chunks_of(len(rows)):
+                some = rows[chunk]
+                end_ns, names = self.timeline.host.end_ns[some], np.full(len(some), name, np.int32)
+                category, arrows = _all(scene.ARROW, some), self._arrows.at_wait_ends(some)
+                yield Slices(tracks[chunk], end_ns, None, category, names, (), arrows)
 
-    def _submissions(self) -> Iterator[Item]:
-        submissions, unnamed = self.timeline.submissions, self.strings.add("submission")
+    def _device_groups(self) -> Iterator[Item]:
+        timeline = self.timeline
+        submissions, commands = timeline.submissions, timeline.commands
         shown = (submissions.start_ns != ABSENT) | (submissions.state >= State.UNFINISHED)
-        for queue, rows in groups(submissions.queue, shown):
-            track = self._track("submissions", self._queues[queue], _SUBMISSIONS)
-            yield self._submission_rows.setdefault(queue, track)
-            rows, start_ns, end_ns = _in_order(
-                submissions, rows[submissions.start_ns[rows] != ABSENT]
-            )
-            lanes, numbers = self._lanes(track, flat_lanes(start_ns, end_ns))
-            yield from lanes
-            for some, tracks, part in self._chunks(submissions, rows, numbers):
-                names = np.where(part.name == ABSENT, unnamed, part.name)
-                args, arrows = (
-                    self._arguments.of_submissions(part),
-                    self._arrows.at_submissions(some),
-                )
-                category = _all(Category.GPU_SUBMIT, some)
-                yield Slices(tracks, part.start_ns, part.end_ns, category, names, args, arrows)
+        rows_by_queue = {
+            self._submissions: dict(groups(submissions.queue, shown)),
+            self._labels: dict(groups(timeline.labels.queue)),
+            self._commands: dict(groups(submissions.queue[commands.submission], commands.timed)),
+        }
+        queues = dict(groups(np.array([queue.device for queue in timeline.queues], np.int32)))
+        for number, device in enumerate(timeline.devices):
+            name, process = f"GPU {number}: {device.name}", self._processes[device.process]
+            group = self._devices[number] = self._track(name, process, is_group=True)
+            yield group
+            yield (clock := self._track(notes.clock_text(device), group))
+            facts = [(name, notes.device_facts(device))]
+            yield self._marks(clock.number, self.first_ns, scene.INFO, facts)
+            for row in queues.get(number, _NO_ROWS).tolist():
+                queue = timeline.queues[row]
+                name = queue.name or f"queue {queue.family}.{queue.index}"
+                self._queues[row] = self._track(name, group, is_group=True)
+                yield self._queues[row]
+                for draw, rows in rows_by_queue.items():
+                    if row in rows:
+                        yield from draw(self._queues[row], rows.pop(row))
 
-    def _unfinished(self) -> Iterator[Slices]:
-        submissions, owners = self.timeline.submissions, self.timeline.commands.submission
-        stuck = (submissions.state >= State.UNFINISHED) & (submissions.submit_ns != ABSENT)
-        for queue, rows in groups(submissions.queue, stuck):
-            first, last = (
-                np.searchsorted(owners, rows, side).tolist() for side in ("left", "right")
-            )
-            texts = [
-                notes.unfinished(self.timeline, row, slice(*span))
-                for row, *span in zip(rows, first, last, strict=True)
-            ]
-            yield self._marks(
-                self._submission_rows[queue].number,
-                submissions.submit_ns[rows],
-                scene.UNFINISHED,
-                texts,
-            )
+    def _submissions(self, queue: Track, shown: I64) -> Iterator[Item]:
+        submissions, unnamed = self.timeline.submissions, self.strings.add("submission")
+        yield (track := self._track("submissions", queue))
+        rows = shown[submissions.start_ns[shown] != ABSENT]
+        start_ns, end_ns = lanes.sort_for_drawing(rows, submissions.start_ns, submissions.end_ns)
+        tracks = yield from self._lanes(track, lanes.flat(start_ns, end_ns))
+        for chunk, some, part in self._chunks(submissions, rows):
+            category = _all(Category.GPU_SUBMIT, some)
+            names = np.where(part.name == ABSENT, unnamed, part.name)
+            args, arrows = self._arguments.of_submissions(part), self._arrows.at_submissions(some)
+            yield Slices(tracks[chunk], part.start_ns, part.end_ns, category, names, args, arrows)
+        stuck = shown[submissions.state[shown] >= State.UNFINISHED]
+        for _, some, part in self._chunks(submissions, stuck[submissions.submit_ns[stuck] >= 0]):
+            texts = notes.unfinished(self.timeline, some)
+            yield self._marks(track.number, part.submit_ns, scene.UNFINISHED, texts)
 
-    def _labels(self) -> Iterator[Item]:
+    def _labels(self, queue: Track, rows: I64) -> Iterator[Item]:
         labels = self.timeline.labels
-        for queue, rows in groups(labels.queue):
-            yield (track := self._track("labels", self._queues[queue], _LABELS))
-            rows, start_ns, end_ns = _in_order(labels, rows)
-            lanes, numbers = self._lanes(track, nested_lanes(start_ns, end_ns))
-            yield from lanes
-            for some, tracks, part in self._chunks(labels, rows, numbers):
-                yield Slices(
-                    tracks, part.start_ns, part.end_ns, _all(Category.GPU_LABEL, some), part.name
-                )
+        yield (track := self._track("labels", queue))
+        start_ns, end_ns = lanes.sort_for_drawing(rows, labels.start_ns, labels.end_ns)
+        tracks = yield from self._lanes(track, lanes.nested(start_ns, end_ns))
+        for chunk, some, part in self._chunks(labels, rows):
+            category = _all(Category.GPU_LABEL, some)
+            yield Slices(tracks[chunk], part.start_ns, part.end_ns, category, part.name)
 
-    def _commands(self) -> Iterator[Item]:
+    def _commands(self, queue: Track, rows: I64) -> Iterator[Item]:
         commands = self.timeline.commands
-        for queue, rows in groups(
-            self.timeline.submissions.queue[commands.submission], commands.timed
-        ):
-            yield (track := self._track("commands", self._queues[queue], _COMMANDS))
-            rows, start_ns, end_ns = _in_order(commands, rows)
-            lanes, numbers = self._lanes(track, _command_lanes(commands, rows, start_ns, end_ns))
-            del start_ns, end_ns
-            yield from lanes
-            for _, tracks, part in self._chunks(commands, rows, numbers):
-                args = self._arguments.of_commands(part)
-                yield Slices(tracks, part.start_ns, part.end_ns, part.category, part.name, args)
+        yield (track := self._track("commands", queue))
+        start_ns, end_ns = lanes.sort_for_drawing(rows, commands.start_ns, commands.end_ns)
+        tracks = yield from self._lanes(track, lanes.of_commands(commands, rows, start_ns, end_ns))
+        for chunk, _, part in self._chunks(commands, rows):
+            args = self._arguments.of_commands(part)
+            yield Slices(tracks[chunk], part.start_ns, part.end_ns, part.category, part.name, args)
 
     def _counters(self) -> Iterator[Item]:
-        for rank, (counter, time_ns, value) in enumerate(
-            counter_series(self.timeline), _FIRST_COUNTER
-        ):
-            parent = self._processes[counter.process]
-            if counter.queue != ABSENT:
-                parent = self._queues[counter.queue]
-            elif counter.device != ABSENT:
-                parent = self._devices[counter.device]
-            yield (track := self._track(counter.name, parent, rank, unit=counter.unit))
-            for part in _parts(len(time_ns)):
-                yield Samples(track, time_ns[part], value[part])
+        for counter, time_ns, value in counter_series(self.timeline):
+            owner = self._queues.get(counter.queue) or self._devices.get(counter.device)
+            parent = owner or self._processes[counter.process]
+            yield (track := self._track(counter.name, parent, unit=counter.unit))
+            for chunk in _chunks_of(len(time_ns)):
+                yield Samples(track, time_ns[chunk], value[chunk])
 
-    def _lanes(self, track: Track, lanes: I32) -> tuple[list[Track], I32]:
-        """The tracks that a row needs beyond its first, and each slice's track."""
-        count = int(lanes.max(initial=0)) + 1
-        more = [replace(track, number=next(self._numbers), lane=lane) for lane in range(1, count)]
-        return more, np.array([lane.number for lane in (track, *more)], np.int32)[lanes]
+    def _lanes(self, track: Track, lane_of: I32) -> Generator[Track, None, I32]:
+        """Yield the tracks that a row needs beyond its first, and return each slice's track."""
+        numbers = [track.number]
+        for lane in range(1, int(lane_of.max(initial=0)) + 1):
+            numbers.append(next(self._numbers))
+            yield track._replace(number=numbers[-1], lane=lane, first_lane=track)
+        return np.array(numbers, np.int32)[lane_of]
 
-    def _chunks(self, table: Spans, rows: I64, tracks: I32) -> Iterator[tuple[I64, I32, Spans]]:
-        timeline = self.timeline
-        total = sum(
-            map(len, (timeline.host, timeline.submissions, timeline.labels, timeline.commands))
-        )
-        for part in _parts(len(rows)):
-            some = rows[part]
+    def _chunks(self, table: Spans, rows: I64) -> Iterator[tuple[slice, I64, Spans]]:
+        for chunk in _chunks_of(len(rows)):
+            some = rows[chunk]
             in_a_row = (np.diff(some) == 1).all()
-            yield some, tracks[part], table.take(slice(some[0], some[-1] + 1) if in_a_row else some)
+            yield chunk, some, table.take(slice(some[0], some[-1] + 1) if in_a_row else some)
             self._rows_done += len(some)
-            self._progress(self._rows_done / total)
+            self._progress(min(self._rows_done / self._rows_in_all, 1))
 
     def _marks(
-        self,
-        track: int | I32,
-        time_ns: int | I64,
-        category: int,
-        texts: Sequence[tuple[str, Object]],
+        self, track: int | I32, time_ns: int | I64, category: int, texts: Sequence[notes.Note]
     ) -> Slices:
         names = np.array([self.strings.add(name) for name, _ in texts], np.int32)
         facts = np.array([self.strings.add_object(facts) for _, facts in texts], np.int32)
         tracks, times = np.full(len(texts), track, np.int32), np.full(len(texts), time_ns, np.int64)
-        return Slices(
-            tracks, times, None, _all(category, times), names, [Arg("args", Kind.SPREAD, facts)]
-        )
+        args = [Arg("args", Kind.SPREAD, facts)]
+        return Slices(tracks, times, None, _all(category, times), names, args)
 
 
-def _parts(count: int) -> Iterator[slice]:
+def _chunks_of(count: int) -> Iterator[slice]:
     return (slice(first, first + scene.CHUNK_ROWS) for first in range(0, count, scene.CHUNK_ROWS))
 
 
 def _all(category: int, rows: I64) -> U8:
     return np.full(len(rows), category, np.uint8)
-
-
-def _in_order(table: Spans, rows: I64) -> tuple[I64, I64, I64]:
-    start_ns, end_ns = table.start_ns[rows], table.end_ns[rows]
-    if (start_ns[1:] > start_ns[:-1]).all():
-        return rows, start_ns, end_ns
-    order = drawing_order(start_ns, end_ns)
-    start_ns = start_ns[order]
-    end_ns = end_ns[order]
-    return rows[order], start_ns, end_ns
-
-
-def _command_lanes(commands: Commands, rows: I64, start_ns: I64, end_ns: I64) -> I32:
-    """A command nests only in its own pass or batch, never in one that it merely overlaps."""
-    parents = commands.parent[rows]
-    inner = parents != ABSENT
-    if not inner.any():
-        return flat_lanes(start_ns, end_ns)
-    inner &= commands.measure[parents] < Measure.ENCLOSED
-    lanes = np.empty(len(rows), np.int32)
-    lanes[~inner] = outer = flat_lanes(start_ns[~inner], end_ns[~inner])
-    lane_by_row = np.full(len(commands), ABSENT, np.int32)
-    lane_by_row[rows[~inner]] = outer
-    parents, start_ns, end_ns = parents[inner], start_ns[inner], end_ns[inner]
-    own = flat_lanes(start_ns, end_ns)
-    nests = (own == 0) & (lane_by_row[parents] != ABSENT)
-    nests &= (commands.start_ns[parents] <= start_ns) & (end_ns <= commands.end_ns[parents])
-    inner_lanes = lane_by_row[parents]
-    inner_lanes[~nests] = outer.max(initial=0) + 1 + flat_lanes(start_ns[~nests], end_ns[~nests])
-    lanes[inner] = inner_lanes
-    return lanes

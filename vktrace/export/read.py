@@ -18,7 +18,6 @@ from vktrace.export.timeline_pb2 import Packet, Record
 from vktrace.timeline.model import TimelineData
 
 MAX_SEARCH_BYTES = 256 << 20  # of JSON before the Timeline
-MAX_RECORD_BYTES = 256 << 20
 
 _CHUNK_BYTES = 1 << 20
 _GZIP = b"\x1f\x8b"
@@ -32,7 +31,7 @@ _Stream = BufferedReader | gzip.GzipFile
 
 
 def read_trace(path: Path) -> TimelineData:
-    """Read a Perfetto or JSON trace, gzipped or not. Damage gives a partial timeline or an error."""
+    """Read either format, gzipped or not. Damage gives a partial timeline or an error."""
     try:
         with path.open("rb") as file:
             return stored.decode(_records(file))
@@ -49,9 +48,8 @@ def read_trace(path: Path) -> TimelineData:
 
 def _records(stream: _Stream) -> Iterator[Record]:
     try:
-        for _ in range(2):  # a .json.gz may have been gzipped again
-            if stream.peek(2).startswith(_GZIP):
-                stream = gzip.GzipFile(fileobj=stream)
+        if stream.peek(2).startswith(_GZIP):
+            stream = gzip.GzipFile(fileobj=stream)
         front = stream.read(16)
         if not front:
             raise VktraceError("the file is empty. Copy it again, or record it anew.")
@@ -95,10 +93,9 @@ def _json_records(front: bytes, stream: _Stream) -> Iterator[Record]:
         for part in ended:
             if quoted:
                 yield Record.FromString(binascii.a2b_base64(b"".join([*parts, part])))
-            else:
-                require(b"]" not in part, "a record is missing")
             parts, size, quoted = [], 0, not quoted
-        parts.append(rest)
+        if quoted:
+            parts.append(rest)
         size += len(rest)
         _check_size(size * 3 // 4)
 
@@ -112,10 +109,10 @@ def _after_key(text: bytes, chunks: Iterator[bytes]) -> bytes:
         searched += len(chunk)
         if searched > MAX_SEARCH_BYTES:
             break
-    raise VktraceError(
-        f'it is JSON with no "{stored.JSON_KEY}" in its first {MAX_SEARCH_BYTES >> 20} MiB. {_FOREIGN}'
-    )
+    within = f" in its first {MAX_SEARCH_BYTES >> 20} MiB" if searched > MAX_SEARCH_BYTES else ""
+    raise VktraceError(f'it is JSON with no "{stored.JSON_KEY}"{within}. {_FOREIGN}')
 
 
 def _check_size(size: int) -> None:
-    require(size <= MAX_RECORD_BYTES, f"a record is over the limit of {MAX_RECORD_BYTES >> 20} MiB")
+    limit = stored.MAX_RECORD_BYTES
+    require(size <= limit, f"a record is over the limit of {limit >> 20} MiB")

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from vktrace.timeline.model import Category, Process
+from vktrace.timeline.model import Category
 from vktrace.timeline.table import ABSENT, F64, I32, I64, U8, Mask
 
 CHUNK_ROWS = 1 << 14  # small enough that a chunk's columns stay in the processor's cache
@@ -28,23 +28,18 @@ Value = bool | int | float | str
 Object = dict[str, Value]
 
 
-@dataclass(frozen=True)
-class Track:
-    """A row, or a group of rows. A process or a thread has its id; the others have a rank."""
+class Track(NamedTuple):
+    """A process (which has no parent), a thread, a group of rows, or a lane of a row."""
 
-    number: int
+    number: int  # from 1, in the order in which siblings are shown
     name: str
-    process: Process | None
+    pid: int | None  # None only in a trace without processes
     parent: "Track | None" = None
-    rank: int = 0  # among its siblings
     tid: int | None = None
-    lane: int = 0  # lanes of a row differ only in this and in their number
+    is_group: bool = False
     unit: str | None = None  # of a counter
-    short_name: str = ""  # how a format without groups names it in front of its rows
-
-    @property
-    def is_process(self) -> bool:
-        return self.process is not None and self.parent is None
+    lane: int = 0
+    first_lane: "Track | None" = None
 
 
 class Kind(Enum):
@@ -91,7 +86,7 @@ class Slices:
     arrows: Arrows | None = None
 
     def __post_init__(self) -> None:
-        self.args = [arg for arg in self.args if arg.values.max() != ABSENT]
+        self.args = [arg for arg in self.args if arg.values.max() > ABSENT]
 
 
 class Samples(NamedTuple):
@@ -116,7 +111,7 @@ class Strings:
             self.texts.append(text)
         return number
 
-    def add_object(self, members: Object | dict[str, float]) -> int:
+    def add_object(self, members: Object) -> int:
         return self.add(msgspec.json.encode(members).decode())
 
     def lookup(self, texts: Sequence[str]) -> I32:
@@ -131,9 +126,8 @@ class Strings:
         except (msgspec.DecodeError, RecursionError):
             return {"args": text}
         for key, value in members.items():
-            if not (
-                type(value) in (str, float, bool) or (type(value) is int and abs(value) <= 1 << 53)
-            ):
+            exact = abs(value) <= 1 << 53 if type(value) is int else isinstance(value, Value)
+            if not exact:
                 members[key] = msgspec.json.encode(value).decode()
         return members
 

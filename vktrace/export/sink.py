@@ -41,7 +41,7 @@ def open_sink(path: Path, gzipped: bool) -> Iterator[Sink]:
     with ExitStack() as stack:
         file: BinaryIO | igzip.IGzipFile = stack.enter_context(_replacing(path))
         if gzipped:
-            file = stack.enter_context(igzip.IGzipFile("", "wb", 1, file, mtime=0))
+            file = stack.enter_context(igzip.IGzipFile("", "wb", 1, file, mtime=0))  # type: ignore[no-untyped-call]
         sink = Sink(file, stack.enter_context(ThreadPoolExecutor(1)))
         yield sink
         sink.drain()

@@ -1,7 +1,7 @@
 """A timeline to and from the records that a trace carries (proto/timeline.proto)."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 import msgspec
@@ -23,6 +23,7 @@ MAX_ROWS = 250_000_000
 MAX_TABLES = 64
 MAX_HEADER_BYTES = 512 << 20
 MAX_BLOCK_BYTES = 32 << 20
+MAX_RECORD_BYTES = 200 << 20  # deflated; Perfetto refuses a packet of 256 MiB
 
 _TABLES: dict[str, Any] = {
     name: type(value) for name, value in vars(TimelineData()).items() if isinstance(value, Table)
@@ -37,8 +38,7 @@ def encode(timeline: TimelineData) -> Iterator[Record]:
         fields={name: msgspec.msgpack.encode(getattr(timeline, name)) for name in PLAIN_FIELDS},
         tables=[TableSize(name=name, rows=len(getattr(timeline, name))) for name in names],
     )
-    _check_limits(header.ByteSize(), header.tables)
-    yield seal(header)
+    yield _within_limits(seal(header), header.tables)
     for name, rows in _blocks(header):
         part = getattr(timeline, name).take(rows)
         columns = [_pack(*named) for named in part.columns().items()]
@@ -77,7 +77,8 @@ def decode(records: Iterator[Record]) -> TimelineData:
                 tables[name].add(block, rows)
     except DamageError as error:
         damage = str(error)
-    timeline = replace(timeline, **{name: table.finish() for name, table in tables.items()})
+    for name, table in tables.items():
+        setattr(timeline, name, table.finish())
     if damage:
         _mark_partial(timeline, header, damage)
     check(timeline)
@@ -90,10 +91,11 @@ def _blocks(header: Header) -> Iterator[tuple[str, slice]]:
             yield table.name, slice(first, min(first + BLOCK_ROWS, table.rows))
 
 
-def _check_limits(header_bytes: int, tables: Iterable[TableSize] = ()) -> None:
+def _within_limits(header: Record, tables: Iterable[TableSize] = ()) -> Record:
     rows = [table.rows for table in tables]
     for amount, limit, what in (
-        (header_bytes, MAX_HEADER_BYTES, "bytes of names"),
+        (header.size, MAX_HEADER_BYTES, "bytes of names"),
+        (header.ByteSize(), MAX_RECORD_BYTES, "bytes of compressed names"),
         (len(rows), MAX_TABLES, "tables"),
         (sum(rows), MAX_ROWS, "rows"),
     ):
@@ -102,6 +104,7 @@ def _check_limits(header_bytes: int, tables: Iterable[TableSize] = ()) -> None:
                 f"its timeline has {amount:,} {what}, and the limit is {limit:,}. "
                 "Record a shorter part of the run with --delay and --duration."
             )
+    return header
 
 
 def _next_record(records: Iterator[Record]) -> Record:
@@ -119,10 +122,9 @@ def _header(record: Record) -> Header:
             f"version {VERSION}. Upgrade vktrace."
         )
     require(record.version > 0, "it has no format version")
-    _check_limits(record.size)
     header = Header()
-    _unseal(record, header, MAX_HEADER_BYTES)
-    _check_limits(record.size, header.tables)
+    _unseal(_within_limits(record), header, MAX_HEADER_BYTES)
+    _within_limits(record, header.tables)
     require(len({t.name for t in header.tables}) == len(header.tables), "a table is stored twice")
     return header
 
@@ -133,7 +135,7 @@ def _unseal(record: Record, message: Message, limit_bytes: int) -> None:
         raw = isal_zlib.decompressobj().decompress(record.deflated, record.size + 1)
         require(len(raw) == record.size, "a record is not of its stated size")
         message.ParseFromString(raw)
-    except (isal_zlib.error, DecodeError) as error:
+    except (isal_zlib.error, DecodeError) as error:  # type: ignore[misc]
         raise DamageError("a record cannot be decoded") from error
 
 

@@ -30,6 +30,10 @@ class Rows(NamedTuple):
             matrix[:, offset] = column
         return matrix
 
+    def each(self, count: int) -> NDArray[np.object_]:
+        """Every row as a bytes object."""
+        return self.matrix(count).view(f"V{len(self.shared)}").reshape(-1).astype(object)
+
 
 def join(*parts: Rows) -> Rows:
     shared = b""
@@ -65,12 +69,15 @@ def _varint(values: Numbers) -> Rows:
         low = high = values
     else:
         low, high = int(values.min()), int(values.max())
-    shared, columns = bytearray(), []
+    shared = bytearray()
+    columns: list[tuple[int, U8]] = []
     for offset, shift in enumerate(range(0, max(high.bit_length(), 1), 7)):
         more = 0x80 if high >> shift + 7 else 0
         shared.append(high >> shift & 0x7F | more)
         if low >> shift != high >> shift:
-            columns.append((offset, np.right_shift(values, shift).astype(np.uint8) | more))
+            columns.append(
+                (offset, np.right_shift(values, shift).astype(np.uint8) | np.uint8(more))
+            )
     return Rows(bytes(shared), tuple(columns))
 
 

@@ -81,10 +81,10 @@ def groups(keys: NDArray[np.integer], among: Mask | None = None) -> Iterator[tup
 
 
 def counter_series(timeline: TimelineData) -> Iterator[Series]:
-    """Every counter track that has values: the derived ones, then the stored ones."""
+    """Every counter track that has finite values: the derived ones, then the stored ones."""
     yield from derived_series(timeline)
     counters = timeline.counters
-    for track, rows in groups(counters.track):
+    for track, rows in groups(counters.track, np.isfinite(counters.value)):
         yield Series(timeline.counter_tracks[track], counters.time_ns[rows], counters.value[rows])
 
 
@@ -134,7 +134,8 @@ def _edges(start_ns: I64, end_ns: I64, points: int) -> I64:
 
 def _distinct(*times: I64) -> I64:
     merged = np.sort(np.concatenate(times))
-    return merged[np.append(True, merged[1:] != merged[:-1])]
+    distinct: I64 = merged[np.append(True, merged[1:] != merged[:-1])]
+    return distinct
 
 
 def _queue_track(
