@@ -42,6 +42,17 @@ void begin_command(Buffer *buffer, Work work, Size size) {
         .size = {size.words[0], size.words[1], size.words[2]}};
     state->work_count++;
     state->command.pushed = bound && bound->slot_layout;
+    /* Beginning and ending a query take microseconds, which a span of its own must leave out. */
+    state->command.statistic.slab = NULL;
+    bool counted = state->counters && work.counted;
+    bool alone = state->timing == TIMING_MODE_COMMANDS ||
+                 (state->timing == TIMING_MODE_SHADER && (state->pass.inside || !state->command.pushed));
+    state->command.counted_outside = counted && alone;
+    if (state->command.counted_outside) {
+        close_span(buffer);
+        state->pass.last_stamp = NO_INDEX;
+        begin_statistic(buffer, work, &command);
+    }
     uint64_t slot_address = 0;
     if (state->pass.inside) {
         command.flags |= COMMAND_FLAG_IN_PASS;
@@ -52,23 +63,27 @@ void begin_command(Buffer *buffer, Work work, Size size) {
         bool by_shader = state->command.pushed && take_slot(buffer, &command, &slot_address);
         join_span(buffer, work.stage, by_shader, &command);
     }
+    if (counted && !alone) begin_statistic(buffer, work, &command);
     if (state->command.pushed) push_slot(buffer, slot_address);
     const char *text = bound && bound->id ? bound->label : OPERATIONS[work.operation].name;
     state->command.labelled = begin_label(buffer, text);
-    state->command.statistic.slab = NULL;
-    if (state->counters && work.counted) begin_statistic(buffer, work, &command);
     state->command.index = add_command(buffer, command);
 }
 
 void end_command(Buffer *buffer) {
     RecordingState *state = &buffer->state;
-    Run query = state->command.statistic;
-    if (query.slab) buffer->device->next.CmdEndQuery(buffer->handle, query.slab->pool, query.first);
     if (state->command.labelled) end_label(buffer);
     if (state->command.pushed) restore_push_constants(buffer);
-    if (!state->pass.inside || state->command.index == NO_INDEX) return;
-    CommandRecord *command = &buffer->recording->commands.items[state->command.index];
-    if (command->begin_stamp != NO_INDEX) command->end_stamp = state->pass.last_stamp = write_stamp(buffer);
+    if (state->pass.inside && state->command.index != NO_INDEX) {
+        CommandRecord *command = &buffer->recording->commands.items[state->command.index];
+        if (command->begin_stamp != NO_INDEX)
+            command->end_stamp = state->pass.last_stamp = write_stamp(buffer);
+    }
+    Run query = state->command.statistic;
+    if (!query.slab) return;
+    if (state->command.counted_outside) close_span(buffer);
+    state->pass.last_stamp = NO_INDEX;
+    buffer->device->next.CmdEndQuery(buffer->handle, query.slab->pool, query.first);
 }
 
 /* Copies what it needs, since a pipeline may be renamed or destroyed while it is bound. */

@@ -151,7 +151,7 @@ typedef struct {
     struct {
         uint32_t index;
         Run statistic;
-        bool labelled, pushed;
+        bool labelled, pushed, counted_outside;
     } command;
     /* The program's own push constants where a slot's address goes. */
     struct {
