@@ -294,7 +294,7 @@ def test_a_long_run_with_deep_labels_and_overlap(see):
 def test_hostile_text_and_values_stay_what_they_are(see, tmp_path):
     texts = [
         '"}],\\',
-        "a\n\x1b[31m\\\"\\n\0",
+        'a\n\x1b[31m\\"\\n\0',
         "<script>\u2028😀",
         '"storedTimeline":["x"]',
         "x" * 600_000,
