@@ -12,6 +12,8 @@
 
 #define MIN_WINDOW_BYTES (16u << 10)
 #define MAX_WINDOW_BYTES (1u << 20)
+/* From this size on, a write costs less than the page faults of a copy. */
+#define BULK_BYTES (16u << 10)
 
 static const struct {
     const char *name;
@@ -38,12 +40,16 @@ static struct {
     uint64_t hash, offset;
 } recent_blobs[4096];
 
+static int open_file(const char *parent, const char *name, int create) {
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%s/%s", parent, name);
+    return open(path, O_RDWR | O_CLOEXEC | create, 0600);
+}
+
 /* Maps part of a file, or returns NULL with errno set. */
 static void *map_file(const char *parent, const char *name, int create, uint64_t start,
                       size_t bytes) {
-    char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "%s/%s", parent, name);
-    int file = open(path, O_RDWR | O_CLOEXEC | create, 0600);
+    int file = open_file(parent, name, create);
     if (file < 0) return NULL;
     /* Growing past this limit would raise SIGXFSZ, and an unreserved block SIGBUS. */
     struct rlimit limit;
@@ -131,7 +137,7 @@ uint32_t new_object_id(void) { return ADD(last_object_id, 1); }
 static bool move_window(StreamId id) {
     Stream *stream = &streams[id];
     size_t least = GREATER(MIN_WINDOW_BYTES, (size_t)getpagesize()), bytes = least;
-    while (bytes < MAX_WINDOW_BYTES && bytes < stream->length / 8) bytes *= 2;
+    while (bytes < MAX_WINDOW_BYTES && bytes < stream->length / 4) bytes *= 2;
     if (ADD(control->used_bytes, bytes) > LOAD(control->max_bytes)) {
         ADD(control->used_bytes, -bytes);
         capture_stop(STOP_REASON_MAX_SIZE, 0);
@@ -149,6 +155,14 @@ static bool move_window(StreamId id) {
 
 uint64_t capture_count(StreamId id) { return streams[id].length / FILES[id].record_bytes; }
 
+static void store(StreamId id, const char *data, size_t bytes) {
+    const Stream *stream = &streams[id];
+    int file = bytes >= BULK_BYTES ? open_file(folder, FILES[id].name, 0) : -1;
+    bool written = file >= 0 && pwrite(file, data, bytes, stream->length) == (ssize_t)bytes;
+    if (file >= 0) close(file);
+    if (!written) memcpy(stream->window + (stream->length - stream->window_start), data, bytes);
+}
+
 /* After a stop, records still go into the room that is left, to finish work already begun. */
 bool capture_append(StreamId id, const void *records, size_t count) {
     Stream *stream = &streams[id];
@@ -158,8 +172,7 @@ bool capture_append(StreamId id, const void *records, size_t count) {
     for (size_t done = 0; done < bytes;) {
         if (stream->length == stream->window_end && !move_window(id)) return false;
         size_t piece = LESSER(bytes - done, stream->window_end - stream->length);
-        char *end = stream->window + (stream->length - stream->window_start);
-        memcpy(end, (const char *)records + done, piece);
+        store(id, (const char *)records + done, piece);
         stream->length += piece;
         done += piece;
     }

@@ -41,12 +41,14 @@ void begin_command(Buffer *buffer, Work work, Size size) {
         .begin_stamp = NO_INDEX, .end_stamp = NO_INDEX, .statistic = NO_INDEX, .slot = NO_INDEX,
         .size = {size.words[0], size.words[1], size.words[2]}};
     state->work_count++;
-    state->command.pushed = bound && bound->slot_layout;
+    bool reads_clock = bound && bound->slot.layout;
+    if (state->pushed.overwritten && work.stage != STAGE_TRANSFER)
+        restore_push_constants(buffer, reads_clock ? &bound->slot : NULL);
     /* Beginning and ending a query take microseconds, which a span of its own must leave out. */
     state->command.statistic.slab = NULL;
     bool counted = state->counters && work.counted;
     bool alone = state->timing == TIMING_MODE_COMMANDS ||
-                 (state->timing == TIMING_MODE_SHADER && (state->pass.inside || !state->command.pushed));
+                 (state->timing == TIMING_MODE_SHADER && (state->pass.inside || !reads_clock));
     state->command.counted_outside = counted && alone;
     if (state->command.counted_outside) {
         close_span(buffer);
@@ -60,11 +62,11 @@ void begin_command(Buffer *buffer, Work work, Size size) {
             command.begin_stamp =
                 state->pass.last_stamp != NO_INDEX ? state->pass.last_stamp : write_stamp(buffer);
     } else {
-        bool by_shader = state->command.pushed && take_slot(buffer, &command, &slot_address);
+        bool by_shader = reads_clock && take_slot(buffer, &command, &slot_address);
         join_span(buffer, work.stage, by_shader, &command);
     }
     if (counted && !alone) begin_statistic(buffer, work, &command);
-    if (state->command.pushed) push_slot(buffer, slot_address);
+    if (reads_clock) push_slot(buffer, slot_address);
     const char *text = bound && bound->id ? bound->label : OPERATIONS[work.operation].name;
     state->command.labelled = begin_label(buffer, text);
     state->command.index = add_command(buffer, command);
@@ -73,7 +75,6 @@ void begin_command(Buffer *buffer, Work work, Size size) {
 void end_command(Buffer *buffer) {
     RecordingState *state = &buffer->state;
     if (state->command.labelled) end_label(buffer);
-    if (state->command.pushed) restore_push_constants(buffer);
     if (state->pass.inside && state->command.index != NO_INDEX) {
         CommandRecord *command = &buffer->recording->commands.items[state->command.index];
         if (command->begin_stamp != NO_INDEX)
@@ -91,8 +92,7 @@ static void bind(Buffer *buffer, BindPoint point, Kernel *kernel) {
     Binding *bound = &buffer->state.bound[point];
     const Label *label = kernel ? LOAD(kernel->label) : NULL;
     bound->id = label ? kernel->id : 0;
-    bound->slot_layout = kernel ? kernel->slot_layout : VK_NULL_HANDLE;
-    bound->slot_stages = kernel ? kernel->slot_stages : 0;
+    bound->slot = kernel ? kernel->slot : (SlotLayout){0};
     if (label) strcpy(bound->label, label->text);
 }
 

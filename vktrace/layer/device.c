@@ -107,7 +107,7 @@ VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *
         .instance = instance, .physical = physical, .id = new_object_id(),
         .get_proc = link->get_device_proc, .set_loader_data = callback->set_loader_data,
         .api_version = LESSER(instance->api_version, properties.apiVersion),
-        .slot_offset = LESSER(properties.limits.maxPushConstantsSize, 256) - sizeof(uint64_t),
+        .push_bytes = LESSER(properties.limits.maxPushConstantsSize, PUSH_WORDS * sizeof(uint32_t)),
         .grouped = group && group->physicalDeviceCount > 1,
         .wants_shader_timing = wanted_abilities() & ABILITY_SHADER_CLOCK,
         .lock = PTHREAD_MUTEX_INITIALIZER, .store_lock = PTHREAD_MUTEX_INITIALIZER,

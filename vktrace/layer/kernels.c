@@ -96,7 +96,7 @@ uint32_t add_kernel(Device *device, KernelSource source) {
     Kernel *kernel = allocate(sizeof *kernel);
     if (!kernel) return 0;
     *kernel = (Kernel){new_object_id(), hash_libraries(device, source.chain), NULL,
-                       source.rewritten.slot.layout, source.rewritten.slot.stages};
+                       source.rewritten.slot};
     VkPipelineShaderStageCreateInfo last = {0};
     uint32_t module_id = 0;
     for (uint32_t i = 0; i < source.stage_count; i++) {

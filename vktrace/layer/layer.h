@@ -6,6 +6,7 @@
 #include "capture.h"
 
 #define LABEL_BYTES 256
+#define PUSH_WORDS 64
 
 /* Generated tables. */
 typedef struct {
@@ -98,6 +99,23 @@ static inline bool has_queries(const Recording *recording) {
     return false;
 }
 
+/* How to push a slot's address to a kernel that reads the clock. All zero for any other. */
+typedef struct {
+    VkPipelineLayout layout;
+    VkShaderStageFlags stages;
+    uint32_t offset;
+} SlotLayout;
+
+/* The program's own push constants, with a bit in each mask for each word. */
+typedef struct {
+    uint64_t set, overwritten;
+    struct {
+        VkPipelineLayout layout;
+        VkShaderStageFlags stages;
+        uint32_t value;
+    } words[PUSH_WORDS];
+} PushedWords;
+
 typedef struct Label {
     struct Label *replaced;
     char text[];
@@ -106,9 +124,7 @@ typedef struct {
     uint32_t id;
     uint64_t hash;
     Label *label;
-    /* Set if the kernel reads the clock, and so needs a slot's address. */
-    VkPipelineLayout slot_layout;
-    VkShaderStageFlags slot_stages;
+    SlotLayout slot;
 } Kernel;
 
 typedef enum { BIND_COMPUTE, BIND_GRAPHICS, BIND_NONE } BindPoint;
@@ -116,8 +132,7 @@ typedef enum { STAGE_COMPUTE, STAGE_TRANSFER, STAGE_GRAPHICS, STAGE_OTHER, STAGE
 
 typedef struct {
     uint32_t id;
-    VkPipelineLayout slot_layout;
-    VkShaderStageFlags slot_stages;
+    SlotLayout slot;
     char label[LABEL_BYTES];
 } Binding;
 
@@ -151,14 +166,9 @@ typedef struct {
     struct {
         uint32_t index;
         Run statistic;
-        bool labelled, pushed, counted_outside;
+        bool labelled, counted_outside;
     } command;
-    /* The program's own push constants where a slot's address goes. */
-    struct {
-        VkPipelineLayout layout;
-        VkShaderStageFlags stages;
-        uint32_t value;
-    } covered_words[2];
+    PushedWords pushed;
     Binding bound[BIND_NONE];
 } RecordingState;
 
@@ -224,7 +234,7 @@ struct Device {
     PFN_vkGetDeviceProcAddr get_proc;
     SetLoaderData set_loader_data;
     DeviceTable next;
-    uint32_t id, api_version, abilities, slot_offset;
+    uint32_t id, api_version, abilities, push_bytes;
     bool grouped, reads_on_host, has_host_clock, wants_shader_timing, times_shaders;
     bool fragile_queries;
     VkPhysicalDeviceMemoryProperties memory;
@@ -325,12 +335,12 @@ void end_pass(Buffer *buffer);
 /* slots.c */
 bool take_slot(Buffer *buffer, CommandRecord *command, uint64_t *address);
 void push_slot(Buffer *buffer, uint64_t address);
-void restore_push_constants(Buffer *buffer);
+void restore_push_constants(Buffer *buffer, const SlotLayout *slot);
 void note_push(Buffer *buffer, VkPipelineLayout layout, VkShaderStageFlags stages, uint32_t offset,
                uint32_t bytes, const void *values);
 void note_push2(Buffer *buffer, const VkPushConstantsInfo *info);
-VkShaderStageFlags extend_ranges(const Device *device, const VkPushConstantRange **ranges,
-                                 uint32_t *count, Scratch *scratch);
+SlotLayout extend_ranges(const Device *device, const VkPushConstantRange **ranges, uint32_t *count,
+                         Scratch *scratch);
 void slot_layout_destroy(void *state);
 
 /* kernels.c, rewrite.c */
@@ -340,10 +350,6 @@ typedef struct {
     size_t code_bytes; /* 0 unless shaders are timed */
     uint32_t code[];
 } Module;
-typedef struct {
-    VkPipelineLayout layout;
-    VkShaderStageFlags stages;
-} SlotLayout;
 typedef struct {
     Rewrite outcome;
     const char *refusal;

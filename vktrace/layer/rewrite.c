@@ -25,8 +25,8 @@ static bool transfer(int connection, void *data, size_t bytes, bool sending) {
 }
 
 /* Returns the reply's payload, followed by a zero byte, or NULL if no whole reply came. */
-static void *ask(const Device *device, const char *entry, const void *code, size_t code_bytes,
-                 RewriteReplyRecord *reply, Scratch *scratch) {
+static void *ask(const Device *device, uint32_t offset, const char *entry, const void *code,
+                 size_t code_bytes, RewriteReplyRecord *reply, Scratch *scratch) {
     int connection = LOAD(rewriter_stuck) ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (connection < 0) return NULL;
     struct timeval patience = {.tv_sec = PATIENCE_S};
@@ -34,7 +34,7 @@ static void *ask(const Device *device, const char *entry, const void *code, size
     setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     memcpy(address.sun_path, control->rewriter_socket, sizeof address.sun_path - 1);
-    RewriteRequestRecord request = {device->slot_offset, device->abilities, strlen(entry), code_bytes};
+    RewriteRequestRecord request = {offset, device->abilities, strlen(entry), code_bytes};
     bool answered = *address.sun_path && !connect(connection, (struct sockaddr *)&address, sizeof address) &&
                     transfer(connection, &request, sizeof request, true) &&
                     transfer(connection, (void *)entry, request.entry_bytes, true) &&
@@ -67,7 +67,7 @@ Rewritten rewrite_stage(Device *device, VkComputePipelineCreateInfo *info, Scrat
     if (!code || !code->codeSize) return refused(REWRITE_NO_CODE);
 
     RewriteReplyRecord reply;
-    void *payload = ask(device, info->stage.pName, code->pCode, code->codeSize, &reply, scratch);
+    void *payload = ask(device, slot->offset, info->stage.pName, code->pCode, code->codeSize, &reply, scratch);
     if (!payload) return refused(REWRITE_NO_ANSWER);
     if (!reply.rewritten) return (Rewritten){REWRITE_DECLINED, .refusal = payload};
     code->pCode = payload;

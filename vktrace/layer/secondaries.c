@@ -72,7 +72,7 @@ void hook_CmdExecuteCommands(VkCommandBuffer handle, uint32_t count, const VkCom
     state->work_count += work_count;
     state->graphics_touched = true;
     state->pass.last_stamp = NO_INDEX;
-    memset(state->covered_words, 0, sizeof state->covered_words);
+    state->pushed.set = state->pushed.overwritten = 0;
     if (!buffer->recording) buffer->device->next.CmdExecuteCommands(handle, count, handles);
     for (uint32_t done = 0; buffer->recording && done < count;)
         done += execute_group(buffer, count - done, handles + done);

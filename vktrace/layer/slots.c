@@ -1,4 +1,4 @@
-/* Tells each rewritten dispatch where its slot is, through the last 8 bytes of push constants. */
+/* Tells each rewritten dispatch where its slot is, through 8 more bytes of push constants. */
 #include "layer.h"
 
 /* Beyond these sizes, each doubling halves the workgroups that a new slot keeps. */
@@ -11,26 +11,27 @@ typedef struct {
 } OwnLayout;
 
 /* Stretches the compute stage's range over the slot's address, or adds such a range. Equal ranges
-   change alike, so compatible layouts stay compatible. Returns the stages to push the address
-   with, or 0 if the ranges stay as they are. */
-VkShaderStageFlags extend_ranges(const Device *device, const VkPushConstantRange **ranges,
-                                 uint32_t *count, Scratch *scratch) {
-    if (!device->times_shaders) return 0;
-    uint32_t own = *count, added_from = device->slot_offset, end = device->slot_offset + sizeof(uint64_t);
+   change alike, so compatible layouts stay compatible. The address goes just after the program's
+   constants, where a kernel is likely to find it in the same cache line. The result has no layout
+   yet, and no stages if the ranges stay as they are. */
+SlotLayout extend_ranges(const Device *device, const VkPushConstantRange **ranges, uint32_t *count,
+                         Scratch *scratch) {
+    uint32_t own = *count, end = 0;
     for (uint32_t i = 0; i < *count; i++) {
-        if (!((*ranges)[i].stageFlags & VK_SHADER_STAGE_COMPUTE_BIT)) continue;
-        own = i;
-        added_from = LESSER(added_from, (*ranges)[i].offset + (*ranges)[i].size);
+        if ((*ranges)[i].stageFlags & VK_SHADER_STAGE_COMPUTE_BIT) own = i;
+        end = GREATER(end, (*ranges)[i].offset + (*ranges)[i].size);
     }
+    /* A shader's block may be padded to 16 bytes. */
+    uint32_t offset = LESSER((end + 15) & ~15u, device->push_bytes - sizeof(uint64_t));
     /* A push must name the stages of every range that it touches, so none may gain an overlap. */
-    for (uint32_t i = 0; i < *count; i++)
-        if ((*ranges)[i].offset + (*ranges)[i].size > added_from) return 0;
+    bool is_last = own == *count || (*ranges)[own].offset + (*ranges)[own].size == end;
+    if (!device->times_shaders || offset < end || !is_last) return (SlotLayout){0};
     VkPushConstantRange *copy = scratch_copy(scratch, *ranges, *count * sizeof *copy, sizeof *copy);
-    if (!copy) return 0;
-    if (own == *count) copy[(*count)++] = (VkPushConstantRange){VK_SHADER_STAGE_COMPUTE_BIT, added_from, 0};
-    copy[own].size = end - copy[own].offset;
+    if (!copy) return (SlotLayout){0};
+    if (own == *count) copy[(*count)++] = (VkPushConstantRange){VK_SHADER_STAGE_COMPUTE_BIT, offset, 0};
+    copy[own].size = offset + sizeof(uint64_t) - copy[own].offset;
     *ranges = copy;
-    return copy[own].stageFlags;
+    return (SlotLayout){.stages = copy[own].stageFlags, .offset = offset};
 }
 
 /* A program may destroy a layout while its pipelines live on, so pushes use the layer's own. */
@@ -61,8 +62,8 @@ VkResult hook_CreatePipelineLayout(VkDevice handle, const VkPipelineLayoutCreate
     Device *device = find_device(handle);
     Scratch scratch = {0};
     VkPipelineLayoutCreateInfo extended = *info;
-    SlotLayout slot = {.stages = extend_ranges(device, &extended.pPushConstantRanges,
-                                               &extended.pushConstantRangeCount, &scratch)};
+    SlotLayout slot =
+        extend_ranges(device, &extended.pPushConstantRanges, &extended.pushConstantRangeCount, &scratch);
     VkResult result = device->next.CreatePipelineLayout(handle, &extended, allocator, layout);
     if (result == VK_SUCCESS && slot.stages) slot.layout = layout_with_ranges(device, &extended);
     SlotLayout *kept = slot.layout ? allocate(sizeof *kept) : NULL;
@@ -111,22 +112,27 @@ bool take_slot(Buffer *buffer, CommandRecord *command, uint64_t *address) {
 
 /* An address of 0 tells the kernel to touch no memory. */
 void push_slot(Buffer *buffer, uint64_t address) {
-    const Binding *bound = &buffer->state.bound[BIND_COMPUTE];
-    buffer->state.graphics_touched |= bound->slot_stages != VK_SHADER_STAGE_COMPUTE_BIT;
-    buffer->device->next.CmdPushConstants(buffer->handle, bound->slot_layout, bound->slot_stages,
-                                          buffer->device->slot_offset, sizeof address, &address);
+    RecordingState *state = &buffer->state;
+    SlotLayout slot = state->bound[BIND_COMPUTE].slot;
+    state->graphics_touched |= slot.stages != VK_SHADER_STAGE_COMPUTE_BIT;
+    state->pushed.overwritten |= state->pushed.set & 3ull << slot.offset / sizeof(uint32_t);
+    buffer->device->next.CmdPushConstants(buffer->handle, slot.layout, slot.stages, slot.offset,
+                                          sizeof address, &address);
 }
 
-/* Another layout of the program's may use those same bytes, and expect them to last. */
+/* A layout with a longer range uses the same bytes as an address, and may expect them to last. */
 void note_push(Buffer *buffer, VkPipelineLayout layout, VkShaderStageFlags stages, uint32_t offset,
                uint32_t bytes, const void *values) {
+    PushedWords *pushed = &buffer->state.pushed;
     buffer->state.graphics_touched |= stages != VK_SHADER_STAGE_COMPUTE_BIT;
-    for (uint32_t i = 0; i < LENGTH(buffer->state.covered_words); i++) {
-        uint32_t at = buffer->device->slot_offset + i * sizeof(uint32_t);
-        if (at < offset || at >= offset + bytes) continue;
-        buffer->state.covered_words[i].layout = layout;
-        buffer->state.covered_words[i].stages = stages;
-        memcpy(&buffer->state.covered_words[i].value, (const char *)values + (at - offset), sizeof(uint32_t));
+    if (!buffer->device->times_shaders) return;
+    uint32_t first = offset / sizeof(uint32_t), end = (offset + bytes) / sizeof(uint32_t);
+    for (uint32_t i = first; i < LESSER(end, PUSH_WORDS); i++) {
+        pushed->words[i].layout = layout;
+        pushed->words[i].stages = stages;
+        memcpy(&pushed->words[i].value, (const char *)values + (i - first) * sizeof(uint32_t), sizeof(uint32_t));
+        pushed->set |= 1ull << i;
+        pushed->overwritten &= ~(1ull << i);
     }
 }
 
@@ -134,12 +140,13 @@ void note_push2(Buffer *buffer, const VkPushConstantsInfo *info) {
     note_push(buffer, info->layout, info->stageFlags, info->offset, info->size, info->pValues);
 }
 
-void restore_push_constants(Buffer *buffer) {
-    for (uint32_t i = 0; i < LENGTH(buffer->state.covered_words); i++) {
-        if (!buffer->state.covered_words[i].layout) continue;
-        buffer->device->next.CmdPushConstants(
-            buffer->handle, buffer->state.covered_words[i].layout, buffer->state.covered_words[i].stages,
-            buffer->device->slot_offset + i * sizeof(uint32_t), sizeof(uint32_t),
-            &buffer->state.covered_words[i].value);
+/* Puts back the words that the next command can read: with a slot, those before its address. */
+void restore_push_constants(Buffer *buffer, const SlotLayout *slot) {
+    PushedWords *pushed = &buffer->state.pushed;
+    for (uint32_t i = 0; i < (slot ? slot->offset / sizeof(uint32_t) : PUSH_WORDS); i++) {
+        if (!(pushed->overwritten >> i & 1)) continue;
+        pushed->overwritten &= ~(1ull << i);
+        buffer->device->next.CmdPushConstants(buffer->handle, pushed->words[i].layout, pushed->words[i].stages,
+                                              i * sizeof(uint32_t), sizeof(uint32_t), &pushed->words[i].value);
     }
 }
