@@ -67,12 +67,13 @@ class SortedGroups:
         result[filled] = below + (above - below) * (place % 1)
         return result
 
-    def mean_between(self, low_share: float, high_share: float) -> F64:
-        """The mean of the values that rank between two shares, rounded outwards."""
+    def mean_of_least(self, share: float) -> F64:
+        """The mean of that share of the values, rounded up, which are the smallest."""
         sums = np.append(0, np.cumsum(self.values))
-        begin = self.starts + np.floor(low_share * self.sizes).astype(int)
-        end = self.starts + np.ceil(high_share * self.sizes).astype(int)
-        means: F64 = (sums[end] - sums[begin]) / np.where(end > begin, end - begin, np.nan)
+        taken = np.ceil(share * self.sizes).astype(int)
+        means: F64 = (sums[self.starts + taken] - sums[self.starts]) / np.where(
+            taken, taken, np.nan
+        )
         return means
 
 

@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 
 from vktrace.analysis.matching import match_work
 from vktrace.analysis.runs import QUANTITIES, Run, WorkRun
-from vktrace.analysis.timing import Paired, Ratio, compare_kernels, compare_totals, pair_shapes
+from vktrace.analysis.timing import (
+    Paired,
+    Ratio,
+    Timings,
+    compare_kernels,
+    compare_totals,
+    pair_shapes,
+)
 from vktrace.analysis.units import plural
 from vktrace.analysis.work import Identity, Work, titles
 from vktrace.errors import VktraceError
@@ -74,17 +81,17 @@ class Diff:
 def compare(base: list[Run], new: list[Run], gate: Gate, risk: float = RISK) -> Diff:
     notices = list(_mismatches(base, new, gate.force))
     tolerance = _DEFAULT_TOLERANCE if gate.fail_above is None else gate.fail_above
-    tick_ns = max(min(run.tick_ns for run in side) for side in (base, new))
-    kernels, paired = _matched_kernels(base, new)
+    timings = [Timings(base), Timings(new)]
+    kernels, paired = _matched_kernels(timings)
     kernel_risk = risk * (1 - _TOTAL_SHARE_OF_RISK)
-    ratios = compare_kernels(list(paired.values()), tick_ns, kernel_risk, 1 + tolerance)
+    ratios = compare_kernels(timings, list(paired.values()), kernel_risk, 1 + tolerance)
     for (place, item), ratio in zip(paired.items(), ratios, strict=True):
         kernel = kernels[place]
         kernel.time, kernel.verdict = ratio, ratio.verdict(tolerance)
         kernel.note = item.note or (
             "too few calls or ticks" if None in (ratio.low, ratio.high) else ""
         )
-    total = compare_totals(base, new, tick_ns, risk * _TOTAL_SHARE_OF_RISK)
+    total = compare_totals(timings, risk * _TOTAL_SHARE_OF_RISK)
     diff = Diff(
         runs=Pair(len(base), len(new)),
         gate=gate,
@@ -140,7 +147,8 @@ def _sum(pairs: Iterable[Pair]) -> Pair:
     return Pair(*(None if None in side else sum(side) for side in sides))
 
 
-def _matched_kernels(base: list[Run], new: list[Run]) -> tuple[list[KernelDiff], dict[int, Paired]]:
+def _matched_kernels(timings: list[Timings]) -> tuple[list[KernelDiff], dict[int, Paired]]:
+    base, new = (side.runs for side in timings)
     everything: list[dict[Identity, WorkRun]] = [{}, {}]
     for seen, side in zip(everything, (base, new), strict=True):
         for run in side:
@@ -162,7 +170,7 @@ def _matched_kernels(base: list[Run], new: list[Run]) -> tuple[list[KernelDiff],
             [run.works.get(which.identity, absent) if which else absent for run in side]
             for which, side in ((old, base), (young, new))
         ]
-        if item := pair_shapes(*sides):
+        if item := pair_shapes(timings, *sides):
             paired[len(kernels)] = item
         timed = any(run.cells for side in sides for run in side)
         unmeasured = "inconclusive" if timed else "untimed"
@@ -235,7 +243,7 @@ def _gate_times(diff: Diff, fewest_runs: int) -> None:
     open_cases = sum(1 for _, t in times if t and t.ratio > limit and not t.above(limit))
     if open_cases:
         diff.notices.append(
-            f"Noise hides whether {open_cases} of the ratios that look above the limit really are. "
+            f"{plural(open_cases, 'ratio')} came out above the limit, but within the noise. "
             "Add runs or calls, or use a quieter machine."
         )
 

@@ -37,8 +37,8 @@ def _title(kernel: KernelDiff) -> str:
     notes = [kernel.note]
     if kernel.base_name not in (None, kernel.name):
         notes.append(f"was {kernel.base_name}, matched by {kernel.matched_by}")
-    if kernel.time and kernel.time.basis == "mean":
-        notes.append("by its mean")
+    if kernel.matched_by and kernel.time and kernel.time.basis == "all":
+        notes.append("counting its slow calls")
     return f"{kernel.title} ({'; '.join(filter(None, notes))})" if any(notes) else kernel.title
 
 

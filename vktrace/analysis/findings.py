@@ -80,7 +80,7 @@ def _unused_pipelines(timeline: TimelineData) -> Iterator[Finding]:
     wasted_ns = int((host.end_ns - host.start_ns)[wasted].sum())
     if used and wasted_ns >= _SMALL_NS:
         names = list(dict.fromkeys(timeline.kernels[k].name for k in host.kernel[wasted]))
-        more = ", ..." if len(names) > _NAMED else ""
+        more = " and others" if len(names) > _NAMED else ""
         yield Finding(
             "unused_pipelines",
             f"Compiling {plural(int(wasted.sum()), 'pipeline')} that never ran in this trace took "

@@ -16,10 +16,9 @@ from vktrace.timeline.table import F64
 
 _FULL_DEGREES = 8  # five runs a side; with fewer, assumptions stand in for the runs that lack
 _POOLED_DEGREES = 4  # the weight of other kernels' noise in the estimate of one's own
-_ASSUMED_COMMON = (0.05, 0.25)  # the least and most noise assumed of a whole run
-_ASSUMED_OWN = 0.03
+_ASSUMED_OWN = 0.02
 _ENOUGH_KERNELS = 8  # for the scatter of their ratios to measure noise
-_SIGMA_PER_MAD = 1.4826
+_SIGMA_PER_MAD = 1.4826 * 1.25  # with room for kernels that are noisier than most
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Side:
     """Each array has a row for each run and a column for each thing compared."""
 
     time_ns: F64
-    error_ns: F64  # its standard error, from the calls within the run
+    error_ns: F64  # the noise to expect of it, judging by its run alone
 
 
 def t_quantile(tail: float, degrees: float) -> float:
@@ -43,11 +42,11 @@ def t_quantile(tail: float, degrees: float) -> float:
     return sum(term / degrees**power for power, term in enumerate(terms))
 
 
-def log_ratios(base: Side, new: Side, scatter: float, risk: float) -> tuple[F64, F64]:
+def log_ratios(base: Side, new: Side, assumed_common: float, risk: float) -> tuple[F64, F64]:
     """The log of each ratio of new to base, and a margin to either side of it.
 
-    `risk` is the chance that any true ratio lies below its interval. `scatter` is the relative
-    noise of single calls, which stands in for the noise of whole runs where those are few.
+    `risk` is the chance that any true ratio lies below its interval. `assumed_common` is the
+    relative noise of a whole run, for when there are too few runs to measure it.
     """
     logs = [np.log(side.time_ns) for side in (base, new)]
     ratios: F64 = logs[1].mean(axis=0) - logs[0].mean(axis=0)
@@ -58,19 +57,23 @@ def log_ratios(base: Side, new: Side, scatter: float, risk: float) -> tuple[F64,
     degrees = len(residuals) - 2
     lacking = max(_FULL_DEGREES - degrees, 0)
 
-    assumed_common = float(np.clip(scatter, *_ASSUMED_COMMON)) ** 2
-    common_variance = ((common**2).sum() + lacking * assumed_common) / (degrees + lacking)
+    def filled(squares: F64, assumed: F64 | float) -> F64:
+        """A variance. An assumption may raise what the runs show, but never lowers it."""
+        shown = squares / max(degrees, 1)
+        return np.maximum(shown, (squares + lacking * assumed) / (degrees + lacking))
+
+    common_variance = float(filled((common**2).sum(), assumed_common**2))
 
     within = np.vstack([(side.error_ns / side.time_ns) ** 2 for side in (base, new)]).mean(axis=0)
     assumed_own = _ASSUMED_OWN**2
     if count >= _ENOUGH_KERNELS:
         deviation = _SIGMA_PER_MAD * np.median(np.abs(ratios - np.median(ratios)))
         assumed_own = max(assumed_own, deviation**2 / scale)
-    squares = ((residuals - common) ** 2).sum(axis=0) + lacking * (assumed_own + within)
+    variances = filled(((residuals - common) ** 2).sum(axis=0), assumed_own + within)
     degrees += lacking
     # A moderated variance, after Smyth (2004): a kernel that looks quiet by luck is not believed.
     pooled = min(_POOLED_DEGREES, count - 1)
-    own_variance = (squares + pooled * np.median(squares) / degrees) / (degrees + pooled)
+    own_variance = (degrees * variances + pooled * np.median(variances)) / (degrees + pooled)
 
     # The largest of `count` own errors has a median and an upper bound. The distance between them
     # and the common error add in squares (Zou and Donner, 2008).

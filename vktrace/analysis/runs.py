@@ -1,5 +1,6 @@
 """Reduces one run to the few numbers that a comparison needs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,16 +17,31 @@ from vktrace.analysis.work import (
     workgroup_counts,
 )
 from vktrace.timeline.model import Category, Device, TimelineData
-from vktrace.timeline.table import ABSENT, F64, I64, Mask
+from vktrace.timeline.table import ABSENT, I64, Mask
+from vktrace.timeline.tracks import stable_order
 
 Shape = tuple[int, ...]
 
 QUANTITIES = ("dispatches", "workgroups", "bytes", "invocations")
-# The columns of `WorkRun.cells`. All but CALLS leave out a first run, if there are others.
-CALLS, TYPICAL_NS, TYPICAL_ERROR_NS, MEAN_NS, MEAN_ERROR_NS, SCATTER, COLD = range(7)
+# Interruptions only ever add time, so the quickest calls say most about the work itself.
+QUICKEST_SHARE = 1 / 3
 _COARSEST_TICK_NS = 1100  # a timer of 1 MHz or 1,024 ns; a wider gap is only a lack of samples
 _ROUNDING_NS = 2  # from turning ticks into host time
-_IQR_PER_SIGMA = 1.349
+
+
+@dataclass(slots=True)
+class Cell:
+    """The timed calls of one kind of work and one shape.
+
+    A first run, which may hold compilation, counts for no more than the mean of the others.
+    """
+
+    calls: int
+    times_ns: I64  # in order
+    typical_ns: float  # the mean of the quickest
+    mean_ns: float
+    spread_ns: float  # a standard deviation, judged by the quicker half
+    cold: bool  # there were only first runs
 
 
 @dataclass
@@ -35,14 +51,14 @@ class WorkRun:
     work: Work
     count: int
     amounts: dict[str, int | None]  # for each of QUANTITIES; None unless every command's is known
-    cells: dict[Shape, F64] = field(default_factory=dict)  # the timed calls of each shape
+    cells: dict[Shape, Cell] = field(default_factory=dict)
 
     @property
     def invocations_per_s(self) -> float | None:
         invocations = self.amounts["invocations"]
-        if not invocations or sum(cell[CALLS] for cell in self.cells.values()) != self.count:
+        if not invocations or sum(cell.calls for cell in self.cells.values()) != self.count:
             return None
-        time_ns = float(sum(cell[CALLS] * cell[MEAN_NS] for cell in self.cells.values()))
+        time_ns = float(sum(cell.calls * cell.mean_ns for cell in self.cells.values()))
         return 1e9 * invocations / time_ns if time_ns else None
 
 
@@ -75,7 +91,7 @@ def reduce_run(timeline: TimelineData, source: str = "") -> Run:
     cold = np.zeros(len(rows), bool)
     cold[first_runs(timeline, numbers[rows], rows)] = True
     keys = zip(*(column[first_of_cell].tolist() for column in columns), strict=True)
-    figures = _cell_figures(cells, time_ns, cold, len(first_of_cell))
+    figures = _cells(cells, time_ns, cold, len(first_of_cell))
     for (number, *shape), cell in zip(keys, figures, strict=True):
         runs[number].cells[tuple(shape)] = cell
 
@@ -120,23 +136,23 @@ def _amounts(
     }
 
 
-def _cell_figures(cells: I64, time_ns: I64, cold: Mask, count: int) -> F64:
-    only_cold = np.bincount(cells[~cold], minlength=count) == 0
-    kept = ~cold | only_cold[cells]
-    times = SortedGroups(cells[kept], time_ns[kept], count)
-    squares = np.add.reduceat(times.values.astype(float) ** 2, times.starts) if count else 0
-    mean_ns, typical_ns = times.mean_between(0, 1), times.mean_between(0.25, 0.75)
-    deviation_ns = np.sqrt(np.maximum(squares / times.sizes - mean_ns**2, 0))
-    spread_ns = (times.quantile(0.75) - times.quantile(0.25)) / _IQR_PER_SIGMA
-    root = np.sqrt(np.maximum(times.sizes - 1, 1))
-    return np.column_stack(
-        [
-            np.bincount(cells, minlength=count),
-            *(typical_ns, np.where(times.sizes < 4, deviation_ns, spread_ns) / root),
-            *(mean_ns, deviation_ns / root),
-            spread_ns / np.maximum(typical_ns, 1),
-            only_cold,
-        ]
+def _cells(cells: I64, time_ns: I64, cold: Mask, count: int) -> Iterator[Cell]:
+    calls = np.bincount(cells, minlength=count)
+    warm_calls = calls - np.bincount(cells[cold], minlength=count)
+    warm_ns = sum_by(cells, time_ns, count) - sum_by(cells[cold], time_ns[cold], count)
+    capped = np.flatnonzero(cold)[warm_calls[cells[cold]] > 0]
+    time_ns = time_ns.copy()
+    usual_ns = warm_ns[cells[capped]] // warm_calls[cells[capped]]
+    time_ns[capped] = np.minimum(time_ns[capped], usual_ns)
+    times = SortedGroups(cells, time_ns, count)
+    return map(
+        Cell,
+        calls.tolist(),
+        np.split(time_ns[stable_order(cells)], times.starts[1:]),
+        times.mean_of_least(QUICKEST_SHARE).tolist(),
+        times.mean_of_least(1).tolist(),
+        (times.quantile(0.5) - times.quantile(0.16)).tolist(),
+        (warm_calls == 0).tolist(),
     )
 
 

@@ -1,6 +1,6 @@
 """Lays the parts of a summary out as tables and sentences."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from vktrace.analysis.findings import Finding
@@ -19,7 +19,7 @@ from vktrace.analysis.units import (
 
 SHOWN_ROWS = 100
 _SHOWN_DETAILS = 20
-_SHOWN_IDENTIFIERS = 8
+_SHOWN_WORDS = 5
 
 
 def wall_block(overview: Overview, memory: list[PeakMemory]) -> Block:
@@ -36,7 +36,7 @@ def wall_block(overview: Overview, memory: list[PeakMemory]) -> Block:
     rows += [
         row("GPU idle", overview.gpu_idle_ns, unknown),
         row("host compiling pipelines", overview.compile_ns),
-        row("host recording", overview.record_ns),
+        row("host recording", overview.record_ns, "while a command buffer was open"),
         row("host submitting", overview.submit_ns),
         row("host waiting", overview.wait_ns),
     ]
@@ -122,13 +122,27 @@ def _statistics_block(kernels: list[KernelSummary]) -> Block:
     return Block("Compiler statistics", [*names, "kernel"], rows)
 
 
+def _some(words: Sequence[str]) -> str:
+    return " ".join(words[:_SHOWN_WORDS]) + " ..." * (len(words) > _SHOWN_WORDS)
+
+
+def _telling_constants(kernel: KernelSummary, kernels: list[KernelSummary]) -> list[str]:
+    """First those that set it apart from its namesakes, and last those that are zero."""
+    namesakes = [other.constants for other in kernels if other.name == kernel.name]
+
+    def dullness(item: tuple[str, str]) -> tuple[bool, bool]:
+        return all(item in other.items() for other in namesakes), item[1] in ("0", "0.0", "false")
+
+    return [f"{name}={value}" for name, value in sorted(kernel.constants.items(), key=dullness)]
+
+
 def _recognition_block(kernels: list[KernelSummary]) -> Block:
     rows = []
     for kernel in kernels[:_SHOWN_DETAILS]:
         facts = {
             "local size": "×".join(map(str, kernel.local_size)),
-            "constants": " ".join(f"{name}={value}" for name, value in kernel.constants.items()),
-            "identifiers": " ".join(kernel.identifiers[:_SHOWN_IDENTIFIERS]),
+            "identifiers": _some(kernel.identifiers),
+            "constants": _some(_telling_constants(kernel, kernels)),
             "created in": kernel.created_in,
             "recorded in": kernel.recorded_in,
         }

@@ -80,7 +80,12 @@ def _placed_ns(timeline: TimelineData) -> I64:
     commands = timeline.commands
     submit_ns = np.append(timeline.submissions.submit_ns, ABSENT)[commands.submission]
     placed = np.where(commands.timed, commands.start_ns, submit_ns)
-    return np.where(commands.parent == ABSENT, placed, placed[commands.parent])
+    holder = np.where(commands.parent == ABSENT, np.arange(len(commands)), commands.parent)
+    for _ in range(len(commands).bit_length()):  # each step doubles the depth that is reached
+        if np.array_equal(outer := holder[holder], holder):
+            break
+        holder = outer
+    return placed[holder]
 
 
 def _is(timeline: TimelineData, names: I32, wanted: str) -> Mask:
@@ -161,8 +166,8 @@ def _referred(references: I32, rows: int) -> Mask:
 def _keep(timeline: TimelineData, commands: Mask, submissions: Mask, host: Mask) -> TimelineData:
     """Keep the marked rows and all that they refer to, numbered afresh."""
     old = timeline
-    for _ in ("pass", "batch around it"):
-        commands = commands | _referred(old.commands.parent[commands], len(commands))
+    while (parents := _referred(old.commands.parent[commands], len(commands)) & ~commands).any():
+        commands = commands | parents
     submissions = submissions | _referred(old.commands.submission[commands], len(submissions))
     host = host | _referred(old.submissions.call[submissions], len(host))
     host |= _referred(old.submissions.wait[submissions], len(host))

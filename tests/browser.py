@@ -1,0 +1,82 @@
+"""Headless Chromium that can reach only the loopback ports that a test names."""
+
+import itertools
+import json
+import os
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+
+_FLAGS = """--headless --remote-debugging-pipe --disable-gpu --no-first-run --no-proxy-server
+--disable-background-networking --disable-component-update --disable-sync --disable-quic
+--disable-extensions --disable-breakpad --disable-dev-shm-usage --window-size=1400,900"""
+
+
+class Browser:
+    def __init__(self, process):
+        self._process, self._numbers, self._unread = process, itertools.count(1), b""
+
+    def send(self, method, session=None, **params):
+        message = {"id": next(self._numbers), "method": method, "params": params}
+        message |= {"sessionId": session} if session else {}
+        self._process.stdin.write(json.dumps(message).encode() + b"\0")
+        while True:
+            while b"\0" not in self._unread:
+                chunk = self._process.stdout.read(1 << 16)
+                assert chunk, "Chromium exited"
+                self._unread += chunk
+            text, self._unread = self._unread.split(b"\0", 1)
+            if (reply := json.loads(text)).get("id") == message["id"]:
+                return reply.get("result", {})
+
+    def visit(self, url):
+        return self._attach(self.send("Target.createTarget", url=url)["targetId"])
+
+    def find_tab(self, prefix):
+        def matching():
+            tabs = self.send("Target.getTargets")["targetInfos"]
+            return [tab for tab in tabs if tab["type"] == "page" and tab["url"].startswith(prefix)]
+
+        return self._attach(_eventually(matching)[0]["targetId"])
+
+    def _attach(self, target):
+        return self.send("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]
+
+    def evaluate(self, tab, expression):
+        options = {"awaitPromise": True, "returnByValue": True, "userGesture": True}
+        reply = self.send("Runtime.evaluate", tab, expression=expression, **options)
+        return reply.get("result", {}).get("value")
+
+    def wait_for(self, tab, expression):
+        return _eventually(lambda: self.evaluate(tab, expression))
+
+
+def _eventually(attempt, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := attempt()):
+        assert time.monotonic() < deadline, "the browser never got there"
+        time.sleep(0.1)
+    return result
+
+
+@contextmanager
+def chromium(*ports):
+    rules = [*(f"MAP 127.0.0.1:{port} 127.0.0.1:{port}" for port in ports), "MAP * ^NOTFOUND"]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
+        command = [
+            *("sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh"),
+            *(
+                os.environ.get("CHROMIUM", "chromium"),
+                *_FLAGS.split(),
+                f"--user-data-dir={profile}",
+            ),
+            f"--host-resolver-rules={', '.join(rules)}",
+            *(["--no-sandbox"] if os.getuid() == 0 else []),
+        ]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(command, bufsize=0, **pipes) as process:
+            try:
+                yield Browser(process)
+            finally:
+                process.terminate()
