@@ -51,6 +51,8 @@ static void prepare_queries(Batch batch, Use use, uint32_t submission, Scratch *
         if (!pending && !(pending = allocate(sizeof *pending))) return;
         if (RESERVE(pending->recordings, 1))
             pending->recordings.items[pending->recordings.count++] = recording_hold(recording);
+        else
+            pending->outcome = OUTCOME_UNREAD; /* the others' values would pass for this one's */
         pending->on_device |= !device->reads_on_host || recording->simultaneous ||
                               recording->spaces[VALUE_KIND_SLOT].count;
     }
@@ -157,13 +159,25 @@ static VkResult submit(Call *call, Scratch *scratch) {
     return result;
 }
 
+/* For a call that there was no memory to follow. Tracing has stopped by then. */
+static VkResult pass_on(Device *device, VkQueue handle, Call call) {
+    VkResult result = call.twos ? device->next.QueueSubmit2(handle, call.count, call.twos, call.fence)
+                                : device->next.QueueSubmit(handle, call.count, call.ones, call.fence);
+    if (result != VK_SUCCESS || !tracing_at(call.start_ns)) return result;
+    for (uint32_t i = 0; i < call.count; i++)
+        for (uint32_t j = 0; j < batch_buffer_count(batch_at(&call, i)); j++)
+            capture_count_dropped(batch_buffer(batch_at(&call, i), j)->state.work_count);
+    return result;
+}
+
 VkResult hook_QueueSubmit(VkQueue handle, uint32_t count, const VkSubmitInfo *infos, VkFence fence) {
     Device *device = find_device(handle);
     Scratch scratch = {0};
     Call call = {STATE(device, QUEUE, handle), count, .fence = fence, .start_ns = now_ns()};
     call.ones = scratch_copy(&scratch, infos, count * sizeof *infos, 0);
-    VkResult result = call.queue && call.ones ? submit(&call, &scratch)
-                                              : device->next.QueueSubmit(handle, count, infos, fence);
+    bool followed = call.queue && call.ones;
+    if (!followed) call.ones = (VkSubmitInfo *)infos;
+    VkResult result = followed ? submit(&call, &scratch) : pass_on(device, handle, call);
     scratch_free(&scratch);
     return result;
 }
@@ -173,8 +187,9 @@ VkResult hook_QueueSubmit2(VkQueue handle, uint32_t count, const VkSubmitInfo2 *
     Scratch scratch = {0};
     Call call = {STATE(device, QUEUE, handle), count, .fence = fence, .start_ns = now_ns()};
     call.twos = scratch_copy(&scratch, infos, count * sizeof *infos, 0);
-    VkResult result = call.queue && call.twos ? submit(&call, &scratch)
-                                              : device->next.QueueSubmit2(handle, count, infos, fence);
+    bool followed = call.queue && call.twos;
+    if (!followed) call.twos = (VkSubmitInfo2 *)infos;
+    VkResult result = followed ? submit(&call, &scratch) : pass_on(device, handle, call);
     scratch_free(&scratch);
     return result;
 }
