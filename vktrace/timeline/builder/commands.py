@@ -55,7 +55,7 @@ def time_commands(draft: Draft, work: Work, stamps: Stamps, kernel: I32) -> Time
     if stamps.clamped.any():
         traits |= (stamps.clamped[begin] | stamps.clamped[end]) * np.uint8(Trait.CLAMPED)
 
-    lost = np.flatnonzero((start_ns == ABSENT) | (end_ns < start_ns))
+    lost = _without_sound_stamps(stamps, begin, end, start_ns, end_ns)
     by_outcome = _BY_OUTCOME[work.batches.outcome[submission[lost]]]
     measure[lost] = np.where(stamped[lost], by_outcome, _BY_OBSTACLE[work.field("obstacle", lost)])
     start_ns[lost] = end_ns[lost] = ABSENT
@@ -92,6 +92,17 @@ def _stamp_rows(work: Work, stamps: Stamps) -> tuple[I32, I32, Mask]:
         rows += first
         rows[missing] = NO_INDEX
     return begin.view(np.int32), end.view(np.int32), stamped
+
+
+def _without_sound_stamps(stamps: Stamps, begin: I32, end: I32, start_ns: I64, end_ns: I64) -> I64:
+    """Either stamp of a reversed pair may be the wrong one, and neighbours share them."""
+    lost = np.flatnonzero((start_ns == ABSENT) | (end_ns < start_ns))
+    reversed_ = lost[(start_ns[lost] != ABSENT) & (end_ns[lost] != ABSENT)]
+    if not len(reversed_):
+        return lost
+    doubtful = stamps.host_ns == ABSENT
+    doubtful[begin[reversed_]] = doubtful[end[reversed_]] = True
+    return np.flatnonzero(doubtful[begin] | doubtful[end])
 
 
 def _sizes(work: Work, flags: U8) -> dict[str, I32 | I64]:
