@@ -10,11 +10,18 @@ from vktrace.capture.records import Outcome, TimingMode
 from vktrace.errors import VktraceError
 from vktrace.text import decode
 from vktrace.timeline.batches import describe_batches
+from vktrace.timeline.builder.annotations import add_annotations, find_contexts
 from vktrace.timeline.builder.commands import time_commands
 from vktrace.timeline.builder.devices import add_hardware
 from vktrace.timeline.builder.draft import Contexts, Draft
 from vktrace.timeline.builder.enclosing import enclose
-from vktrace.timeline.builder.host import Links, heap_counters, host_slices, link_calls
+from vktrace.timeline.builder.host import (
+    Links,
+    heap_counters,
+    host_slices,
+    link_calls,
+    mark_in_flight,
+)
 from vktrace.timeline.builder.indexing import changes, range_times, starts_of
 from vktrace.timeline.builder.kernels import add_kernels
 from vktrace.timeline.builder.labels import label_ranges, time_labels
@@ -30,10 +37,10 @@ def build_timeline(capture: Capture) -> TimelineData:
     if capture.control.timing > max(TimingMode):
         raise VktraceError(f"The capture {capture.path} is corrupt. Record the program again.")
     draft = Draft(TimingMode(capture.control.timing).name.lower())
-    contexts: dict[int, Contexts] = {}
+    add_annotations(draft, capture)
     for process in capture.processes:
         try:
-            _add_process(draft, process, contexts.get(process.header.pid, Contexts()))
+            _add_process(draft, process, capture.annotations)
         except DamagedError as error:
             message = f"The capture of process {process.header.pid} is unusable: {error}."
             if len(capture.processes) == 1:
@@ -47,7 +54,7 @@ def build_timeline(capture: Capture) -> TimelineData:
     return timeline
 
 
-def _add_process(draft: Draft, capture: ProcessCapture, contexts: Contexts) -> None:
+def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[ProcessCapture]) -> None:
     note_process(draft, capture)
     if not len(capture[records.Device]):
         return
@@ -57,9 +64,11 @@ def _add_process(draft: Draft, capture: ProcessCapture, contexts: Contexts) -> N
         message = f"A trace holds at most {MAX_COMMANDS:,} commands a process. Use --duration."
         draft.notice("limit", message, work.left_out, True)
     process = draft.process(capture.header.pid, decode(capture.header.name))
+    contexts = find_contexts(draft, work, annotations)
     kernels = add_kernels(draft, work, contexts)
     host = host_slices(draft, capture, process, kernels)
     links = link_calls(work, host)
+    mark_in_flight(work, links)
     hardware = add_hardware(draft, work, process, links.seen_ns)
     counters = heap_counters(draft, capture, process, hardware.device_rows)
     ranges = label_ranges(draft, work, contexts)

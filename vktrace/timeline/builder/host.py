@@ -6,15 +6,16 @@ import numpy as np
 
 from vktrace.capture import records
 from vktrace.capture.reader import ProcessCapture, require
-from vktrace.capture.records import OperationKind
+from vktrace.capture.records import OperationKind, Outcome
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.indexing import expand_ranges, pick, translate
 from vktrace.timeline.builder.kernels import KernelRows
-from vktrace.timeline.builder.work import LATEST_NS, Work
+from vktrace.timeline.builder.work import LATEST_NS, RUNNING, Work
 from vktrace.timeline.model import Activity, Category, Counters, CounterTrack, HostSlices
 from vktrace.timeline.table import ABSENT, I32, I64
 
 _RECORDING_NAME = "record command buffer"
+_VK_ERROR_DEVICE_LOST = -4
 
 
 @dataclass(eq=False)
@@ -97,6 +98,15 @@ def link_calls(work: Work, host: HostSlices) -> Links:
     waited_ns = pick(host.end_ns, wait, LATEST_NS)
     require(waited_ns >= batches.submit_ns, "waits")
     return Links(call[batches.record], wait, np.minimum(batches.collected_ns, waited_ns))
+
+
+def mark_in_flight(work: Work, links: Links) -> None:
+    """The layer reports a lost device only for batches with queries. This marks the others."""
+    outcome, device = work.batches.outcome, work.queues["device"][work.batches.queue]
+    lost = np.isin(device, device[outcome == Outcome.DEVICE_LOST])
+    if len(work.capture[records.Device]) == 1:  # a call's record does not name its device
+        lost |= (work.capture.recent(records.Call)["result"] == _VK_ERROR_DEVICE_LOST).any()
+    outcome[lost & (outcome == RUNNING) & (links.wait == ABSENT)] = Outcome.DEVICE_LOST
 
 
 def heap_counters(
