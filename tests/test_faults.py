@@ -9,6 +9,7 @@ from tests.faults import assert_told, capture, faulty, notices
 from tests.harness import NEWEST, SYSTEM, case, check_accounts, measures, record, rows, run
 from vktrace.analysis.summary import kernel_rows
 from vktrace.capture.reader import read_capture
+from vktrace.clock.samples import MAX_DRIFT
 from vktrace.timeline.ending import build_recorded
 from vktrace.timeline.model import Category, Measure, State
 from vktrace.timeline.tracks import extent_ns
@@ -49,6 +50,8 @@ def clocked(tmp_path):
 
 
 def assert_true_durations(result, within_ns=2, fraction=5e-4):
+    if result.timeline.devices[0].clock == "bounds":  # its map may slope by this much
+        fraction += 3 * MAX_DRIFT
     commands = result.timeline.commands
     assert commands.timed.all(), result.output
     errors_ns = abs(commands.duration_ns - result.true_duration_ns)
@@ -102,7 +105,7 @@ def test_without_calibration_the_wider_error_is_stated(clocked, settings):
     device = result.timeline.devices[0]
     if settings == NO_CALIBRATION:
         assert device.clock == "bounds" and device.clock_error_ns > 100
-        assert_told(result, "clock", "calibration")
+        assert_told(result, "uncalibrated", f"{device.clock_error_ns / 1000:,.1f} µs")
 
 
 @each("settings", calibrated={}, uncalibrated=NO_CALIBRATION)

@@ -9,7 +9,7 @@ from vktrace.capture.reader import ProcessCapture
 from vktrace.capture.records import Ability, ValueKind
 from vktrace.clock import Alignment, Bounds, Readings, align
 from vktrace.timeline.builder.draft import Draft
-from vktrace.timeline.builder.indexing import expand_ranges, starts_of
+from vktrace.timeline.builder.indexing import Integers, expand_ranges, starts_of
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Device, Queue
 from vktrace.timeline.table import ABSENT, I32, I64, U64, Mask
@@ -39,8 +39,10 @@ class Hardware:
     stamps: Stamps
 
 
-def object_names(capture: ProcessCapture) -> dict[int, str]:
-    return {id_: capture.text(text) for text, id_ in dict.fromkeys(capture[records.Name].tolist())}
+def object_names(capture: ProcessCapture, ids: Integers) -> dict[int, str]:
+    names = capture[records.Name]
+    latest = {id_: text for text, id_ in names[np.isin(names["object"], ids)].tolist()}
+    return {id_: capture.text(text) for id_, text in latest.items()}
 
 
 def add_hardware(draft: Draft, work: Work, process: int, seen_ns: I64) -> Hardware:
@@ -57,11 +59,12 @@ def add_hardware(draft: Draft, work: Work, process: int, seen_ns: I64) -> Hardwa
     batch_devices = work.queues["device"][batches.queue]
 
     device_rows: dict[int, int] = {}
-    for number, record in enumerate(capture[records.Device]):
+    # One from before the bookmark counts only if it has done something since.
+    devices, heaps = capture[records.Device], capture.recent(records.Heap)
+    active = np.isin(devices["id"], np.append(work.queues["device"], heaps["device"]))
+    active[capture.skipped(records.Device) :] = True
+    for record in devices[active]:
         low, high = (np.searchsorted(batch_devices, record["id"], s) for s in ("left", "right"))
-        idle = low == high and record["id"] not in capture.recent(records.Heap)["device"]
-        if idle and number < capture.skipped(records.Device):
-            continue  # it is from before the bookmark, and has done nothing since
         rows = low + np.flatnonzero(batch_counts[low:high])
         queue = batches.queue[rows]
         valid_bits = np.clip(work.queues["valid_bits"], 1, 64).astype(np.uint8)[queue]
@@ -76,7 +79,7 @@ def add_hardware(draft: Draft, work: Work, process: int, seen_ns: I64) -> Hardwa
         stamps.host_ns[own], stamps.clamped[own] = alignment.host_ns, alignment.clamped
         device_rows[int(record["id"])] = _add_device(draft, work, record, process, alignment)
 
-    names = object_names(capture)
+    names = object_names(capture, work.queues["id"])
     queue_rows = np.full(len(work.queues), ABSENT, np.int32)
     for row in np.flatnonzero(np.bincount(batches.queue)):
         id_, device_id, family, index, flags, _ = work.queues[row].tolist()
@@ -110,6 +113,12 @@ def _add_device(
     )
     for note in alignment.notes:
         draft.notice("clock", f"{name}: {note}")
+    if alignment.method == "bounds":
+        message = (
+            f"{name}: with no usable clock calibration, GPU work may be drawn up to "
+            f"{alignment.error_ns / 1000:,.1f} µs away from its true host time."
+        )
+        draft.notice("uncalibrated", message)
     missing = int(record["wanted"]) & ~int(record["abilities"])
     if counters := [text for ability, text in _COUNTERS.items() if missing & ability]:
         draft.notice("counters", f"{name} could not give {' or '.join(counters)}.")
