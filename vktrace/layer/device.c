@@ -75,6 +75,7 @@ static void describe(Device *device, const VkPhysicalDeviceProperties *propertie
     int mesa_major;
     device->fragile_queries = driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE &&
                               sscanf(driver.driverInfo, "Mesa %d", &mesa_major) == 1 && mesa_major < 24;
+    device->defers_stamps = driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
     char text[sizeof driver.driverName + sizeof driver.driverInfo + 1];
     snprintf(text, sizeof text, "%s %s", driver.driverName, driver.driverInfo);
     void *validation = dlopen("libVkLayer_khronos_validation.so", RTLD_LAZY | RTLD_NOLOAD);

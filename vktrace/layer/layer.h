@@ -236,7 +236,7 @@ struct Device {
     DeviceTable next;
     uint32_t id, api_version, abilities, push_bytes;
     bool grouped, reads_on_host, has_host_clock, wants_shader_timing, times_shaders;
-    bool fragile_queries;
+    bool fragile_queries, defers_stamps;
     VkPhysicalDeviceMemoryProperties memory;
     VkQueueFamilyProperties *families;
     Queue *queues;

@@ -73,6 +73,11 @@ static bool can_stamp(const Buffer *buffer) {
            !buffer->state.per_tile;
 }
 
+static void await_all(const Buffer *buffer) {
+    buffer->device->next.CmdPipelineBarrier(buffer->handle, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
+                                            VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0, NULL, 0, NULL, 0, NULL);
+}
+
 /* The last stage waits for all earlier work, and for the batch's semaphores whatever their mask. */
 uint32_t write_stamp(Buffer *buffer) {
     if (!can_stamp(buffer)) return NO_INDEX;
@@ -83,6 +88,8 @@ uint32_t write_stamp(Buffer *buffer) {
     if (!space_take(buffer->device, VALUE_KIND_STAMP, stamps, 1, other_views, &query)) return NO_INDEX;
     buffer->device->next.CmdWriteTimestamp(buffer->handle, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
                                            query.slab->pool, query.first);
+    /* Once lavapipe has drawn, it reads the clock only at its next barrier, after the next command. */
+    if (buffer->device->defers_stamps && !buffer->state.pass.inside) await_all(buffer);
     return stamps->count - 1;
 }
 
@@ -110,9 +117,7 @@ static void start_span(Buffer *buffer, Stage stage, bool by_shader, CommandRecor
     uint32_t overlapped = state->unordered[stage];
     /* A stamp holds nothing back, so without this a command could run before its start. */
     if (overlapped && state->timing != TIMING_MODE_BATCHES) {
-        buffer->device->next.CmdPipelineBarrier(buffer->handle, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
-                                                VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0, NULL, 0,
-                                                NULL, 0, NULL);
+        await_all(buffer);
         order(state, ALL_WORK, ALL_WORK);
         if (overlapped & ~EARLIER_WORK) command->flags |= COMMAND_FLAG_SERIALISED;
     }
