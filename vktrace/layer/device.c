@@ -73,8 +73,9 @@ static void describe(Device *device, const VkPhysicalDeviceProperties *propertie
         device->instance->next.GetPhysicalDeviceProperties2(device->physical, &all);
     /* Older lavapipes crash when a query begins with graphics state set but no pipeline for it. */
     int mesa_major;
-    device->fragile_queries = driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE &&
-                              sscanf(driver.driverInfo, "Mesa %d", &mesa_major) == 1 && mesa_major < 24;
+    bool is_mesa = sscanf(driver.driverInfo, "Mesa %d", &mesa_major) == 1;
+    device->fragile_queries = driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && is_mesa && mesa_major < 24;
+    device->fragile_labels = is_mesa && mesa_major < 26;
     device->defers_stamps = driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
     char text[sizeof driver.driverName + sizeof driver.driverInfo + 1];
     snprintf(text, sizeof text, "%s %s", driver.driverName, driver.driverInfo);

@@ -158,7 +158,7 @@ typedef struct {
     Obstacle obstacle;
     bool labels, counters, per_tile;
     bool graphics_touched; /* graphics stages may have constants or descriptors */
-    uint32_t active_queries;
+    uint32_t active_queries, open_labels;
     Span span;
     uint8_t unordered[STAGES]; /* for each stage, the earlier stages that it may still overlap */
     PassState pass;
@@ -236,7 +236,7 @@ struct Device {
     DeviceTable next;
     uint32_t id, api_version, abilities, push_bytes;
     bool grouped, reads_on_host, has_host_clock, wants_shader_timing, times_shaders;
-    bool fragile_queries, defers_stamps;
+    bool fragile_queries, fragile_labels, defers_stamps;
     VkPhysicalDeviceMemoryProperties memory;
     VkQueueFamilyProperties *families;
     Queue *queues;

@@ -11,6 +11,7 @@ void hook_CmdBeginDebugUtilsLabelEXT(VkCommandBuffer handle, const VkDebugUtilsL
     Recording *recording = buffer->recording;
     const char *text = label->pLabelName ? label->pLabelName : "";
     size_t bytes = strlen(text) + 1;
+    buffer->state.open_labels++;
     if (recording && RESERVE(recording->label_texts, bytes)) {
         add_label_command(buffer, OPERATION_CmdBeginDebugUtilsLabelEXT, recording->label_texts.count);
         memcpy(recording->label_texts.items + recording->label_texts.count, text, bytes);
@@ -23,6 +24,9 @@ void hook_CmdBeginDebugUtilsLabelEXT(VkCommandBuffer handle, const VkDebugUtilsL
 void hook_CmdEndDebugUtilsLabelEXT(VkCommandBuffer handle) {
     Buffer *buffer = find_buffer(handle);
     add_label_command(buffer, OPERATION_CmdEndDebugUtilsLabelEXT, 0);
+    /* Older Mesa drivers crash on a label that begins after one from another buffer has ended. */
+    if (buffer->state.open_labels) buffer->state.open_labels--;
+    else if (buffer->device->fragile_labels) buffer->state.labels = false;
     if (buffer->device->next.CmdEndDebugUtilsLabelEXT) end_label(buffer);
 }
 
