@@ -44,6 +44,14 @@ SIZES = {
     "CmdCopyImage": "IMAGE_REGIONS(srcImage, regionCount, pRegions, srcSubresource, extent)",
     "CmdCopyImage2": "IMAGE_REGIONS(pCopyImageInfo->srcImage, pCopyImageInfo->regionCount, "
     "pCopyImageInfo->pRegions, srcSubresource, extent)",
+    "CmdResolveImage": "IMAGE_REGIONS(dstImage, regionCount, pRegions, dstSubresource, extent)",
+    "CmdResolveImage2": "IMAGE_REGIONS(pResolveImageInfo->dstImage, "
+    "pResolveImageInfo->regionCount, pResolveImageInfo->pRegions, dstSubresource, extent)",
+    "CmdBlitImage": "BLIT_REGIONS(dstImage, regionCount, pRegions)",
+    "CmdBlitImage2": "BLIT_REGIONS(pBlitImageInfo->dstImage, pBlitImageInfo->regionCount, "
+    "pBlitImageInfo->pRegions)",
+    "CmdClearColorImage": "IMAGE_RANGES(image, rangeCount, pRanges)",
+    "CmdClearDepthStencilImage": "IMAGE_RANGES(image, rangeCount, pRanges)",
     "CmdCopyBufferToImage": "TEXEL_REGIONS(dstImage, regionCount, pRegions)",
     "CmdCopyImageToBuffer": "TEXEL_REGIONS(srcImage, regionCount, pRegions)",
     "CmdCopyBufferToImage2": _TEXELS_2.format("pCopyBufferToImageInfo", "dstImage"),

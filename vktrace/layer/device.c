@@ -7,9 +7,8 @@
 void release_state(VkObjectType type, void *state) {
     if (!state) return;
     switch (type) {
-    case VK_OBJECT_TYPE_QUEUE:  /* part of the device */
-    case VK_OBJECT_TYPE_BUFFER: /* a number, not a pointer */
-    case VK_OBJECT_TYPE_IMAGE: break;
+    case VK_OBJECT_TYPE_QUEUE:         /* part of the device */
+    case VK_OBJECT_TYPE_BUFFER: break; /* a number, not a pointer */
     case VK_OBJECT_TYPE_PIPELINE:
     case VK_OBJECT_TYPE_SHADER_EXT: kernel_free(state); break;
     case VK_OBJECT_TYPE_UNKNOWN: slot_layout_destroy(state); break;

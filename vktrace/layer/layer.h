@@ -26,6 +26,12 @@ typedef struct {
 } TexelBlock;
 TexelBlock texel_block(VkFormat format);
 
+typedef struct {
+    VkFormat format;
+    VkExtent3D extent;
+    uint32_t levels, layers, samples;
+} Image;
+
 typedef struct Device Device;
 typedef struct Queue Queue;
 typedef struct Buffer Buffer;

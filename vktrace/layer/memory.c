@@ -87,13 +87,16 @@ VkResult hook_CreateImage(VkDevice handle, const VkImageCreateInfo *info,
                           const VkAllocationCallbacks *allocator, VkImage *image) {
     Device *device = find_device(handle);
     VkResult result = device->next.CreateImage(handle, info, allocator, image);
-    if (result == VK_SUCCESS)
-        keep_state(device, VK_OBJECT_TYPE_IMAGE, KEY(*image), (void *)(uintptr_t)info->format);
+    Image *kept = result == VK_SUCCESS ? allocate(sizeof *kept) : NULL;
+    if (kept) {
+        *kept = (Image){info->format, info->extent, info->mipLevels, info->arrayLayers, info->samples};
+        keep_state(device, VK_OBJECT_TYPE_IMAGE, KEY(*image), kept);
+    }
     return result;
 }
 
 void hook_DestroyImage(VkDevice handle, VkImage image, const VkAllocationCallbacks *allocator) {
     Device *device = find_device(handle);
-    TAKE_STATE(device, IMAGE, image);
+    free(TAKE_STATE(device, IMAGE, image));
     device->next.DestroyImage(handle, image, allocator);
 }
