@@ -14,7 +14,16 @@ _PROGRESS_ROWS = 500_000
 
 
 def say(text: str) -> None:
-    print(f"vktrace: {printable(text)}", file=sys.stderr)
+    say_plainly(f"vktrace: {printable(text)}")
+
+
+def say_plainly(text: str) -> None:
+    """A closed terminal or pipe must cost neither the trace nor the program's exit status."""
+    try:
+        if sys.stderr:
+            print(text, file=sys.stderr)
+    except OSError:
+        sys.stderr = None
 
 
 def quoted(path: Path) -> str:
@@ -26,7 +35,7 @@ def write(timeline: "TimelineData", path: Path) -> None:
     from vktrace.export.write import write_trace
 
     rows = len(timeline.commands) + len(timeline.host) + len(timeline.labels)
-    if rows < _PROGRESS_ROWS or not sys.stderr.isatty():
+    if rows < _PROGRESS_ROWS or not (sys.stderr and sys.stderr.isatty()):
         write_trace(timeline, path)
         return
     from rich.console import Console

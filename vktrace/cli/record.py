@@ -1,6 +1,5 @@
 """`vktrace record` and `vktrace demo`."""
 
-import re
 import sys
 import tempfile
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import Annotated
 import typer
 
 from vktrace.capture.folder import CaptureFolder
-from vktrace.capture.options import DEFAULT_MAX_BYTES, Options, Timing
-from vktrace.cli.output import quoted, report, say, write
+from vktrace.capture.options import DEFAULT_MAX_BYTES, Options, Timing, parse_size
+from vktrace.cli.output import quoted, report, say, say_plainly, write
 from vktrace.cli.selection import parse_duration_ns
 from vktrace.errors import VktraceError
 from vktrace.export.target import check_writable, claim_unused_name, is_stream
@@ -27,11 +26,10 @@ _NO_VULKAN = (
 
 
 def _parse_bytes(text: str) -> int:
-    match = re.fullmatch(r"\s*(\d{1,18}(?:\.\d*)?)\s*(?:([kmgt])(i)?)?b?\s*", str(text).lower())
-    if not match:
-        raise typer.BadParameter(f"{text!r} is not a size; write one like 500MB or 2GiB")
-    power = "kmgt".index(match[2]) + 1 if match[2] else 0
-    return round(float(match[1]) * (1024.0 if match[3] else 1000.0) ** power)
+    try:
+        return parse_size(str(text))
+    except VktraceError as error:
+        raise typer.BadParameter(str(error)) from error
 
 
 Output = Annotated[
@@ -160,7 +158,7 @@ def _export(folder: CaptureFolder, output: Path | None, shaders: Path | None) ->
             path.unlink()
         raise
     if table := costliest_kernels(timeline):
-        print(f"\n{table}\n", file=sys.stderr)
+        say_plainly(f"\n{table}\n")
     report(timeline, path)
     say(f"to see it: vktrace open {quoted(path)}, or drop the file on https://ui.perfetto.dev")
     return path
