@@ -1,6 +1,7 @@
 """Checks where a trace will go, before the work of making it is done."""
 
 import os
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -34,6 +35,8 @@ def claim_unused_name(stem: str) -> Path:
 
 
 def _problem(path: Path) -> str:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        path.stat()  # the tests below would take a loop of links for a free name
     folder = Path(os.path.realpath(path)).parent
     if path.is_dir():
         return "it is a folder"
