@@ -192,3 +192,19 @@ def test_bad_arguments_get_one_line(tmp_path):
         done = vktrace("summary", *arguments)
         assert (done.returncode, done.stdout) == (2, "") and cause in done.stderr
     assert trace.read_bytes() == before
+
+
+def test_a_nameless_kernel_is_known_by_the_innermost_label_of_its_first_run():
+    kernels = [kernel(None, digit * 8) for digit in "1234"]
+    timeline = run_of(kernels, [(0, 40), (1, 30), (2, 20), (3, 10), (0, 5)])
+    timeline.strings += ["frame", "solve", "same rows", "later"]
+    timeline.labels = model.Labels.of(
+        4,
+        name=len(timeline.strings) - 4 + np.arange(4),
+        first_command=[0, 1, 1, 4],
+        last_command=[2, 2, 2, 4],
+    )
+    for by in "kernel", "shape":
+        found = [row.first_label for row in rows(timeline, by).values()]
+        assert found == ["frame", "same rows", "same rows", None]
+    assert "kernel 11111111  first ran in frame" in str(summarise(timeline))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vktrace.analysis.arrays import SortedGroups, optional, sum_by
+from vktrace.analysis.arrays import SortedGroups, number_distinct, optional, sum_by
 from vktrace.analysis.grouping import Grouping, Heading
 from vktrace.analysis.occupancy import tails_ns
 from vktrace.analysis.work import first_runs, workgroup_counts
@@ -55,6 +55,7 @@ class KernelSummary:
     statistics: dict[str, float] = field(default_factory=dict)
     created_in: str | None = None
     recorded_in: str | None = None
+    first_label: str | None = None  # the innermost label or span around its first run
     fallback: str | None = None
 
 
@@ -108,6 +109,8 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
         "invocations": summed(commands.invocations),
         "invocations_per_s": per_time(commands.invocations, 1e9),
     }
+    if len(timeline.labels) and count and grouping.headings[0].work:
+        columns["first_label"] = _first_labels(timeline, grouping)
     if len(timeline.workgroups) and grouping.headings[0].work:
         columns |= _workgroup_columns(timeline, groups, count)
         columns["tail_share"] = per_time(tails_ns(timeline), 1)
@@ -124,6 +127,19 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
 
 def _largest(groups: SortedGroups) -> list[int | None]:
     return [None if value is None else int(value) for value in optional(groups.quantile(1))]
+
+
+def _first_labels(timeline: TimelineData, grouping: Grouping) -> list[str | None]:
+    labels = timeline.labels
+    firsts = np.sort(number_distinct(grouping.groups)[1])
+    low = np.searchsorted(grouping.rows[firsts], labels.first_command)
+    high = np.searchsorted(grouping.rows[firsts], labels.last_command, "right")
+    around = np.flatnonzero(high > low)
+    widths = labels.last_command[around] - labels.first_command[around]
+    names = np.full(len(grouping.headings), ABSENT)
+    for label in around[np.argsort(-widths, kind="stable")]:
+        names[grouping.groups[firsts[low[label] : high[label]]]] = labels.name[label]
+    return [None if name == ABSENT else timeline.strings[name] for name in names.tolist()]
 
 
 def _workgroup_columns(timeline: TimelineData, groups: I64, count: int) -> dict[str, list[Any]]:

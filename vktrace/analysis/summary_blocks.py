@@ -140,6 +140,7 @@ def _recognition_block(kernels: list[KernelSummary]) -> Block:
     rows = []
     for kernel in kernels[:_SHOWN_DETAILS]:
         facts = {
+            "first ran in": kernel.first_label,
             "local size": "×".join(map(str, kernel.local_size)),
             "identifiers": _some(kernel.identifiers),
             "constants": _some(_telling_constants(kernel, kernels)),
@@ -152,6 +153,7 @@ def _recognition_block(kernels: list[KernelSummary]) -> Block:
         sentences.append(f"... and {len(kernels) - len(rows):,} more, which --json lists")
     if any(kernel.named_by == "hash" for kernel in kernels):
         sentences.append("To name kernels after their .spv files, add --shaders DIR.")
+        sentences.append("Without such files, record each inside a vktrace.span or a debug label.")
     return Block("Which kernel is which", (), rows, sentences, left=1)
 
 
