@@ -35,7 +35,9 @@ static VkCommandBuffer new_courier(Queue *queue) {
                                         VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
     VkCommandBuffer courier;
     if (device->next.AllocateCommandBuffers(device->handle, &info, &courier)) return NULL;
-    return device->set_loader_data(device->handle, courier) ? NULL : courier;
+    /* The loader's callback for this takes its global lock, which is outside all of the layer's. */
+    *(void **)courier = *(void **)device->handle;
+    return courier;
 }
 
 static VkCommandBuffer begin_courier(Plan *plan) {

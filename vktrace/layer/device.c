@@ -90,8 +90,7 @@ VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *
                            const VkAllocationCallbacks *allocator, VkDevice *handle) {
     VkStructureType loader_type = VK_STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO;
     LoaderInfo *loader = loader_info(info->pNext, loader_type, LAYER_LINK_INFO);
-    LoaderInfo *callback = loader_info(info->pNext, loader_type, LOADER_DATA_CALLBACK);
-    if (!loader || !callback) return VK_ERROR_INITIALIZATION_FAILED;
+    if (!loader) return VK_ERROR_INITIALIZATION_FAILED;
     DeviceLink *link = loader->device_link;
     Instance *instance = find_instance(physical);
     PFN_vkCreateDevice create =
@@ -106,7 +105,7 @@ VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *
     if (!device) return VK_ERROR_OUT_OF_HOST_MEMORY;
     *device = (Device){
         .instance = instance, .physical = physical, .id = new_object_id(),
-        .get_proc = link->get_device_proc, .set_loader_data = callback->set_loader_data,
+        .get_proc = link->get_device_proc,
         .api_version = LESSER(instance->api_version, properties.apiVersion),
         .push_bytes = LESSER(properties.limits.maxPushConstantsSize, PUSH_WORDS * sizeof(uint32_t)),
         .grouped = group && group->physicalDeviceCount > 1,

@@ -219,7 +219,7 @@ struct Queue {
     VkQueue handle;
     uint32_t id, family, index;
     VkDeviceQueueCreateFlags flags;
-    pthread_mutex_t submit_lock; /* contended only if the queue is internally synchronised */
+    pthread_mutex_t submit_lock; /* for internally synchronised queues, and unguarded labels */
     /* Under the device's lock. Serials count batches from 1. */
     uint64_t last_serial, submitted_serial;
     uint64_t done_serial;    /* known to have finished */
@@ -238,7 +238,6 @@ struct Device {
     VkPhysicalDevice physical;
     VkDevice handle;
     PFN_vkGetDeviceProcAddr get_proc;
-    SetLoaderData set_loader_data;
     DeviceTable next;
     uint32_t id, api_version, abilities, push_bytes;
     bool grouped, reads_on_host, has_host_clock, wants_shader_timing, times_shaders;
