@@ -25,6 +25,8 @@ def layer_environment(capture: Path, current: Mapping[str, str]) -> dict[str, st
         # Some loaders order layers by name and some by folder, so come first in both.
         "VK_INSTANCE_LAYERS": _put_first(LAYER_NAME, current.get("VK_INSTANCE_LAYERS", "")),
         search: _put_first(str(library.parent), current.get(search, "")),
+        # llama.cpp, and all else on ggml, names its pipelines only if this has some value.
+        "GGML_VK_DEBUG_MARKERS": current.get("GGML_VK_DEBUG_MARKERS", "1"),
     }
     # ncnn bypasses the loader when either variable names a single file.
     for name in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES"):

@@ -93,7 +93,7 @@ typedef struct Recording {
     bool resumes;   /* begins inside another buffer's render pass */
     bool suspended; /* so far, ends inside a suspended one */
     /* Under the device's lock. */
-    bool written, contested;
+    bool written, contested, had_couriers;
     uint64_t first_command;
     VECTOR(Use) uses; /* the latest on each queue that may still be running */
     uint64_t courier_round;

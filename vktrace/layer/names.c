@@ -30,24 +30,25 @@ void hook_CmdEndDebugUtilsLabelEXT(VkCommandBuffer handle) {
     if (buffer->device->next.CmdEndDebugUtilsLabelEXT) end_label(buffer);
 }
 
-static void record_queue_label(Device *device, VkQueue handle, const char *text, bool begins) {
+/* Ends a label if given none. The lock is for llama.cpp, whose threads may label one queue at
+   once, and only because vktrace asked it for names. Mesa would crash. */
+static void label_queue(VkQueue handle, const VkDebugUtilsLabelEXT *label) {
+    Device *device = find_device(handle);
     Queue *queue = STATE(device, QUEUE, handle);
-    if (!queue || !tracing_at(now_ns())) return;
-    CAPTURE(STREAM_QUEUE_LABEL, QueueLabelRecord, LOAD(queue->submitted_serial) + 1,
-            capture_text(text), queue->id, begins);
+    if (queue) pthread_mutex_lock(&queue->submit_lock);
+    if (queue && tracing_at(now_ns()))
+        CAPTURE(STREAM_QUEUE_LABEL, QueueLabelRecord, LOAD(queue->submitted_serial) + 1,
+                capture_text(label ? label->pLabelName : NULL), queue->id, label != NULL);
+    if (label && device->next.QueueBeginDebugUtilsLabelEXT) device->next.QueueBeginDebugUtilsLabelEXT(handle, label);
+    if (!label && device->next.QueueEndDebugUtilsLabelEXT) device->next.QueueEndDebugUtilsLabelEXT(handle);
+    if (queue) pthread_mutex_unlock(&queue->submit_lock);
 }
 
 void hook_QueueBeginDebugUtilsLabelEXT(VkQueue handle, const VkDebugUtilsLabelEXT *label) {
-    Device *device = find_device(handle);
-    record_queue_label(device, handle, label->pLabelName, true);
-    if (device->next.QueueBeginDebugUtilsLabelEXT) device->next.QueueBeginDebugUtilsLabelEXT(handle, label);
+    label_queue(handle, label);
 }
 
-void hook_QueueEndDebugUtilsLabelEXT(VkQueue handle) {
-    Device *device = find_device(handle);
-    record_queue_label(device, handle, NULL, false);
-    if (device->next.QueueEndDebugUtilsLabelEXT) device->next.QueueEndDebugUtilsLabelEXT(handle);
-}
+void hook_QueueEndDebugUtilsLabelEXT(VkQueue handle) { label_queue(handle, NULL); }
 
 /* Returns the id under which the capture knows the object, or 0. */
 static uint32_t name_object(Device *device, VkObjectType type, uint64_t key, const char *name) {
