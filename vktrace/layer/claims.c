@@ -14,7 +14,7 @@ void claim_queries(Recording *recording, Batch batch, Use use, bool on_device) {
     EACH(earlier, recording->uses) {
         Queue *queue = earlier->queue;
         /* On one queue, couriers keep executions apart. */
-        if (queue == use.queue && on_device) continue;
+        if (queue == use.queue && on_device && recording->had_couriers) continue;
         /* Without the flag, submitting it again proves that it has finished. */
         if (!recording->simultaneous) queue->done_serial = GREATER(queue->done_serial, earlier->serial);
         collect_queue(queue);
@@ -23,6 +23,7 @@ void claim_queries(Recording *recording, Batch batch, Use use, bool on_device) {
         recording->uses.items[kept++] = *earlier;
     }
     recording->contested = kept;
+    recording->had_couriers = on_device;
     recording->uses.count = kept;
     APPEND(recording->uses, use);
     EACH(secondary, recording->secondaries) claim_queries(*secondary, batch, use, on_device);
