@@ -9,7 +9,7 @@ static void spoil_running_uses(Queue *queue, const Recording *recording) {
 
 /* Sets `contested` if another queue may be running the recording at the same time. Nothing can
    order the two without risking a deadlock, so both lose their times. */
-void claim_queries(Recording *recording, Batch batch, Use use, bool on_device) {
+void claim_queries(Recording *recording, Use use, bool on_device) {
     size_t kept = 0;
     EACH(earlier, recording->uses) {
         Queue *queue = earlier->queue;
@@ -18,7 +18,7 @@ void claim_queries(Recording *recording, Batch batch, Use use, bool on_device) {
         /* Without the flag, submitting it again proves that it has finished. */
         if (!recording->simultaneous) queue->done_serial = GREATER(queue->done_serial, earlier->serial);
         collect_queue(queue);
-        if (earlier->serial <= queue->done_serial || batch_follows(batch, *earlier)) continue;
+        if (earlier->serial <= queue->done_serial || queue_follows(use.queue, *earlier)) continue;
         spoil_running_uses(queue, recording);
         recording->uses.items[kept++] = *earlier;
     }
@@ -26,7 +26,7 @@ void claim_queries(Recording *recording, Batch batch, Use use, bool on_device) {
     recording->had_couriers = on_device;
     recording->uses.count = kept;
     APPEND(recording->uses, use);
-    EACH(secondary, recording->secondaries) claim_queries(*secondary, batch, use, on_device);
+    EACH(secondary, recording->secondaries) claim_queries(*secondary, use, on_device);
 }
 
 /* Undoes the claim of a batch that never ran. */

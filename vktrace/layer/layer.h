@@ -226,6 +226,7 @@ struct Queue {
     uint64_t seen_serial;    /* known to the program too */
     uint64_t sighted_serial; /* and written to the capture */
     uint64_t marked_serial;  /* passed by one of the layer's own fences */
+    VECTOR(Use) awaited;     /* the latest batch of each queue that its semaphores wait for */
     PendingList running, collected;
     VECTOR(Marker) markers;
     VkCommandPool courier_pool;
@@ -406,12 +407,13 @@ void signal_add(VkObjectType type, uint64_t key, uint64_t value, Use use);
 void signal_withdraw(VkObjectType type, uint64_t key, Use from);
 bool signal_seen(Device *device, VkObjectType type, uint64_t key, uint64_t value);
 bool queue_seen(Use use);
-bool batch_follows(Batch batch, Use use);
+void note_waits(Queue *queue, Batch batch);
+bool queue_follows(const Queue *queue, Use use);
 
 /* claims.c, couriers.c, readback.c. All locked. */
 void add_couriers(Queue *queue, Pending *pending, Batch batch, Scratch *scratch);
 VkFence take_fence(Device *device);
-void claim_queries(Recording *recording, Batch batch, Use use, bool on_device);
+void claim_queries(Recording *recording, Use use, bool on_device);
 void withdraw_claim(Recording *recording, Use first);
 void reset_on_host(const Recording *recording);
 void withdraw_batches(Use first);

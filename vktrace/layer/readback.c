@@ -147,5 +147,6 @@ void queue_destroy(Queue *queue) {
     EACH(marker, queue->markers) device->next.DestroyFence(device->handle, marker->fence, NULL);
     if (queue->courier_pool) device->next.DestroyCommandPool(device->handle, queue->courier_pool, NULL);
     free(queue->markers.items);
+    free(queue->awaited.items);
     free(queue->idle_couriers.items);
 }

@@ -3,6 +3,8 @@
 
 /* Bounds the memory for a semaphore that the host never waits on. */
 #define MOST_SIGNALS 16384
+/* Bounds the time for a wait on it. */
+#define RECENT_SIGNALS 16
 
 static Signal *oldest(Signals *signals) {
     return signals && signals->count ? &signals->items[signals->head] : NULL;
@@ -18,7 +20,12 @@ void signal_add(VkObjectType type, uint64_t key, uint64_t value, Use use) {
         if (!seen && signals->count - signals->head < MOST_SIGNALS) break;
         DROP_FIRST(*signals);
     }
-    APPEND(*signals, (Signal){value, use});
+    if (!RESERVE(*signals, 1)) return;
+    /* Two queues may promise a timeline's values out of order. */
+    size_t at = signals->count++;
+    for (; at > signals->head && signals->items[at - 1].value > value; at--)
+        signals->items[at] = signals->items[at - 1];
+    signals->items[at] = (Signal){value, use};
 }
 
 /* Forgets the signals of a submit call that failed. */
@@ -47,16 +54,32 @@ bool signal_seen(Device *device, VkObjectType type, uint64_t key, uint64_t value
     return news;
 }
 
-/* Whether one of the batch's own semaphores holds it back until `use` has finished. */
-bool batch_follows(Batch batch, Use use) {
-    Point wait;
-    for (uint32_t i = 0; batch_wait(batch, i, &wait); i++) {
-        Signals *signals = STATE(use.queue->device, SEMAPHORE, wait.semaphore);
-        if (!signals) continue;
-        EACH(signal, *signals)
-            if (signal->use.queue == use.queue && signal->use.serial >= use.serial && signal->value <= wait.value)
-                return true;
+static void follow(Queue *queue, Use use) {
+    EACH(known, queue->awaited) {
+        if (known->queue != use.queue) continue;
+        known->serial = GREATER(known->serial, use.serial);
+        return;
     }
+    APPEND(queue->awaited, use);
+}
+
+/* A semaphore holds back its own batch and all later ones on that queue. */
+void note_waits(Queue *queue, Batch batch) {
+    Point wait;
+    for (uint32_t i = 0; queue->device->queue_count > 1 && batch_wait(batch, i, &wait); i++) {
+        const Signals *signals = STATE(queue->device, SEMAPHORE, wait.semaphore);
+        if (!signals) continue;
+        for (size_t at = signals->count, left = RECENT_SIGNALS; left && at-- > signals->head;) {
+            if (signals->items[at].value > wait.value) continue;
+            follow(queue, signals->items[at].use);
+            left--;
+        }
+    }
+}
+
+bool queue_follows(const Queue *queue, Use use) {
+    EACH(known, queue->awaited)
+        if (known->queue == use.queue) return known->serial >= use.serial;
     return false;
 }
 

@@ -60,7 +60,7 @@ static void prepare_queries(Batch batch, Use use, uint32_t submission, Scratch *
     pending->serial = use.serial;
     pending->submission = submission;
     EACH(recording, pending->recordings) {
-        claim_queries(*recording, batch, use, pending->on_device);
+        claim_queries(*recording, use, pending->on_device);
         if ((*recording)->contested) pending->outcome = OUTCOME_RACED;
         if (!pending->on_device) reset_on_host(*recording);
     }
@@ -104,6 +104,7 @@ static bool prepare(Call *call, Scratch *scratch) {
     for (uint32_t i = 0; i < call->count; i++) {
         Batch batch = batch_at(call, i);
         Use use = {queue, call->first_serial + i};
+        note_waits(queue, batch);
         prepare_queries(batch, use, i < call->traced_count ? call->first_submission + i : NO_INDEX, scratch);
         Pending *last = queue->running.last;
         has_couriers |= last && last->serial == use.serial && last->on_device;
@@ -120,6 +121,7 @@ static bool prepare(Call *call, Scratch *scratch) {
 static void roll_back(const Call *call) {
     Use first = {call->queue, call->first_serial};
     withdraw_batches(first);
+    call->queue->awaited.count = 0;
     signal_withdraw(VK_OBJECT_TYPE_FENCE, KEY(call->fence), first);
     Point point;
     for (uint32_t i = 0; i < call->count; i++)
