@@ -46,8 +46,11 @@ def _small_submits(timeline: TimelineData) -> Iterator[Finding]:
     trips = (seen_ns[:-1] <= submissions.submit_ns[1:]) & (work_ns[1:] < _SMALL_NS)
     trips &= (gap_ns > 0) & (gap_ns < 2 * _SMALL_NS)
     idle_ns, count = int(gap_ns[trips].sum()), int(trips.sum())
-    if count >= _LEAST_ROUND_TRIPS and 3 * idle_ns >= work_ns.sum():
-        idle, work = (format_time(np.median(ns[trips])) for ns in (gap_ns, work_ns[1:]))
+    if count < _LEAST_ROUND_TRIPS or 10 * idle_ns < work_ns.sum():
+        return
+    usual_gap_ns, usual_work_ns = (np.median(ns[trips]) for ns in (gap_ns, work_ns[1:]))
+    if 4 * usual_gap_ns >= usual_work_ns:
+        idle, work = format_time(usual_gap_ns), format_time(usual_work_ns)
         yield Finding(
             "small_submits",
             f"The GPU sat idle for {format_time(idle_ns)} before {count:,} small submissions, each "
@@ -60,7 +63,8 @@ def _heavy_transfers(overview: Overview, kernels: list[KernelSummary]) -> Iterat
     transfer_ns = sum(k.total_ns for k in kernels if k.category == Category.GPU_TRANSFER.text)
     other_ns = sum(kernel.total_ns for kernel in kernels) - transfer_ns
     if transfer_ns > other_ns > 0:
-        size = f" ({format_bytes(overview.transfer_bytes)})" if overview.transfer_bytes else ""
+        sized = overview.transfer_ns and overview.transfer_bytes
+        size = f" ({format_bytes(overview.transfer_bytes)})" if sized else ""
         yield Finding(
             "heavy_transfers",
             f"Transfers took {format_time(transfer_ns)}{size}, and all other GPU work only "

@@ -1,5 +1,6 @@
 """The ways in which a summary groups commands."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -105,11 +106,10 @@ def _by_span(timeline: TimelineData) -> Grouping:
 
 
 def queue_titles(timeline: TimelineData) -> list[str]:
-    if len(timeline.devices) < 2:
-        return [queue.name for queue in timeline.queues]
+    uses = Counter(queue.name for queue in timeline.queues)
     return [
-        f"{queue.name}, device {queue.device} ({timeline.devices[queue.device].name})"
-        for queue in timeline.queues
+        q.name if uses[q.name] == 1 else f"{q.name} (device {q.device}, {q.family}.{q.index})"
+        for q in timeline.queues
     ]
 
 

@@ -20,7 +20,7 @@ class Overview:
     wall_ns: int
     gpu_busy_ns: int | None
     gpu_idle_ns: int | None  # not known if the trace lacks the time of some work
-    transfer_ns: int | None
+    transfer_ns: int | None  # not known if some have no time of their own
     transfer_bytes: int | None
     compile_ns: int
     record_ns: int
@@ -71,7 +71,7 @@ def overview_of(timeline: TimelineData) -> Overview:
         wall_ns=last_ns - first_ns,
         gpu_busy_ns=busy_ns,
         gpu_idle_ns=last_ns - first_ns - busy_ns if whole and busy_ns is not None else None,
-        transfer_ns=on_gpu(timed & transfers),
+        transfer_ns=on_gpu(transfers) if timed[transfers].all() else None,
         transfer_bytes=int(moved.sum()) if len(moved) else None,
         compile_ns=on_host(Activity.COMPILE),
         record_ns=on_host(Activity.RECORD),
