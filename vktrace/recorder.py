@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from vktrace import child
+from vktrace.annotate.injection import python_environment
 from vktrace.capture.folder import NEVER_NS, CaptureFolder
 from vktrace.capture.records import TimingMode
 from vktrace.layer.environment import layer_environment
@@ -17,6 +18,8 @@ def record_program(
     """Return the program's exit code, or minus its signal. Raises OSError if it cannot start."""
     control = folder.control
     environment = {**os.environ, **layer_environment(folder.path, os.environ)}
+    if control.python:
+        environment |= python_environment(environment)
     with ExitStack() as stack:
         mask = stack.enter_context(child.signals_held())
         if control.timing == TimingMode.SHADER:

@@ -1,5 +1,6 @@
 """The options that `vktrace record` and `Tracer` share."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -9,6 +10,14 @@ Timing = Literal["commands", "batches", "shader"]
 
 DEFAULT_MAX_BYTES = 2_000_000_000
 MIN_MAX_BYTES = 500_000
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"\s*(\d{1,18}(?:\.\d*)?)\s*(?:([kmgt])(i)?)?b?\s*", text.lower())
+    if not match:
+        raise VktraceError(f"{text!r} is not a size; write one like 500MB or 2GiB")
+    power = "kmgt".index(match[2]) + 1 if match[2] else 0
+    return round(float(match[1]) * (1024.0 if match[3] else 1000.0) ** power)
 
 
 @dataclass(frozen=True)

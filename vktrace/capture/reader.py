@@ -1,15 +1,17 @@
 """Maps a capture's streams as NumPy records. The program may still be writing them."""
 
+import json
 import mmap
 from ctypes import Structure, sizeof
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vktrace.capture import records
+from vktrace.capture import annotations, records
 from vktrace.capture.folder import CONTROL_FILE
 from vktrace.errors import VktraceError
 from vktrace.text import decode
@@ -20,7 +22,10 @@ S = TypeVar("S", bound=Structure)
 # For each file of a capture, the number of records that it held at some moment.
 Bookmark = dict[Path, int]
 
+RELEASED_FILE = "released"  # a bookmark, before which a Tracer gave the disk space back
+
 _LENGTH_BYTES = 4
+_SMALL_BYTES = 64 << 10  # read, not mapped: each mapping holds a file descriptor
 
 
 class DamagedError(VktraceError):
@@ -50,9 +55,21 @@ class ProcessCapture:
         written_bytes: int = self.header.stream_bytes[records.STREAMS.index(kind)]
         return len(self.streams[kind]) < written_bytes // sizeof(kind)
 
+    @property
+    def recently_dropped(self) -> int:
+        dropped: int = self.header.dropped_commands
+        return dropped - self.since.get(self.path, 0)
+
+    @property
+    def grew(self) -> bool:
+        return self.recently_dropped > 0 or any(len(self.recent(kind)) for kind in self.streams)
+
+    def path_of(self, kind: type[Structure]) -> Path:
+        return _stream_path(self.path, kind)
+
     def skipped(self, kind: type[Structure]) -> int:
         """The records of a stream that came before the bookmark."""
-        return self.since.get(_stream_path(self.path, kind), 0)
+        return self.since.get(self.path_of(kind), 0)
 
     def recent(self, kind: type[Structure]) -> Records:
         return self.streams[kind][self.skipped(kind) :]
@@ -74,17 +91,19 @@ class Capture:
     since: Bookmark
     processes: list[ProcessCapture] = field(default_factory=list)
     unreadable_processes: int = 0
+    annotations: list[ProcessCapture] = field(default_factory=list)  # what Python code wrote
+    until_ns: int | None = None  # the end of a Tracer's window
 
     @property
     def reached_vulkan(self) -> bool:
         return any(len(process[records.Device]) for process in self.processes)
 
     def bookmark(self) -> Bookmark:
-        return {
-            _stream_path(process.path, kind): len(stream)
-            for process in self.processes
-            for kind, stream in process.streams.items()
-        }
+        counts = {}
+        for process in (*self.processes, *self.annotations):
+            counts[process.path] = process.header.dropped_commands
+            counts |= {process.path_of(kind): len(rows) for kind, rows in process.streams.items()}
+        return counts
 
 
 def read_capture(path: Path, since: Bookmark | None = None) -> Capture:
@@ -96,17 +115,27 @@ def read_capture(path: Path, since: Bookmark | None = None) -> Capture:
                 f"{path} is not a vktrace capture: it has no valid {CONTROL_FILE!r} file. "
                 "Name a trace, or the .capture-* folder that `vktrace record` left."
             )
-        capture = Capture(path, control, since or {})
+        capture = Capture(path, control, _released(path) if since is None else since)
         for folder in path.glob("vulkan-*"):
             header = _read_header(folder / "process", records.Process)
             if header:
                 capture.processes.append(_read_process(folder, header, capture.since))
             else:
                 capture.unreadable_processes += 1
+        for folder in path.glob(f"{annotations.FOLDER_PREFIX}*"):
+            if header := _read_header(folder / "process", records.Process):
+                capture.annotations.append(_read_annotations(folder, header, capture.since))
     except OSError as error:
         raise VktraceError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
-    capture.processes.sort(key=lambda process: process.header.started_ns)
+    for processes in (capture.processes, capture.annotations):
+        processes.sort(key=lambda process: process.header.started_ns)
     return capture
+
+
+def _released(path: Path) -> Bookmark:
+    if not (path / RELEASED_FILE).is_file():
+        return {}
+    return {path / name: n for name, n in json.loads((path / RELEASED_FILE).read_bytes()).items()}
 
 
 def _read_header(path: Path, layout: type[S]) -> S | None:
@@ -137,9 +166,30 @@ def _read_process(folder: Path, header: records.Process, since: Bookmark) -> Pro
     return ProcessCapture(folder, header, streams, since)
 
 
+def _read_annotations(folder: Path, header: records.Process, since: Bookmark) -> ProcessCapture:
+    streams: dict[type[Structure], Records] = {}
+    for kind in annotations.STREAMS:
+        path = _stream_path(folder, kind)
+        rows = map_records(path, kind, path.stat().st_size // sizeof(kind) if path.is_file() else 0)
+        if kind is records.Blob:
+            streams[kind] = rows.view(np.uint8)
+            continue
+        tail = max(len(rows) - 2 * annotations.MAX_WINDOW_BYTES // sizeof(kind), 0)
+        written = np.flatnonzero(rows[tail:][kind._fields_[-1][0]])
+        streams[kind] = rows[: tail + written.max(initial=-1) + 1]
+    return ProcessCapture(folder, header, streams, since)
+
+
 def map_records(path: Path, layout: type[Structure], count: int) -> Records:
     if not count:
-        return np.empty(0, np.dtype(layout))
+        return np.empty(0, _dtype(layout))
     with path.open("rb") as file:
+        if count * sizeof(layout) <= _SMALL_BYTES:
+            return np.frombuffer(file.read(count * sizeof(layout)), _dtype(layout))
         mapped = mmap.mmap(file.fileno(), count * sizeof(layout), access=mmap.ACCESS_READ)
-    return np.frombuffer(mapped, np.dtype(layout))
+    return np.frombuffer(mapped, _dtype(layout))
+
+
+@cache
+def _dtype(layout: type[Structure]) -> np.dtype[Any]:
+    return np.dtype(layout)

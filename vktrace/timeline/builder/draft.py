@@ -1,13 +1,14 @@
 """A timeline under construction, which each process adds to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
 from vktrace.capture.reader import ProcessCapture
-from vktrace.timeline.builder.indexing import Integers
-from vktrace.timeline.model import Kernel, Notice, Process, Thread, TimelineData
+from vktrace.timeline.builder.indexing import Integers, translate
+from vktrace.timeline.model import Kernel, Notice, Process, SpanPath, Thread, TimelineData
 from vktrace.timeline.table import ABSENT, I32, StringTable, Table
 
 
@@ -15,16 +16,13 @@ from vktrace.timeline.table import ABSENT, I32, StringTable, Table
 class Contexts:
     """What the numbers in one process's ThreadContext records stand for."""
 
-    span_rows: I32 = field(default_factory=lambda: np.empty(0, np.int32))  # path n is entry n - 1
-    functions: list[str] = field(default_factory=list)  # likewise
+    span_numbers: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    span_rows: I32 = field(default_factory=lambda: np.empty(0, np.int32))  # for each number
+    function: Callable[[int], str] | None = None
 
     def spans(self, paths: Integers) -> I32:
         """Rows of the timeline's `span_paths`."""
-        rows = np.concatenate([[ABSENT], self.span_rows, [ABSENT]]).astype(np.int32)
-        return rows[np.minimum(paths, len(rows) - 1)]
-
-    def function(self, number: int) -> str:
-        return self.functions[number - 1] if 0 < number <= len(self.functions) else ""
+        return translate(paths, self.span_numbers, self.span_rows)
 
 
 class Draft:
@@ -48,6 +46,9 @@ class Draft:
 
     def kernel(self, kernel: Kernel) -> int:
         return self._row("kernels", (kernel.hash, kernel.name), kernel)
+
+    def span_path(self, path: SpanPath) -> int:
+        return self._row("span_paths", path, path)
 
     def texts(self, capture: ProcessCapture, offsets: Integers) -> I32:
         """The string numbers of texts in a capture's blob."""

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from vktrace.capture import records
-from vktrace.capture.reader import ProcessCapture
+from vktrace.capture.reader import ProcessCapture, Records
 from vktrace.capture.records import Rewrite
 from vktrace.spirv.describe import describe
 from vktrace.timeline.builder.devices import object_names
@@ -53,7 +53,7 @@ def add_kernels(draft: Draft, work: Work, contexts: Contexts) -> KernelRows:
     wanted = first_use[:-1] != ABSENT
     wanted[capture.skipped(records.Kernel) :] = True
 
-    describer = _Describer(capture)
+    describer = _Describer(capture, pipelines[wanted])
     kernels = {int(row): describer.kernel(pipelines[row]) for row in np.flatnonzero(wanted)}
     if len(contexts.span_rows):
         _name_after_spans(kernels, names_from_spans(draft, work, contexts, pipeline))
@@ -61,8 +61,9 @@ def add_kernels(draft: Draft, work: Work, contexts: Contexts) -> KernelRows:
     # Those that ran come first, since the first of equal pipelines describes them all.
     for row in sorted(kernels, key=lambda row: first_use[row] == ABSENT):
         kernel = kernels[row]
-        if contexts.functions:
-            recorder = work.field("context.function", first_use[row : row + 1][first_use[row] >= 0])
+        if contexts.function:
+            used = first_use[row : row + 1]
+            recorder = work.field("context.function", used[used != ABSENT])
             kernel = replace(
                 kernel,
                 created_in=contexts.function(int(pipelines["context"]["function"][row])),
@@ -86,13 +87,16 @@ def _name_after_spans(kernels: dict[int, Kernel], names: dict[int, str]) -> None
 
 
 class _Describer:
-    def __init__(self, capture: ProcessCapture) -> None:
+    def __init__(self, capture: ProcessCapture, pipelines: Records) -> None:
         self._capture = capture
-        self._names = object_names(capture)
-        self._code_blobs = {id_: blob for blob, id_ in capture[records.Module].tolist()}
+        self._names = object_names(capture, np.append(pipelines["id"], pipelines["module"]))
+        modules, statistics = capture[records.Module], capture[records.Statistic]
+        modules = modules[np.isin(modules["id"], pipelines["module"])]
+        statistics = statistics[np.isin(statistics["kernel"], pipelines["id"])]
+        self._code_blobs = {id_: blob for blob, id_ in modules.tolist()}
         self._code = cache(self._read_code)
         self._statistics: dict[int, list[tuple[str, str, float]]] = defaultdict(list)
-        for executable, name, value, kernel_id in capture[records.Statistic].tolist():
+        for executable, name, value, kernel_id in statistics.tolist():
             if math.isfinite(value):
                 entry = capture.text(executable), capture.text(name), value
                 self._statistics[kernel_id].append(entry)

@@ -32,7 +32,7 @@ _LISTED = 5
 
 def note_process(draft: Draft, capture: ProcessCapture) -> None:
     header = capture.header
-    draft.timeline.dropped_commands += min(header.dropped_commands, 2**53)
+    draft.timeline.dropped_commands += min(capture.recently_dropped, 2**53)
     if header.stop_reason:
         cause = _STOPS.get(header.stop_reason, "the reason was lost")
         cause = cause.format(error=os.strerror(header.stop_errno % 2**16))

@@ -79,10 +79,15 @@ def _nest(
     edges = np.append(first, len(group))
     span = contexts.spans(context["span_path"][first])
     lineage, group = context["span_lineage"][first], group[first]
+    serial, own_depth = context["span_serial"][first], pick(depths, span, 0)
     for depth in range(pick(depths, span, 0).max(initial=0), 0, -1):
         here = pick(depths, span, 0) == depth
         entries = lineage & np.uint32((1 << min(depth * _LINEAGE_BITS, 32)) - 1)
-        starts = np.flatnonzero(changes(group, span, entries))
+        begins = changes(group, span, entries)
+        # A lineage repeats after 16 entries. Where the span is the innermost, its serial tells.
+        own = np.flatnonzero(own_depth == depth)
+        begins[own[changes(serial[own]) & ~changes(np.cumsum(begins)[own])]] = True
+        starts = np.flatnonzero(begins)
         inside = here[starts]
         stops = np.append(starts[1:], len(span))
         yield _Ranges(edges[starts[inside]], edges[stops[inside]], span[starts[inside]])

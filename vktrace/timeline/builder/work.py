@@ -76,6 +76,7 @@ class Work:
 def lay_out(capture: ProcessCapture) -> Work:
     queues = capture[records.Queue][np.argsort(capture[records.Queue]["device"], kind="stable")]
     queues = queues[np.isin(queues["device"], capture[records.Device]["id"])]
+    queues = queues[np.isin(queues["id"], capture.recent(records.Submission)["queue"])]
     kinds = capture[records.Operation]["kind"]
     require(kinds <= max(OperationKind), "operations")
     executions, owner, whole_count = _whole_executions(capture)

@@ -1,0 +1,180 @@
+"""Adds the user's own Python functions to a capture. A generator has an event for each resume."""
+
+# ruff: noqa: PTH119, PTH120
+import atexit
+import os
+import sys
+import threading
+from time import monotonic_ns
+from types import CodeType, FrameType
+from weakref import WeakKeyDictionary
+
+from ..capture.annotations import EventKind, Function
+from ..capture.records import ThreadContext
+from .writer import Ending, Name, ThreadState, Writer
+
+_FUNCTION = int(EventKind.FUNCTION)
+_FUNCTION_FIELD = slice(ThreadContext.function.offset, None)
+_NO_FUNCTION = bytes(ThreadContext.function.size)
+_INLINE = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+_FOREIGN_FOLDERS = (
+    os.path.dirname(threading.__file__) + os.sep,
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    "<frozen ",
+)
+_CACHED_CODES = 100_000
+_TOOL_IDS = (4, 3)  # those of sys.monitoring that no kind of tool has a claim to
+_JSON_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x20), *b'"\\')}
+
+# A function, its number as a ThreadContext holds it, and its code, kept so that its id lasts.
+_Known = tuple[Name, bytes, CodeType]
+# For each open call: its code, its event, and what the thread's cell held before it.
+_Open = list[tuple[CodeType, Ending | None, bytes]]
+
+
+class _Calls(threading.local):
+    def __init__(self, writer: Writer, of_all: WeakKeyDictionary[ThreadState, _Open]) -> None:
+        thread = writer.this_thread()
+        self.state = thread, of_all.setdefault(thread, [])
+
+
+class FunctionTracer:
+    """Before Python 3.12 it is a profile function, which threads that already run do not get."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._open: WeakKeyDictionary[ThreadState, _Open] = WeakKeyDictionary()
+        self._calls = _Calls(writer, self._open)
+        self._names: dict[tuple[str, str], Name] = {}
+        self._known: dict[int, _Known] = {}
+        self._foreign: set[str] = set()
+        self._tool: int | None = None
+        self._skip: object = None
+        self.running = False
+
+    def start(self) -> bool:
+        """Returns False if another profiler is in the way."""
+        if sys.version_info >= (3, 12):
+            monitoring = sys.monitoring
+            self._tool = next((t for t in _TOOL_IDS if not monitoring.get_tool(t)), None)
+            if self._tool is None:
+                return False
+            self._skip, events = monitoring.DISABLE, monitoring.events
+            callbacks = {
+                events.PY_START: self._enter,
+                events.PY_RESUME: self._enter,
+                events.PY_RETURN: self._leave,
+                events.PY_YIELD: self._leave,
+                events.PY_THROW: self._throw,
+                events.PY_UNWIND: self._unwind,
+            }
+            monitoring.use_tool_id(self._tool, "vktrace")
+            for event, callback in callbacks.items():
+                monitoring.register_callback(self._tool, event, callback)
+            monitoring.set_events(self._tool, sum(callbacks))
+        elif sys.getprofile():
+            return False
+        self.running = True
+        atexit.register(self.stop)  # before the interpreter takes this module apart
+        self._stand_in_caller()
+        if self._tool is None:
+            self._install_profile()
+        return True
+
+    def stop(self) -> None:
+        self.running = False
+        atexit.unregister(self.stop)
+        if sys.version_info >= (3, 12):
+            assert self._tool is not None
+            sys.monitoring.set_events(self._tool, 0)
+            sys.monitoring.free_tool_id(self._tool)
+        elif threading.getprofile() is self._profile:
+            threading.setprofile(None)
+        if self._tool is None and sys.getprofile() is self._profile:
+            sys.setprofile(None)
+        for thread, calls in list(self._open.items()):
+            if calls or thread is self._writer.this_thread():  # any other may be gone
+                thread.cell[_FUNCTION_FIELD] = _NO_FUNCTION
+                calls.clear()
+
+    def _install_profile(self) -> None:
+        foreign, enter, leave = self._foreign, self._enter, self._leave
+
+        def profile(frame: FrameType, event: str, _: object) -> None:
+            if event == "call":
+                if not self.running:
+                    sys.setprofile(None)
+                elif frame.f_code.co_filename not in foreign:
+                    enter(frame.f_code, 0)
+            elif event == "return" and frame.f_code.co_filename not in foreign:
+                leave(frame.f_code, 0, None)
+
+        self._profile = profile
+        threading.setprofile(profile)
+        sys.setprofile(profile)
+
+    def _stand_in_caller(self) -> None:
+        """The function that starts tracing has no event, yet may create and record kernels."""
+        frame: FrameType | None = sys._getframe()
+        while frame and not self._learn(frame.f_code):
+            frame = frame.f_back
+        if frame:
+            self._writer.this_thread().cell[_FUNCTION_FIELD] = self._known[id(frame.f_code)][1]
+
+    def _enter(self, code: CodeType, _: int) -> object:
+        try:
+            known = self._known.get(id(code)) or self._learn(code)
+            if not known:
+                return self._skip
+            thread, calls = self._calls.state
+            cell = thread.cell
+            ending = self._writer.begin(thread, _FUNCTION, known[0])
+            calls.append((code, ending, bytes(cell[_FUNCTION_FIELD])))
+            cell[_FUNCTION_FIELD] = known[1]
+        except RecursionError:  # the program has not reached the limit yet
+            pass
+        return None
+
+    def _leave(self, code: CodeType, _: int, __: object) -> object:
+        thread, calls = self._calls.state
+        if not calls or calls[-1][0] is not code:
+            return self._skip if code.co_filename in self._foreign else None
+        _code, ending, thread.cell[_FUNCTION_FIELD] = calls.pop()
+        if ending:
+            ending[0].words[ending[1]] = monotonic_ns()
+        return None
+
+    # These two events cannot be switched off for one function.
+    def _throw(self, code: CodeType, offset: int, _: BaseException) -> None:
+        self._enter(code, offset)
+
+    def _unwind(self, code: CodeType, offset: int, _: BaseException) -> None:
+        if code.co_filename not in self._foreign:
+            self._leave(code, offset, None)
+
+    def _learn(self, code: CodeType) -> _Known | None:
+        path = code.co_filename
+        if path in self._foreign or code.co_name in _INLINE:
+            return None
+        if _is_foreign(path):
+            self._foreign.add(path)
+            return None
+        file = os.path.basename(path)
+        text = file if code.co_name == "<module>" else getattr(code, "co_qualname", code.co_name)
+        args = f'{{"file":"{file.translate(_JSON_ESCAPES)}","line":{code.co_firstlineno}}}'
+        name = self._names.get((text, args))
+        if not name:
+            name = self._names[text, args] = self._writer.add_name(Function, Name(text, None, args))
+        if len(self._known) >= _CACHED_CODES:
+            self._known.clear()
+        number = name.number.to_bytes(len(_NO_FUNCTION), sys.byteorder)
+        known = self._known[id(code)] = name, number, code
+        return known
+
+
+def _is_foreign(path: str) -> bool:
+    if path == "<string>":  # code that a library generated, unless it is the whole program
+        return sys.argv[:1] != ["-c"]
+    return (
+        path.startswith(_FOREIGN_FOLDERS) or "/site-packages/" in path or "/dist-packages/" in path
+    )

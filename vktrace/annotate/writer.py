@@ -1,0 +1,222 @@
+"""One process's annotations: their files, the names that they use, and each thread's place."""
+
+# ruff: noqa: PTH103, PTH112, PTH119, PTH123
+import ctypes
+import mmap
+import os
+import sys
+import threading
+from collections.abc import Callable
+from time import monotonic_ns
+
+from ..capture import annotations, records
+from ..capture.annotations import Event
+from .streams import Stream, Window, map_file, packer
+
+_CELL_BYTES = ctypes.sizeof(records.ThreadContext)
+_CACHED_TEXTS = 10_000
+_pack_event = packer(Event).pack_into
+_pack_name = packer(annotations.SpanPath).pack
+_pack_sample = packer(annotations.Sample).pack
+_pack_thread = packer(records.Thread).pack
+_END_WORD = Event.end_ns.offset // 8
+
+# An open event: a window, and the one of its words that takes the time of the end.
+Ending = tuple[Window, int]
+
+
+class Name:
+    """A path of spans, or a function, under the number that the layer's records know it by."""
+
+    __slots__ = ("args", "args_text", "children", "depth", "name_text", "number", "parent", "text")
+
+    def __init__(self, text: str, parent: "Name | None" = None, args: str = "") -> None:
+        self.text, self.args = text, args
+        self.number: int = 0
+        self.parent: int = parent.number if parent else 0
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.name_text = self.args_text = 0
+        self.children: dict[str, Name] = {}
+
+
+class ThreadState:
+    """`cell` is the thread's ThreadContext, inside the layer."""
+
+    def __init__(self, cell: memoryview) -> None:
+        self.cell = cell
+        self.id = 0  # until its name is in the capture
+
+
+class _Lease:
+    """Dies with its thread's locals, just before the cell's memory does."""
+
+    def __init__(self, thread: ThreadState) -> None:
+        self._thread = thread
+
+    def __del__(self) -> None:
+        self._thread.cell = memoryview(bytearray(self._thread.cell))
+
+
+class Writer:
+    """Makes no file until there is something to write."""
+
+    def __init__(self, capture: str, library: str) -> None:
+        with open(f"{capture}/control", "r+b") as file:
+            mapped = mmap.mmap(file.fileno(), ctypes.sizeof(records.Control))
+        self.control = records.Control.from_buffer(mapped)
+        expected = records.CAPTURE_MAGIC, records.CAPTURE_VERSION
+        if (self.control.magic, self.control.version) != expected:
+            raise ValueError("the capture is of another version of vktrace")
+        self.capture = capture
+        self._find_cell: Callable[[], int] = ctypes.PyDLL(library).vktrace_thread_context
+        self._find_cell.restype = ctypes.c_void_p
+        self._local = threading.local()
+        self.names: dict[type[ctypes.Structure], list[Name]] = {
+            annotations.SpanPath: [],
+            annotations.Function: [],
+        }
+        self._start()
+        os.register_at_fork(after_in_child=self._start_in_child)
+
+    def _start(self) -> None:
+        self.defers_names = False  # to the next Tracer of this process
+        self._lock = threading.RLock()
+        self._started_ns = monotonic_ns()
+        self._folder = ""
+        self._header = records.Process()
+        self._streams = {kind: Stream(kind, self._map) for kind in annotations.STREAMS}
+        self._events, self._blob = self._streams[Event], self._streams[records.Blob]
+        self._texts: dict[str, int] = {}
+        self._written = dict.fromkeys(self.names, 0)
+
+    def _start_in_child(self) -> None:
+        self._events.disown()
+        self._start()
+        self.this_thread().id = 0
+        for names in self.names.values():
+            for name in names:
+                name.name_text = 0
+        self.write_names()
+
+    def this_thread(self) -> ThreadState:
+        if not hasattr(self._local, "state"):
+            cell = (ctypes.c_char * _CELL_BYTES).from_address(self._find_cell())
+            state = ThreadState(memoryview(cell).cast("B"))
+            self._local.state, self._local.lease = state, _Lease(state)
+        thread: ThreadState = self._local.state
+        return thread
+
+    def _is_tracing(self, now_ns: int) -> bool:
+        control = self.control
+        return bool(control.open_tracers or control.from_ns <= now_ns < control.until_ns)
+
+    def add_name(self, kind: type[ctypes.Structure], name: Name) -> Name:
+        """Work that is recorded now may run in a later window, so names are always kept."""
+        with self._lock:
+            names = self.names[kind]
+            names.append(name)
+            name.number = len(names)
+            if not self.defers_names:
+                self.write_names()
+        return name
+
+    def write_names(self) -> None:
+        with self._lock:
+            for kind, names in self.names.items():
+                while (row := self._written[kind]) < len(names):
+                    name = names[row]
+                    name.args_text = self.text(name.args) if name.args else 0
+                    name.name_text = self.text(name.text)
+                    if self._written[kind] != row:  # a signal handler came between
+                        continue
+                    record = _pack_name(name.parent, name.name_text)
+                    if not name.name_text or not self._streams[kind].append(record):
+                        return
+                    self._written[kind] = row + 1
+
+    def text(self, text: str) -> int:
+        offset = self._texts.get(text)
+        if not offset:
+            if len(self._texts) >= _CACHED_TEXTS:
+                self._texts.clear()
+            offset = self._texts[text] = self._blob.append_text(text)
+        return offset
+
+    def begin(
+        self,
+        thread: ThreadState,
+        kind: int,
+        name: Name,
+        args: dict[str, object] | None = None,
+        encode: Callable[[dict[str, object]], tuple[str, int]] | None = None,
+    ) -> Ending | None:
+        """Open an event, if tracing is on. This is the hot path, so it repeats a little."""
+        now_ns = monotonic_ns()
+        if not (self.control.open_tracers or self._is_tracing(now_ns)):
+            return None
+        if not name.name_text:
+            self.write_names()
+            name.name_text = self.text(name.text)
+        args_text, number = name.args_text, 0
+        if args and encode:
+            text, number = encode(args)
+            args_text = self._texts.get(text) or self.text(text)
+        thread_id = thread.id or self._introduce(thread)
+        window = self._events.window
+        offset = next(window.offsets)
+        if offset >= window.size:
+            place = self._events.reserve()
+            if not place:
+                return None
+            window, offset = place
+        _pack_event(
+            window.data, offset, now_ns, 0, name.name_text, args_text, number, thread_id, kind
+        )
+        return window, (offset >> 3) + _END_WORD
+
+    def sample(self, name: str, value: float) -> None:
+        if self._is_tracing(now_ns := monotonic_ns()):
+            self._streams[annotations.Sample].append(_pack_sample(value, self.text(name), now_ns))
+
+    def _introduce(self, thread: ThreadState) -> int:
+        thread.id = threading.get_native_id()
+        name_text = self.text(threading.current_thread().name)
+        self._streams[records.Thread].append(_pack_thread(name_text, thread.id))
+        return thread.id
+
+    def _map(self, name: str, start: int, size: int) -> mmap.mmap | None:
+        reason, number = records.StopReason.MAX_SIZE, 0
+        try:
+            self._folder = self._folder or self._make_folder()
+            if self.control.used_bytes + size <= self.control.max_bytes:
+                data = map_file(f"{self._folder}/{name}", start, size)
+                self.control.used_bytes += size
+                return data
+        except OSError as error:
+            reason, number = records.StopReason.DISK, error.errno or 0
+        self._header.stop_reason, self._header.stop_errno = reason, number
+        self._header.dropped_commands += 1
+        return None
+
+    def _make_folder(self) -> str:
+        """Two threads may both get here. They make the same folder and header."""
+        folder = f"{self.capture}/{annotations.FOLDER_PREFIX}{os.getpid()}-{self._started_ns}"
+        if not os.path.isdir(self.capture):
+            raise FileNotFoundError
+        os.makedirs(folder, 0o700, exist_ok=True)
+        data = map_file(f"{folder}/process", 0, ctypes.sizeof(records.Process))
+        header = self._header = records.Process.from_buffer(data)
+        program = os.path.basename(sys.orig_argv[0] if sys.orig_argv else sys.executable)
+        header.name = os.fsencode(program)[: records.Process.name.size - 1]
+        header.version, header.pid = records.CAPTURE_VERSION, os.getpid()
+        header.started_ns = self._started_ns
+        header.magic = records.CAPTURE_MAGIC
+        return folder
+
+
+def inherited_writer() -> Writer | None:
+    """A writer to the capture that the environment names, if there still is one."""
+    try:
+        return Writer(os.environ["VKTRACE_CAPTURE"], os.environ["VKTRACE_LIBRARY"])
+    except (KeyError, OSError, ValueError):
+        return None

@@ -1,0 +1,61 @@
+"""Gives back the disk space of records that no Tracer will read again."""
+
+import json
+import mmap
+import shutil
+from ctypes import Structure, sizeof
+from pathlib import Path
+
+import numpy as np
+
+from vktrace.capture import annotations, records
+from vktrace.capture.reader import RELEASED_FILE, Capture, ProcessCapture
+
+# No later record refers to one of these. Commands stay, since a recording may run again.
+_TRANSIENT = (
+    *(records.Sighting, records.Call, records.Completion, records.Value, records.Submission),
+    *(records.Execution, records.QueueLabel, records.Calibration, records.Heap),
+    *(annotations.Event, annotations.Sample),
+)
+_WORTHWHILE_BYTES = 1 << 20
+
+
+def is_alive(process: ProcessCapture) -> bool:
+    return Path(f"/proc/{process.header.pid}").exists()
+
+
+def release(capture: Capture) -> None:
+    """For a capture that was read with no bookmark, and on which no window is open."""
+    streams = []
+    for process in (*capture.processes, *capture.annotations):
+        if is_alive(process):
+            streams += [(process, kind) for kind in _TRANSIENT if kind in process.streams]
+        else:
+            shutil.rmtree(process.path, ignore_errors=True)
+    if sum(process.recent(kind).nbytes for process, kind in streams) < _WORTHWHILE_BYTES:
+        return
+    # First, so that an export after a crash never takes the holes for records.
+    counts = {str(path.relative_to(capture.path)): n for path, n in capture.bookmark().items()}
+    fresh = capture.path / f"{RELEASED_FILE}.new"
+    fresh.write_text(json.dumps(counts))
+    fresh.replace(capture.path / RELEASED_FILE)
+    for process, kind in streams:
+        _punch_hole(process, kind)
+
+
+def _punch_hole(process: ProcessCapture, kind: type[Structure]) -> None:
+    first, stop = process.skipped(kind), len(process[kind])
+    pages = np.arange(
+        -(-first * sizeof(kind) // mmap.PAGESIZE), stop * sizeof(kind) // mmap.PAGESIZE
+    )
+    if kind is annotations.Event:
+        # An open event has yet to write its end, and on a full disk a hole would mean SIGBUS.
+        events = process.recent(kind)
+        is_open = (events["end_ns"] == 0) & (events["kind"] != annotations.EventKind.MARK)
+        ends = (first + np.flatnonzero(is_open)) * sizeof(kind) + annotations.Event.end_ns.offset
+        pages = np.setdiff1d(pages, ends // mmap.PAGESIZE)
+    if not len(pages):
+        return
+    with process.path_of(kind).open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        for run in np.split(pages, np.flatnonzero(np.diff(pages) > 1) + 1):
+            mapped.madvise(mmap.MADV_REMOVE, run[0] * mmap.PAGESIZE, len(run) * mmap.PAGESIZE)

@@ -1,0 +1,162 @@
+"""Adds what Python code wrote: spans, functions, marks and counters, and the names of contexts."""
+
+import os
+from ctypes import Structure
+from functools import cache
+
+import numpy as np
+
+from vktrace.capture import annotations, records
+from vktrace.capture.annotations import Event, EventKind, Sample
+from vktrace.capture.reader import Capture, ProcessCapture, Records
+from vktrace.capture.records import StopReason
+from vktrace.text import decode
+from vktrace.timeline.builder.draft import Contexts, Draft
+from vktrace.timeline.builder.indexing import Integers, changes, translate
+from vktrace.timeline.builder.work import LATEST_NS, Work
+from vktrace.timeline.model import Category, Counters, CounterTrack, HostSlices, SpanPath
+from vktrace.timeline.table import ABSENT, I32, Mask
+
+_CATEGORIES = {
+    EventKind.SPAN: Category.HOST_SPAN,
+    EventKind.FUNCTION: Category.HOST_PYTHON,
+    EventKind.MARK: Category.HOST_MARK,
+}
+_UNFINISHED = '"unfinished":true}'
+
+
+def add_annotations(draft: Draft, capture: Capture) -> None:
+    """Do this before the layer's records, so that threads go by their names in Python."""
+    for own in capture.annotations:
+        if own.recently_dropped:
+            full = own.header.stop_reason == StopReason.MAX_SIZE
+            cause = (
+                "it reached its size limit" if full else os.strerror(own.header.stop_errno % 256)
+            )
+            message = f"Some spans, marks or functions found no room in the capture: {cause}."
+            draft.notice("stopped", message, own.recently_dropped, True)
+        if len(own.recent(Event)) or len(own.recent(Sample)):
+            process = draft.process(own.header.pid, decode(own.header.name))
+            host = _host_slices(draft, capture, own, process)
+            draft.add_tables(host=host, counters=_counters(draft, own, process))
+
+
+def find_contexts(draft: Draft, work: Work, candidates: list[ProcessCapture]) -> Contexts:
+    """Only the paths that this work refers to are added, with their ancestors."""
+    contexts = Contexts()
+    if own := _source(work, candidates, annotations.Function):
+        names = own[annotations.Function]["name_text"]
+        contexts.function = lambda n, text=own.text: (
+            text(names[n - 1]) if 0 < n <= len(names) else ""
+        )
+    if own := _source(work, candidates, annotations.SpanPath):
+        paths = own[annotations.SpanPath]
+        submitted = work.capture.recent(records.Submission)["context"]["span_path"]
+        used = np.zeros(len(paths) + 2, np.bool_)
+        for numbers in (submitted, work.field("context.span_path")):
+            used[np.minimum(numbers, len(used) - 1)] = True
+        wanted: dict[int, tuple[int, int]] = {}
+        for number in (np.flatnonzero(used[1:-1]) + 1).tolist():
+            while number and number not in wanted:
+                parent, name_text = paths[number - 1].tolist()
+                wanted[number] = parent, name_text
+                number = parent if parent < number else 0
+        rows: dict[int, int] = {}
+        for number, (parent, name_text) in sorted(wanted.items()):
+            rows[number] = draft.span_path(SpanPath(own.text(name_text), rows.get(parent, ABSENT)))
+        contexts.span_numbers = np.array(list(rows), np.int64)
+        contexts.span_rows = np.array(list(rows.values()), np.int32)
+    return contexts
+
+
+def _source(
+    work: Work, candidates: list[ProcessCapture], kind: type[Structure]
+) -> ProcessCapture | None:
+    """A pid has several after exec. The right one is the last to start before the work ended."""
+    own = [c for c in candidates if c.header.pid == work.capture.header.pid and len(c[kind])]
+    ended_ns = work.batches.submit_ns.max(initial=work.capture.header.started_ns)
+    earlier = [candidate for candidate in own if candidate.header.started_ns <= ended_ns]
+    return earlier[-1] if earlier else next(iter(own), None)
+
+
+def _host_slices(draft: Draft, capture: Capture, own: ProcessCapture, process: int) -> HostSlices:
+    events = own.recent(Event)
+    # Indexing copies, so an event that ends meanwhile cannot change under the code below.
+    sound = np.isin(events["kind"], list(_CATEGORIES)) & (events["thread"] < 2**31)
+    events = events[sound & (events["start_ns"] > 0) & (events["start_ns"] < LATEST_NS)]
+    kind, start_ns = events["kind"], events["start_ns"].copy()
+    end_ns = np.where(kind == EventKind.MARK, start_ns, events["end_ns"])
+
+    until_ns = capture.until_ns or capture.control.until_ns
+    unfinished = (end_ns < start_ns) | (end_ns >= LATEST_NS)
+    outlasted = ~unfinished & (start_ns < until_ns) & (end_ns > until_ns)
+    if unfinished.any():
+        known_ns = max(start_ns.max(), end_ns[~unfinished].max(initial=0))
+        last_ns = max(known_ns, _last_sign_of_life_ns(capture, own))
+        end_ns[unfinished] = last_ns
+        outlasted |= unfinished & (start_ns < until_ns) & (last_ns > until_ns)
+    end_ns[outlasted] = min(until_ns, LATEST_NS)
+    unfinished |= outlasted
+    if count := int(np.count_nonzero(unfinished & (kind == EventKind.SPAN))):
+        message = "Spans that were still open at the end stop there, and are marked `unfinished`."
+        draft.notice("open_spans", message, count)
+
+    return HostSlices.of(
+        len(events),
+        start_ns=start_ns,
+        end_ns=end_ns,
+        thread=_threads(draft, own, process, events["thread"]),
+        category=translate(kind, np.array(list(_CATEGORIES)), np.array([*_CATEGORIES.values()])),
+        name=draft.texts(own, events["name_text"]),
+        args=_arguments(draft, own, events, unfinished),
+    )
+
+
+def _arguments(draft: Draft, own: ProcessCapture, events: Records, unfinished: Mask) -> I32:
+    columns = events["args_text"], events["number"], unfinished
+    order = np.lexsort(columns)
+    is_new = changes(*(column[order] for column in columns))
+    text_at = cache(own.text)
+    numbers = []
+    for offset, number, is_open in zip(*(c[order[is_new]].tolist() for c in columns), strict=True):
+        text = text_at(offset)
+        if text.endswith(":"):
+            text = f"{text}{number}}}"
+        if is_open:
+            text = f"{text[:-1]},{_UNFINISHED}" if text else f"{{{_UNFINISHED}"
+        numbers.append(draft.strings.add(text) if text else ABSENT)
+    args = np.empty(len(events), np.int32)
+    args[order] = np.array(numbers, np.int32)[np.cumsum(is_new) - 1]
+    return args
+
+
+def _last_sign_of_life_ns(capture: Capture, own: ProcessCapture) -> int:
+    if capture.until_ns and own.header.pid == os.getpid():
+        return capture.until_ns
+    times = [own.recent(Sample)["time_ns"]]
+    for process in capture.processes:
+        if process.header.pid == own.header.pid:
+            times.append(process.recent(records.Call)["end_ns"])
+            times.append(process.recent(records.Submission)["submit_ns"])
+            times.append(process.recent(records.Calibration)["after_ns"])
+    return max(int(column.max(initial=0, where=column < LATEST_NS)) for column in times)
+
+
+def _threads(draft: Draft, own: ProcessCapture, process: int, tids: Integers) -> I32:
+    distinct, threads = np.unique(tids), own[records.Thread]
+    named = {tid: text for text, tid in threads[np.isin(threads["id"], distinct)].tolist()}
+    rows = [draft.thread(process, tid, own.text(named.get(tid, 0))) for tid in distinct.tolist()]
+    return translate(tids, distinct, np.array(rows, np.int32))
+
+
+def _counters(draft: Draft, own: ProcessCapture, process: int) -> Counters:
+    samples = own.recent(Sample)
+    samples = samples[(samples["time_ns"] > 0) & (samples["time_ns"] < LATEST_NS)]
+    names, which = np.unique(draft.texts(own, samples["name_text"]), return_inverse=True)
+    order = np.lexsort((samples["time_ns"], which))
+    tracks, strings = draft.timeline.counter_tracks, draft.timeline.strings
+    track = which[order] + len(tracks)
+    tracks += [CounterTrack("user", strings[name], "", process) for name in names]
+    return Counters.of(
+        time_ns=samples["time_ns"][order], value=samples["value"][order], track=track
+    )
