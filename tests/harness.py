@@ -16,13 +16,12 @@ from vktrace.layer.environment import LAYER_NAME
 from vktrace.timeline.model import Category, Measure, TimelineData
 from vktrace.timeline.table import ABSENT
 
-VKTRACE = [sys.executable, "-c", "from vktrace.cli.main import main; main()"]
+VKTRACE = [sys.executable, "-m", "vktrace"]
 VALIDATION = "VK_LAYER_KHRONOS_validation"
-_VALIDATION_MESSAGE = re.compile(r"Validation (Error|Warning|Performance)|VUID-|SYNC-HAZARD")
+_VALIDATION_MESSAGE = re.compile(r"Validation (?:Error|Warning|Performance Warning):(.{1,100})")
 _LOADER_LINE = re.compile(r"^(\[Vulkan Loader\] )?[A-Z |]*(LAYER|DRIVER)[A-Z |]*:.*\n+", re.M)
-_NEW_PREFIX = (
-    Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vktrace-tests/vulkan-1.4"
-)
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vktrace-tests"
+_NEW_PREFIX = CACHE / "vulkan-1.4"
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class Run:
 
     @property
     def output(self):
-        return f"status {self.status}\n{self.stdout[:6000]}\n{self.stderr[-6000:]}"
+        return f"status {self.status}\n{self.stdout[:3000]}\n{self.stderr[-6000:]}"
 
 
 def case(source, name, *numbers, sanitizer=""):
@@ -116,8 +115,11 @@ def case(source, name, *numbers, sanitizer=""):
     return [str(program(source, sanitizer)), name, *map(str, numbers)]
 
 
-def run(stack, command, *, validate=True, below=(), env=None, status=0, timeout_s=120):
-    """Run `command`. Fails on any validation message, and on another status unless that is None."""
+def run(
+    stack, command, *, validate=True, excused=None, below=(), env=None, status=0, timeout_s=120
+):
+    """Run `command`. Fails on another status, unless that is None, and on any validation message
+    but those whose identifier matches the pattern `excused`."""
     validate = validate and stack.validation
     variables = stack.environment(validate, below) | (env or {})
     if validate:
@@ -132,7 +134,9 @@ def run(stack, command, *, validate=True, below=(), env=None, status=0, timeout_
     result = Run(process.returncode, stdout, _LOADER_LINE.sub("", stderr))
     assert status in (None, result.status), result.output
     if validate:
-        assert not _VALIDATION_MESSAGE.search(stdout + result.stderr), result.output
+        messages = _VALIDATION_MESSAGE.findall(stdout + result.stderr)
+        unexcused = {name for name in messages if not (excused and re.search(excused, name))}
+        assert not unexcused, result.output
         chains = re.findall(r"vkCreateDevice layer callstack.*?<Device>", stderr, re.S)
         assert chains, f"no device was created\n{result.output}"
         traced = [LAYER_NAME] * (command[: len(VKTRACE)] == VKTRACE)
@@ -153,6 +157,14 @@ def record(stack, command, *options, output=None, **how):
         assert trace.exists(), result.output
         result.timeline = read_trace(trace)
     return result
+
+
+def traced(stack, command, *options, **how):
+    """The timeline of a program that reports its `dispatches` and `transfers`, once checked."""
+    result = record(stack, command, *options, **how)
+    facts = result.facts
+    check_accounts(result.timeline, facts.get("dispatches", 0), facts.get("transfers", 0))
+    return result.timeline
 
 
 def texts(timeline, numbers):
