@@ -1,5 +1,6 @@
 """The `vktrace` command. Each subcommand imports its heavy modules only when it runs."""
 
+import io
 import sys
 
 import typer
@@ -29,8 +30,16 @@ for command in (summary, diff, export, devices, demo):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a Latin-1 terminal has no room for every name
     try:
         app()
     except VktraceError as error:
         say(str(error))
+        sys.exit(ERROR_STATUS)
+    except MemoryError:
+        say("Out of memory. Trace a shorter window with --duration, or use a larger machine.")
+        sys.exit(ERROR_STATUS)
+    except Exception:
+        sys.excepthook(*sys.exc_info())  # a bug, which must not pass for a failed gate's status 1
         sys.exit(ERROR_STATUS)
