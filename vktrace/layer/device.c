@@ -80,10 +80,11 @@ static void describe(Device *device, const VkPhysicalDeviceProperties *propertie
     snprintf(text, sizeof text, "%s %s", driver.driverName, driver.driverInfo);
     void *validation = dlopen("libVkLayer_khronos_validation.so", RTLD_LAZY | RTLD_NOLOAD);
     if (validation) dlclose(validation);
+    device->validated = validation != NULL;
     CAPTURE(STREAM_DEVICE, DeviceRecord, .name_text = capture_text(properties->deviceName),
             .driver_text = capture_text(text), .id = device->id, .api_version = device->api_version,
             .period_ns = properties->limits.timestampPeriod, .wanted = wanted_abilities(),
-            .abilities = device->abilities, .validated = validation != NULL);
+            .abilities = device->abilities, .validated = device->validated);
 }
 
 VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,

@@ -242,7 +242,7 @@ struct Device {
     DeviceTable next;
     uint32_t id, api_version, abilities, push_bytes;
     bool grouped, reads_on_host, has_host_clock, wants_shader_timing, times_shaders;
-    bool fragile_queries, fragile_labels, defers_stamps;
+    bool fragile_queries, fragile_labels, defers_stamps, validated;
     VkPhysicalDeviceMemoryProperties memory;
     VkQueueFamilyProperties *families;
     Queue *queues;

@@ -83,6 +83,16 @@ bool queue_follows(const Queue *queue, Use use) {
     return false;
 }
 
+/* Older validation layers stall for 10 s if the layer sees its fence pass while the signal that
+   let it pass has yet to return. */
+VkResult hook_SignalSemaphore(VkDevice handle, const VkSemaphoreSignalInfo *info) {
+    Device *device = find_device(handle);
+    if (device->validated) pthread_mutex_lock(&device->lock);
+    VkResult result = device->next.SignalSemaphore(handle, info);
+    if (device->validated) pthread_mutex_unlock(&device->lock);
+    return result;
+}
+
 static void forget(Device *device, VkObjectType type, uint64_t key) {
     pthread_mutex_lock(&device->lock);
     release_state(type, handle_take(device, type, key));
