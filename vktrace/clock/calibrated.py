@@ -58,6 +58,8 @@ def fit_readings(samples: Samples, bits: int, period: Period, run: Run) -> Clock
         return error_ns <= 1.1 * best_ns + 100
 
     tight, no_outlier = tightest(_WORTH_OF_NEARNESS), tightest(2 * _CALM_SLOPE)
+    # Wild times cost the floats their precision, and every segment needs a knot all the same.
+    tight |= ~np.logical_or.reduceat(tight, segments.first)[segment]
     rows = _spread(np.flatnonzero(tight), segment, host_ns, error_ns, _CALM_SLOPE)
     clock = through(rows)
 

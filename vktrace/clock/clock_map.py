@@ -58,7 +58,7 @@ class ClockMap:
         reach_ns = tail_lengths_ns(segments, knots, run) * (1 + 2 * tails.growth)
         reach_ns += _MARGIN_NS + 2 * knots.error_ns[edges]
         outwards = np.array([[-1], [1]])
-        reach = np.ceil(reach_ns / tails.period_ns).astype(np.int64) * outwards
+        reach = np.ceil(np.clip(reach_ns / tails.period_ns, 0, 2.0**61)).astype(np.int64) * outwards
         tips = knots.position[edges] + reach
         shift = np.cumsum(tips[1] - tips[0] + 1) - tips[1]
         self._zero = segments.samples.ticks[segments.first] - shift.view(np.uint64)
@@ -112,7 +112,8 @@ class ClockMap:
     def drift_ppm(self, reported_ns: float) -> float:
         """How fast the device's clock ran, or 0 if the map's errors could explain it."""
         gained_ns = self.spanned_ticks * reported_ns - self.spanned_ns
-        return gained_ns / self.spanned_ns * 1e6 if abs(gained_ns) > self.spanned_error_ns else 0.0
+        shown = self.spanned_ns > 0 and abs(gained_ns) > self.spanned_error_ns
+        return gained_ns / self.spanned_ns * 1e6 if shown else 0.0
 
 
 def _with_midpoints(values: F64) -> F64:

@@ -67,7 +67,7 @@ def add_hardware(draft: Draft, work: Work, process: int, seen_ns: I64) -> Hardwa
         low, high = (np.searchsorted(batch_devices, record["id"], s) for s in ("left", "right"))
         rows = low + np.flatnonzero(batch_counts[low:high])
         queue = batches.queue[rows]
-        valid_bits = np.clip(work.queues["valid_bits"], 1, 64).astype(np.uint8)[queue]
+        valid_bits = np.clip(work.queues["valid_bits"], 2, 64).astype(np.uint8)[queue]
         own = slice(batch_starts[low], batch_starts[high])
         alignment = align(
             ticks[own],
