@@ -1,13 +1,13 @@
 """Maps a capture's streams as NumPy records. The program may still be writing them."""
 
-import json
 import mmap
 from ctypes import Structure, sizeof
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,6 +24,7 @@ Bookmark = dict[Path, int]
 
 RELEASED_FILE = "released"  # a bookmark, before which a Tracer gave the disk space back
 
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 _LENGTH_BYTES = 4
 _SMALL_BYTES = 64 << 10  # read, not mapped: each mapping holds a file descriptor
 
@@ -117,13 +118,12 @@ def read_capture(path: Path, since: Bookmark | None = None) -> Capture:
             )
         capture = Capture(path, control, _released(path) if since is None else since)
         for folder in path.glob("vulkan-*"):
-            header = _read_header(folder / "process", records.Process)
-            if header:
+            if header := _process_header(folder):
                 capture.processes.append(_read_process(folder, header, capture.since))
             else:
                 capture.unreadable_processes += 1
         for folder in path.glob(f"{annotations.FOLDER_PREFIX}*"):
-            if header := _read_header(folder / "process", records.Process):
+            if header := _process_header(folder):
                 capture.annotations.append(_read_annotations(folder, header, capture.since))
     except OSError as error:
         raise VktraceError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
@@ -135,7 +135,16 @@ def read_capture(path: Path, since: Bookmark | None = None) -> Capture:
 def _released(path: Path) -> Bookmark:
     if not (path / RELEASED_FILE).is_file():
         return {}
-    return {path / name: n for name, n in json.loads((path / RELEASED_FILE).read_bytes()).items()}
+    try:
+        counts = msgspec.json.decode((path / RELEASED_FILE).read_bytes(), type=dict[str, _Count])
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise VktraceError(f"The capture {path} is corrupt. Record the program again.") from error
+    return {path / name: count for name, count in counts.items()}
+
+
+def _process_header(folder: Path) -> records.Process | None:
+    header = _read_header(folder / "process", records.Process)
+    return header if header and header.pid < 2**31 else None
 
 
 def _read_header(path: Path, layout: type[S]) -> S | None:

@@ -48,6 +48,7 @@ def host_slices(
     named = dict(zip(threads["id"].tolist(), threads["name_text"].tolist(), strict=True))
     tids = calls["thread"].copy()
     distinct = np.unique(tids)
+    require(distinct < 2**31, "calls")
     rows = [
         draft.thread(process, tid, capture.text(named.get(tid, 0))) for tid in distinct.tolist()
     ]

@@ -84,7 +84,7 @@ def _apply_to_device(
         start_ns=to_host(slots.sample_start_tick[kept], dispatch),
         end_ns=to_host(slots.sample_end_tick[kept], dispatch),
         command=rows[dispatch],
-        unit=slots.sample_unit[kept],
+        unit=np.maximum(slots.sample_unit[kept], ABSENT),
     )
 
 
