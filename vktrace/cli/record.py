@@ -157,8 +157,8 @@ def _export(folder: CaptureFolder, output: Path | None, shaders: Path | None) ->
         if not output:
             path.unlink()
         raise
-    if table := costliest_kernels(timeline):
-        say_plainly(f"\n{table}\n")
+    if len(timeline.commands):
+        say_plainly(f"\n{costliest_kernels(timeline)}\n")
     report(timeline, path)
     say(f"to see it: vktrace open {quoted(path)}, or drop the file on https://ui.perfetto.dev")
     return path
