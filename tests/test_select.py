@@ -89,6 +89,16 @@ def test_a_label_keeps_its_commands_and_the_calls_around_them():
     assert [kernel.name for kernel in part.kernels] == ["blur"]
 
 
+@pytest.mark.parametrize("choice", ["label", "span"])
+def test_a_name_that_nothing_has_is_a_pattern(choice):
+    whole = timelines.showcase()
+    assert names(select(whole, **{choice: "*ilt*"})) == ["blur"] * 4
+    with pytest.raises(VktraceError, match=r"give '\*ilt\*' for all .* 'filter'"):
+        select(whole, **{choice: "ilt"})
+    whole.strings[whole.strings.index("filter")] = "p*"
+    assert names(select(whole, **{choice: "p*"})) == ["blur"] * 4  # and not all of `pipeline`
+
+
 def test_a_span_keeps_what_its_thread_did_inside_it():
     part = select(timelines.showcase(), span="step")
     assert names(part) == ["vkCmdCopyBuffer", "blur", "blur", "reduce"] * 2

@@ -60,7 +60,7 @@ Label = Annotated[
     typer.Option(
         "--label",
         metavar="NAME",
-        help="Keep only the work inside labels or spans of this name.",
+        help="Keep only the work inside labels or spans of this name, or pattern: 'ffn*'.",
         rich_help_panel=_PANEL,
     ),
 ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import fields, replace
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 
 import numpy as np
 
@@ -30,6 +31,7 @@ def select(
 
     `span` picks what was submitted or recorded inside spans of that name. `from_ns` and `to_ns`
     are on the timeline's own clock, and pick what starts at or after one and before the other.
+    A name that nothing has is taken as a shell pattern, such as `layer*`.
     """
     subset = name is not None or label is not None or span is not None
     windowed = from_ns is not None or to_ns is not None
@@ -56,8 +58,9 @@ def select(
     if label is not None:
         commands &= _labelled(timeline, label)
     if span is not None:
-        commands &= _spanned(timeline, span)
-        host &= _inside_spans(timeline, span)
+        spans = _matching("label or span", span, _span_names(timeline))
+        commands &= _spanned(timeline, spans)
+        host &= _inside_spans(timeline, spans)
     elif label is not None:
         host[:] = False
 
@@ -88,17 +91,28 @@ def _placed_ns(timeline: TimelineData) -> I64:
     return placed[holder]
 
 
-def _is(timeline: TimelineData, names: I32, wanted: str) -> Mask:
-    matches: Mask = np.array([*(text == wanted for text in timeline.strings), False])[names]
+def _is(timeline: TimelineData, names: I32, wanted: set[str]) -> Mask:
+    matches: Mask = np.array([*(text in wanted for text in timeline.strings), False])[names]
     return matches
 
 
 def _names(timeline: TimelineData, *columns: I32) -> set[str]:
-    return {timeline.strings[i] for names in columns for i in np.unique(names) if i != ABSENT}
+    used = _referred(np.concatenate(columns), len(timeline.strings))
+    return {timeline.strings[number] for number in np.flatnonzero(used)}
+
+
+def _matching(what: str, wanted: str, existing: set[str]) -> set[str]:
+    found = {wanted} & existing or {name for name in existing if fnmatchcase(name, wanted)}
+    if not found:
+        raise _nothing_called(what, wanted, existing)
+    return found
 
 
 def _nothing_called(what: str, wanted: str, existing: Iterable[str]) -> VktraceError:
     names = sorted(existing)
+    if wanted and (longer := [name for name in names if wanted in name]):
+        hint = f"give {f'*{wanted}*'!r} for all that contain it, such as {longer[0]!r}"
+        return VktraceError(printable(f"no {what} is called {wanted!r}; {hint}"))
     close = get_close_matches(wanted, names[:10_000], 3)
     shown = list(dict.fromkeys(close + names[:_LISTED_NAMES]))
     listing = ", ".join(map(repr, shown)) or "none"
@@ -108,9 +122,8 @@ def _nothing_called(what: str, wanted: str, existing: Iterable[str]) -> VktraceE
 
 def _named(timeline: TimelineData, name: str) -> tuple[Mask, Mask]:
     commands, host = timeline.commands, timeline.host
-    named, named_host = _is(timeline, commands.name, name), _is(timeline, host.name, name)
-    if not named.any() and not named_host.any():
-        raise _nothing_called("slice", name, _names(timeline, commands.name, host.name))
+    names = _matching("slice", name, _names(timeline, commands.name, host.name))
+    named, named_host = _is(timeline, commands.name, names), _is(timeline, host.name, names)
     return named | np.append(named, False)[commands.parent], named_host
 
 
@@ -121,31 +134,32 @@ def _covered(labels: Labels, rows: int) -> Mask:
 
 
 def _labelled(timeline: TimelineData, label: str) -> Mask:
-    matches = _is(timeline, timeline.labels.name, label)
-    if not matches.any():
-        raise _nothing_called("label", label, _names(timeline, timeline.labels.name))
+    names = _matching("label", label, _names(timeline, timeline.labels.name))
+    matches = _is(timeline, timeline.labels.name, names)
     return _covered(timeline.labels.take(matches), len(timeline.commands))
 
 
-def _spanned(timeline: TimelineData, span: str) -> Mask:
+def _span_names(timeline: TimelineData) -> set[str]:
     host, labels = timeline.host, timeline.labels
     existing = _names(timeline, labels.name, host.name[host.category == Category.HOST_SPAN])
-    existing |= {path.name for path in timeline.span_paths}
-    if span not in existing:
-        raise _nothing_called("label or span", span, existing)
+    return existing | {path.name for path in timeline.span_paths}
+
+
+def _spanned(timeline: TimelineData, spans: set[str]) -> Mask:
+    labels = timeline.labels
     inside = np.zeros(len(timeline.span_paths) + 1, bool)
     for number, path in enumerate(timeline.span_paths):
-        inside[number] = path.name == span or inside[path.parent]
+        inside[number] = path.name in spans or inside[path.parent]
     submitted = np.append(inside[timeline.submissions.span], False)[timeline.commands.submission]
-    recorded = _covered(labels.take(_is(timeline, labels.name, span)), len(timeline.commands))
+    recorded = _covered(labels.take(_is(timeline, labels.name, spans)), len(timeline.commands))
     either: Mask = submitted | recorded
     return either
 
 
-def _inside_spans(timeline: TimelineData, span: str) -> Mask:
-    """The host spans of a name, and what their threads did within them."""
+def _inside_spans(timeline: TimelineData, names: set[str]) -> Mask:
+    """The host spans of these names, and what their threads did within them."""
     host = timeline.host
-    spans = host.take(_is(timeline, host.name, span) & (host.category == Category.HOST_SPAN))
+    spans = host.take(_is(timeline, host.name, names) & (host.category == Category.HOST_SPAN))
     inside = np.zeros(len(host), bool)
     for thread in np.unique(spans.thread):
         own = spans.take(spans.thread == thread)
