@@ -208,3 +208,8 @@ def test_a_nameless_kernel_is_known_by_the_innermost_label_of_its_first_run():
         found = [row.first_label for row in rows(timeline, by).values()]
         assert found == ["frame", "same rows", "same rows", None]
     assert "kernel 11111111  first ran in frame" in str(summarise(timeline))
+
+
+def test_the_span_table_says_that_it_goes_by_submits():
+    for by in GROUPINGS:
+        assert ("open at its submit" in str(summarise(timelines.showcase(), by))) == (by == "span")

@@ -14,6 +14,11 @@ from vktrace.analysis.tables import Block, as_html, as_text
 from vktrace.errors import VktraceError
 from vktrace.timeline.model import Device, Notice, TimelineData
 
+_SPAN_NOTE = (
+    "Work counts under the spans that were open at its submit. If the library submits later than "
+    "it records, use --by label, which goes by the spans that were open at its recording."
+)
+
 
 @dataclass(repr=False)
 class Summary:
@@ -41,11 +46,13 @@ class Summary:
         devices = dict.fromkeys(f"{device.name}, {device.driver}" for device in self.devices)
         first = "median, p95 and max leave out the first run"
         heading = f"GPU time by {self.by} ({first})"
+        spans = [_SPAN_NOTE] if self.by == "span" else []
         return [
             Block(sentences=[f"{device}; timing: {self.timing}" for device in devices]),
             summary_blocks.wall_block(self.overview, self.memory),
             Block("Notices", sentences=self.warnings()),
             summary_blocks.kernel_block(self.kernels, self.by, summary_blocks.SHOWN_ROWS, heading),
+            Block(sentences=spans),
             *summary_blocks.detail_blocks(self.kernels, self.by),
             summary_blocks.findings_block(self.findings),
         ]
