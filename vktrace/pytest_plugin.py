@@ -1,10 +1,9 @@
 """`pytest --vktrace DIR` and the `vktrace_timeline` fixture. Each loads vktrace only if used."""
 
-import hashlib
+from __future__ import annotations  # every pytest loads this module, however old
+
 import os
-import re
-from collections.abc import Callable, Generator, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import pytest
@@ -13,10 +12,6 @@ import vktrace
 
 if TYPE_CHECKING:
     from vktrace.results import Timeline
-    from vktrace.tracing.window import Window
-
-_LONGEST_NAME = 150
-_WRITTEN = "vktrace_trace"  # an attribute of a report, which reaches xdist's controller
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -35,7 +30,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     _enable_for_option(vars(config.option))
     if folder := config.getoption("vktrace"):
-        config.pluginmanager.register(_Keeper(config.invocation_params.dir / folder))
+        from vktrace.tracing.keeper import Keeper
+
+        config.pluginmanager.register(Keeper(config.invocation_params.dir / folder))
 
 
 def _enable_for_option(options: dict[str, object]) -> None:
@@ -56,14 +53,14 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 
 
 @pytest.fixture
-def vktrace_timeline() -> Iterator[Callable[[], "Timeline"]]:
+def vktrace_timeline() -> Iterator[Callable[[], Timeline]]:
     """A function that gives the timeline of the test so far."""
     from vktrace.tracer import NO_DEVICE
     from vktrace.tracing.window import Window
 
     window = Window({})
 
-    def timeline() -> "Timeline":
+    def timeline() -> Timeline:
         capture = window.read()
         if not capture.reached_vulkan:
             raise vktrace.VktraceError(NO_DEVICE)
@@ -72,82 +69,3 @@ def vktrace_timeline() -> Iterator[Callable[[], "Timeline"]]:
     yield timeline
     window.stop()
     window.close()
-
-
-class _Keeper:
-    """Each test has a subfolder, which gains a trace with each run."""
-
-    def __init__(self, folder: Path) -> None:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            message = f"--vktrace cannot use {folder}: {error.strerror}. Name a folder."
-            raise pytest.UsageError(message) from error
-        self._folder = folder
-        self._wrote = False
-        self._count = 0
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        from vktrace.tracing.window import Window
-
-        window, failed, skipped = Window({}), True, False
-        try:
-            yield
-            failed = False
-        except pytest.skip.Exception:
-            skipped = True
-            raise
-        finally:
-            if not window.inherited:
-                try:
-                    window.stop()
-                    if not skipped:
-                        self._keep(item, window, failed)
-                except (vktrace.VktraceError, OSError):
-                    if not failed:
-                        raise
-                finally:
-                    window.close()
-
-    def _keep(self, item: pytest.Item, window: "Window", failed: bool) -> None:
-        from vktrace.export.target import claim_unused_name
-        from vktrace.tracer import losses_of
-        from vktrace.tracing.window import has_work
-
-        capture = window.read()
-        if not has_work(capture):
-            return
-        timeline = window.build(capture, "The test failed." if failed else "")
-        case = self._folder / _folder_name(item.nodeid)
-        case.mkdir(exist_ok=True)
-        path = claim_unused_name(str(case / "run"))
-        try:
-            timeline.save(path)
-        except BaseException:
-            path.unlink()
-            raise
-        self._wrote = True
-        for loss in [] if failed else losses_of(timeline):
-            item.warn(vktrace.VktraceWarning(loss))
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        setattr(report, _WRITTEN, self._wrote)
-        self._wrote = False
-        return report
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._count += getattr(report, _WRITTEN, False)
-
-    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
-        traces = f"{self._count} trace{'s' * (self._count != 1)}"
-        terminalreporter.write_line(f"vktrace: wrote {traces} to {self._folder}")
-
-
-def _folder_name(test_id: str) -> str:
-    """Readable, the same on every run, and distinct for each test."""
-    name = test_id.replace(".py::", "--", 1).replace("::", "--").replace("/", ".")
-    plain = re.sub(r"^\.|[^A-Za-z0-9_.,=+\[\]-]", "_", name)[:_LONGEST_NAME]
-    return f"{plain}-{hashlib.sha256(os.fsencode(test_id)).hexdigest()[:8]}"

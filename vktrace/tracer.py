@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -145,11 +146,15 @@ class Tracer:
                 if self.path:
                     timeline.save(self.path)
         except BaseException as failure:
-            window.session.keep()
-            if not isinstance(failure, VktraceError):
+            if not window.session.private:  # `vktrace record` writes all of it in any case
                 raise
-            remedy = f"vktrace export {shlex.quote(str(window.session.path))} -o OUT"
-            raise VktraceError(f"{failure} The capture is kept for: {remedy}") from failure
+            window.session.keep()
+            folder = shlex.quote(str(window.session.path))
+            remedy = f"The capture is kept. To finish: vktrace export {folder} -o OUT"
+            if isinstance(failure, VktraceError):
+                raise VktraceError(f"{failure} {remedy}") from failure
+            print(f"vktrace: {remedy}", file=sys.stderr)
+            raise
         finally:
             window.close()
         if capture.reached_vulkan:

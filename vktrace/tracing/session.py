@@ -146,6 +146,8 @@ class Session:
                 if not (self.path / sharing.KEPT_FILE).exists():
                     with suppress(OSError, VktraceError):
                         release(self.read())
+                        for file in self.path.glob(f"{SELF_TRACING_PREFIX}*"):
+                            file.unlink()  # each window makes its process's anew
 
     def read(self, since: dict[Path, int] | None = None) -> Capture:
         """All that has finished so far. Never waits for a device."""

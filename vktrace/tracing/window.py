@@ -32,11 +32,15 @@ class Window:
         self._pid = os.getpid()
         self._settings, self._refusals, alone = session.begin(given)
         try:
-            before = session.read()
+            self._open(alone, delay_ns, duration_ns)
         except BaseException:
             self._stop_functions()
             session.end()
             raise
+
+    def _open(self, alone: bool, delay_ns: int, duration_ns: int | None) -> None:
+        session = self.session
+        before = session.read()
         self._since = before.bookmark()
         self._stopped_before = any(p.header.stop_reason for p in self._own(before))
         self._limit_bytes = session.control.used_bytes + self._settings.max_bytes
@@ -49,9 +53,10 @@ class Window:
         self._is_timed = bool(delay_ns) or duration_ns is not None
         self._timer_ns = (self._from_ns, self._until_ns) if self._is_timed and alone else None
         self._full = False
-        session.switch(True, self._timer_ns)
         self._watcher = threading.Thread(target=self._watch_size, name="vktrace", daemon=True)
-        self._watcher.start()
+        with self._lock:
+            self._watcher.start()
+            session.switch(True, self._timer_ns)
 
     @property
     def inherited(self) -> bool:
