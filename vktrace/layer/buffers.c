@@ -38,14 +38,14 @@ void buffer_free(Buffer *buffer) {
     if (buffer->next) buffer->next->link = buffer->link;
     buffer_reset(buffer);
     free(buffer->name);
-    free(buffer);
+    free_essential(buffer);
 }
 
 VkResult hook_CreateCommandPool(VkDevice handle, const VkCommandPoolCreateInfo *info,
                                 const VkAllocationCallbacks *allocator, VkCommandPool *created) {
     Device *device = find_device(handle);
     VkResult result = device->next.CreateCommandPool(handle, info, allocator, created);
-    Pool *pool = result == VK_SUCCESS ? allocate(sizeof *pool) : NULL;
+    Pool *pool = result == VK_SUCCESS ? allocate_essential(sizeof *pool) : NULL;
     if (pool) {
         *pool = (Pool){NULL, info->queueFamilyIndex, info->flags & VK_COMMAND_POOL_CREATE_PROTECTED_BIT};
         keep_state(device, VK_OBJECT_TYPE_COMMAND_POOL, KEY(*created), pool);
@@ -73,7 +73,7 @@ VkResult hook_AllocateCommandBuffers(VkDevice handle, const VkCommandBufferAlloc
     VkResult result = device->next.AllocateCommandBuffers(handle, info, handles);
     Pool *pool = result == VK_SUCCESS ? STATE(device, COMMAND_POOL, info->commandPool) : NULL;
     for (uint32_t i = 0; pool && i < info->commandBufferCount; i++) {
-        Buffer *buffer = allocate(sizeof *buffer);
+        Buffer *buffer = allocate_essential(sizeof *buffer);
         if (!buffer) break;
         *buffer = (Buffer){device, handles[i], pool, pool->buffers, &pool->buffers,
                            .secondary = info->level == VK_COMMAND_BUFFER_LEVEL_SECONDARY};
@@ -81,6 +81,13 @@ VkResult hook_AllocateCommandBuffers(VkDevice handle, const VkCommandBufferAlloc
         pool->buffers = buffer;
         if (!handle_add(NULL, VK_OBJECT_TYPE_COMMAND_BUFFER, KEY(handles[i]), buffer))
             buffer_free(buffer);
+    }
+    /* In a buffer with no state, a rewritten kernel would write through a stray address. */
+    for (uint32_t i = 0; !result && device->times_shaders && i < info->commandBufferCount; i++) {
+        if (STATE(NULL, COMMAND_BUFFER, handles[i])) continue;
+        hook_FreeCommandBuffers(handle, info->commandPool, info->commandBufferCount, handles);
+        memset(handles, 0, info->commandBufferCount * sizeof *handles);
+        result = VK_ERROR_OUT_OF_HOST_MEMORY;
     }
     return result;
 }

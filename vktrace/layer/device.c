@@ -14,7 +14,7 @@ void release_state(VkObjectType type, void *state) {
     case VK_OBJECT_TYPE_UNKNOWN: slot_layout_destroy(state); break;
     case VK_OBJECT_TYPE_COMMAND_POOL:
         while (((Pool *)state)->buffers) buffer_free(((Pool *)state)->buffers);
-        free(state);
+        free_essential(state);
         break;
     case VK_OBJECT_TYPE_FENCE:
     case VK_OBJECT_TYPE_SEMAPHORE:

@@ -34,7 +34,7 @@ bool handle_add(const void *owner, VkObjectType type, uint64_t key, void *state)
     pthread_mutex_lock(&handles_lock);
     Node **bucket = bucket_of(key), *node = *bucket;
     while (node && node->key) node = node->next;
-    if (!node && (node = allocate(sizeof *node))) {
+    if (!node && (node = allocate_essential(sizeof *node))) {
         node->next = *bucket;
         STORE(*bucket, node);
     }

@@ -50,7 +50,7 @@ void kernel_free(Kernel *kernel) {
         older = label->replaced;
         free(label);
     }
-    free(kernel);
+    free_essential(kernel);
 }
 
 /* A sum, so that the order and layout of the constants do not matter. */
@@ -93,7 +93,7 @@ static uint64_t hash_libraries(Device *device, const void *chain) {
 
 /* Returns the new kernel's id, or 0 if there was no memory for it. */
 uint32_t add_kernel(Device *device, KernelSource source) {
-    Kernel *kernel = allocate(sizeof *kernel);
+    Kernel *kernel = allocate_essential(sizeof *kernel);
     if (!kernel) return 0;
     *kernel = (Kernel){new_object_id(), hash_libraries(device, source.chain), NULL,
                        source.rewritten.slot};
@@ -123,5 +123,5 @@ uint32_t add_kernel(Device *device, KernelSource source) {
             capture_blob(constants.pData, constants.dataSize), capture_text(source.rewritten.refusal),
             id, module_id, source.rewritten.outcome, thread_context);
     keep_state(device, source.type, source.handle, kernel);
-    return id;
+    return handle_find(device, source.type, source.handle) ? id : 0;
 }

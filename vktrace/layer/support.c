@@ -6,6 +6,20 @@ void *allocate(size_t bytes) {
     return memory;
 }
 
+static _Alignas(16) char reserve[1 << 20];
+
+void *allocate_essential(size_t bytes) {
+    static size_t used_bytes;
+    void *memory = allocate(bytes);
+    if (memory) return memory;
+    size_t rounded = (bytes + 15) & ~(size_t)15, end = ADD(used_bytes, rounded);
+    return end <= sizeof reserve ? reserve + end - rounded : NULL;
+}
+
+void free_essential(void *memory) {
+    if ((uintptr_t)memory - (uintptr_t)reserve >= sizeof reserve) free(memory);
+}
+
 void *grow(void *items, size_t *capacity, size_t needed, size_t item_bytes) {
     size_t larger = GREATER(GREATER(needed, 4), *capacity * 2);
     void *moved = realloc(items, larger * item_bytes);

@@ -30,6 +30,10 @@ static inline int64_t now_ns(void) {
 /* Both stop the capture when memory runs out, so callers need only keep the program going. */
 void *allocate(size_t bytes);
 void *grow(void *items, size_t *capacity, size_t needed, size_t item_bytes);
+/* Falls back on a reserve, for the state that keeps rewritten kernels safe and counts exact
+   after tracing has stopped. */
+void *allocate_essential(size_t bytes);
+void free_essential(void *memory);
 
 /* `head` stays 0 unless the vector is used as a queue, with DROP_FIRST. */
 #define VECTOR(Type) struct { Type *items; size_t count, capacity, head; }
