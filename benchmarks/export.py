@@ -86,7 +86,9 @@ def _vktrace(*arguments: str | Path) -> tuple[float, int]:
 
 
 def main(
-    slices: Annotated[list[int] | None, typer.Option(help="Sizes to try; a million by default.")] = None,
+    slices: Annotated[
+        list[int] | None, typer.Option(help="Sizes to try; a million by default.")
+    ] = None,
     shape: Annotated[str, typer.Option(help="Only the shapes whose name holds this.")] = "",
 ) -> None:
     rows = []

@@ -11,7 +11,7 @@ MARKERS = {
     "gpu": "also runs on a real GPU, under --gpu",
     "gpu_only": "runs only under --gpu",
     "newest": "needs the Vulkan 1.4 stack",
-    "late_signal": "signals after submitting the wait, which hangs lavapipe's host reads",
+    "slowest": "starts first, so that the other tests run beside it",
 }
 
 
@@ -23,6 +23,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     for name, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
+    if config.getoption("gpu"):
+        config.option.maxschedchunk = 1  # few tests then queue behind the slowest
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -42,8 +44,7 @@ def pytest_generate_tests(metafunc):
     if "stack" in metafunc.fixturenames:
         metafunc.parametrize("stack", stacks, ids=lambda stack: stack.name)
     if "routed" in metafunc.fixturenames:
-        routes = ROUTES[:1] if marked("late_signal") and not stacks[0].gpu else ROUTES
-        routed = [stack.on(route) for stack in stacks for route in routes]
+        routed = [stack.on(route) for stack in stacks for route in ROUTES]
         metafunc.parametrize("routed", routed, ids=lambda stack: f"{stack.name}-{stack.route}")
 
 
@@ -55,3 +56,4 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)
+    items.sort(key=lambda item: not item.get_closest_marker("slowest"))

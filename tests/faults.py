@@ -1,6 +1,7 @@
 """Puts the fault layer, whose settings tests/native/fault_layer.c lists, below a program."""
 
 import json
+import os
 import time
 from functools import cache
 
@@ -9,6 +10,7 @@ from tests.native.build import FOLDER, library, make
 from vktrace.capture.folder import CaptureFolder
 from vktrace.capture.options import Options
 from vktrace.layer.environment import layer_environment
+from vktrace.spirv.service import RewriteService
 
 NAME = "VK_LAYER_VKTRACE_faults"
 
@@ -41,7 +43,9 @@ def capture(stack, command, parent, env=None, below=(), **options):
     folder = CaptureFolder.create(parent, "capture-", Options(**options))
     folder.set_window(time.monotonic_ns())
     env = layer_environment(folder.path, stack.environment(False, below)) | (env or {})
-    result = run(stack, command, validate=False, below=below, env=env)
+    with RewriteService() as rewriter:
+        folder.control.rewriter_socket = os.fsencode(rewriter.socket_path)
+        result = run(stack, command, validate=False, below=below, env=env)
     folder.control.exited = True
     return result, folder.path
 

@@ -18,7 +18,7 @@ from vktrace.timeline.table import ABSENT
 
 VKTRACE = [sys.executable, "-m", "vktrace"]
 VALIDATION = "VK_LAYER_KHRONOS_validation"
-_VALIDATION_MESSAGE = re.compile(r"Validation (?:Error|Warning|Performance Warning):(.{1,100})")
+_VALIDATION_MESSAGE = re.compile(r"Validation (?:Error|Warning|Performance Warning):(.*\n?.*)")
 _LOADER_LINE = re.compile(r"^(\[Vulkan Loader\] )?[A-Z |]*(LAYER|DRIVER)[A-Z |]*:.*\n+", re.M)
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vktrace-tests"
 _NEW_PREFIX = CACHE / "vulkan-1.4"
@@ -119,7 +119,7 @@ def run(
     stack, command, *, validate=True, excused=None, below=(), env=None, status=0, timeout_s=120
 ):
     """Run `command`. Fails on another status, unless that is None, and on any validation message
-    but those whose identifier matches the pattern `excused`."""
+    but those that match the pattern `excused`."""
     validate = validate and stack.validation
     variables = stack.environment(validate, below) | (env or {})
     if validate:
@@ -135,8 +135,8 @@ def run(
     assert status in (None, result.status), result.output
     if validate:
         messages = _VALIDATION_MESSAGE.findall(stdout + result.stderr)
-        unexcused = {name for name in messages if not (excused and re.search(excused, name))}
-        assert not unexcused, result.output
+        unexcused = [text for text in messages if not (excused and re.search(excused, text))]
+        assert not unexcused, "\n".join([*unexcused[:5], result.output])
         chains = re.findall(r"vkCreateDevice layer callstack.*?<Device>", stderr, re.S)
         assert chains, f"no device was created\n{result.output}"
         traced = [LAYER_NAME] * (command[: len(VKTRACE)] == VKTRACE)

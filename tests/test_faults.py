@@ -67,6 +67,13 @@ def test_ticks_past_what_a_float_holds_keep_their_durations(clocked, route):
     assert not result.timeline.notices
 
 
+def test_large_ticks_that_are_only_a_few_apart(clocked):
+    result = clocked(COPY, period=10_000)
+    assert_true_durations(result, 10_000 + 2)
+    commands = result.timeline.commands
+    assert (commands.end_ns[:-1] <= commands.start_ns[1:]).all()
+
+
 @each("counter", intel=(36, 52.0833), narrow=(32, 1), full=(64, 1))
 @each("lead_ms", in_a_dispatch=4, between_submits=150)
 def test_a_wrap_changes_nothing(clocked, counter, lead_ms):
@@ -229,7 +236,7 @@ def built(route, command, folder, **how):
     return result, build_recorded(read_capture(path))
 
 
-@pytest.mark.parametrize("timing", ["commands", "batches"])
+@pytest.mark.parametrize("timing", ["commands", "shader"])
 @pytest.mark.parametrize(
     "call",
     [
@@ -243,7 +250,7 @@ def test_whatever_is_refused_the_program_runs_on(tmp_path, call, timing):
     assert result.facts == {"dispatches": 12}
     check_accounts(timeline, 12)
     assert timeline.partial and "refused" in notices(timeline)["stopped"].message
-    assert set(measures(timeline)) <= {TIMED, Measure.NO_READBACK}
+    assert set(measures(timeline)) <= {TIMED, Measure.SHADER_CLOCK, Measure.NO_READBACK}
 
 
 def test_results_that_cannot_be_fetched():
@@ -264,28 +271,42 @@ def test_a_refused_submit_leaves_nothing_behind(tmp_path, route, first):
     assert len(timeline.submissions) == 4 and not timeline.notices
 
 
-@pytest.mark.parametrize(("route", "failures"), [(COPY, 1), (SYSTEM.on("host"), 1), (COPY, 10**6)])
-def test_each_of_the_layers_allocations_fails_in_turn(tmp_path, route, failures):
+@pytest.mark.parametrize(
+    ("route", "timing", "failures"),
+    [(COPY, "shader", 1), (SYSTEM.on("host"), "commands", 1), (COPY, "shader", 10**6)],
+)
+def test_each_of_the_layers_allocations_fails_in_turn(tmp_path, route, timing, failures):
     def starved(first):
-        return built(route, case("faults", "starved", first, failures), tmp_path, **faulty())
+        command = case("faults", "starved", first, failures)
+        return built(route, command, tmp_path, timing=timing, counters=True, **faulty())
 
     total = starved(10**6)[0].facts["allocations"]
     assert total > 20
-    for first in range(1, total - 2, 1 if failures == 1 else 5):
+    for first in range(1, total, 1 if failures == 1 else 5):
         result, timeline = starved(first)
         assert result.facts["dispatches"] == 12, first
         check_accounts(timeline, 12)
-        assert set(measures(timeline)) <= {TIMED, Measure.NO_READBACK}, first
+        assert set(measures(timeline)) <= {TIMED, Measure.SHADER_CLOCK, Measure.NO_READBACK}, first
         if result.facts["allocations"] >= first:
             assert timeline.partial and "host memory" in notices(timeline)["stopped"].message
 
 
-@pytest.mark.parametrize("first", [1, 2, 3, 4])
-def test_no_memory_even_to_follow_a_command_buffer(first):
-    result = record(COPY, case("faults", "starved", first, 10**6, 1))
-    assert result.facts["dispatches"] == 12
-    assert not len(result.timeline.commands) and result.timeline.partial
+@pytest.mark.parametrize(
+    ("timing", "facts"),
+    [("commands", {"result": 0, "dispatches": 3}), ("shader", {"result": -1, "dispatches": 0})],
+)
+def test_no_memory_even_to_follow_a_command_buffer(timing, facts):
+    """Rewritten kernels are unsafe in such a buffer, so the program is told that memory ran out."""
+    result = record(COPY, case("faults", "starved_for_long"), "--timing", timing)
+    assert result.facts == facts and result.timeline.partial
     assert_told(result, "stopped", "host memory")
+
+
+@pytest.mark.parametrize("variant", [0, 1, 2, 3])
+def test_nothing_runs_while_a_pass_is_suspended(variant):
+    """Older validation misses this, but the fault layer would abort."""
+    result = record(SYSTEM, case("passes", "suspended", variant), "--counters", **faulty())
+    assert len(rows(result.timeline, Category.GPU_DRAW)) == 12
 
 
 @pytest.mark.parametrize(

@@ -39,9 +39,9 @@ def traced_labels(timeline):
     return Counter(zip(texts(timeline, labels.name), firsts, lasts, strict=True))
 
 
-def check_against_model(stack, seed, timing, **how):
+def check_against_model(stack, seed, timing, gates=True, **how):
     # Lavapipe's host reads wait for the whole device, and so for any signal still to come.
-    gates = int(stack.gpu or stack.route != "host")
+    gates = int(gates and (stack.gpu or stack.route != "host"))
     command = case("generated", "program", seed, gates, sanitizer=how.pop("sanitizer", ""))
     result = record(stack, command, f"--timing={timing}", *["--counters"] * (seed % 2), **how)
     timeline, batches = result.timeline, modelled(result.stdout)
@@ -83,4 +83,6 @@ def check_against_model(stack, seed, timing, **how):
 def test_a_generated_program_matches_its_model(routed, seed, timing):
     stack_number = 2 * (routed.api > (1, 3)) + (routed.route == "host")
     queues = faulty(queues=1) if seed % 2 == 0 and not routed.gpu else {}
-    check_against_model(routed, seed + 10 * stack_number, timing, **queues)
+    # With late signals on two queues, the 1.4 validation layer sees hazards even without vktrace.
+    gates = not (queues and routed.api > (1, 3))
+    check_against_model(routed, seed + 10 * stack_number, timing, gates, **queues)

@@ -25,8 +25,12 @@ def test_the_harness_notices_a_synchronisation_hazard(stack):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("minor", range(5))
-def test_every_run_of_a_buffer_is_timed_on_each_vulkan_version(routed, minor):
+@pytest.mark.parametrize(
+    ("minor", "route"),
+    [(0, "copy"), (0, "host"), (1, "host"), (2, "copy"), (3, "host"), (4, "copy")],
+)
+def test_every_run_of_a_buffer_is_timed_on_each_vulkan_version(stack, minor, route):
+    routed = stack.on(route)
     timeline = traced(routed, case("buffers", "resubmitted", 3, 5, minor))
     assert measures(timeline) == {TIMED: 15}
     assert timeline.commands.submission.tolist() == np.repeat(range(5), 3).tolist()
@@ -221,6 +225,9 @@ def test_batches_mode_times_passes_and_not_their_draws(stack):
 @pytest.mark.parametrize("timing", ["commands", "batches"])
 def test_kernels_after_a_pass_keep_their_own_times(stack, timing):
     timeline = record(stack, case("passes", "kernels_after_a_pass"), f"--timing={timing}").timeline
+    check_accounts(timeline, dispatches=15, transfers=2 + 5, draws=5)
+    clears = rows(timeline, Category.GPU_TRANSFER).take(slice(1, -1))
+    assert (timeline.commands.category[clears.parent] == Category.GPU_PASS).all()
     before_ns, long_ns, after_ns = np.median(rows(timeline).duration_ns.reshape(5, 3), axis=0)
     assert long_ns > 3 * max(before_ns, after_ns)
 

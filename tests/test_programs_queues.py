@@ -17,8 +17,9 @@ def several_queues(stack):
 
 
 @pytest.mark.gpu_only
-def test_a_minute_on_all_queues_stays_within_the_clocks_error(stack, record_property):
-    result = record(stack, case("queues", "threads", 6, 0, 60))
+@pytest.mark.slowest
+def test_a_minute_on_all_queues_stays_within_the_clocks_error(stack):
+    result = record(stack, case("queues", "threads", 0, 0, 60))
     timeline, facts = result.timeline, result.facts
     (device,) = timeline.devices
     commands = timeline.commands
@@ -28,7 +29,6 @@ def test_a_minute_on_all_queues_stays_within_the_clocks_error(stack, record_prop
         f"{np.count_nonzero(commands.traits & Trait.CLAMPED)} clamped; {device}; {timeline.notices}"
     )
     print(figures)
-    record_property("figures", figures)
     check_accounts(timeline, facts["dispatches"], facts["transfers"])
     assert commands.timed.all() and (timeline.submissions.wait >= 0).all(), figures
     assert device.clock == "calibrated" and device.max_clamp_ns <= device.clock_error_ns, figures

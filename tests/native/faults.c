@@ -1,5 +1,6 @@
 /* Programs for odd devices, failed allocations and bad endings. A round is three dispatches. */
 #include <dlfcn.h>
+#include <limits.h>
 #include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -187,14 +188,12 @@ void *realloc(void *old, size_t bytes) {
     return starves(__builtin_return_address(0)) ? NULL : __libc_realloc(old, bytes);
 }
 
-/* Unless EARLY, its command buffers exist before memory runs out. */
 CASE(starved) {
     open_rig();
     failure_count = argument(1, 1);
-    first_failure = argument(2, 0) ? argument(0, 0) : 0;
+    first_failure = argument(0, 0);
     VkCommandPool pool = new_pool(rig, rig->queues);
     VkCommandBuffer primary = new_commands(rig, pool, false), secondary = new_commands(rig, pool, true);
-    first_failure = argument(0, 0);
     rig->spin = new_kernel(rig, "spin.comp");
     set_name(rig, VK_OBJECT_TYPE_PIPELINE, rig->spin, "spin");
     begin(secondary, 0);
@@ -209,6 +208,22 @@ CASE(starved) {
     wait_timeline(rig, done, 1);
     close_rig();
     report("allocations", allocations);
+}
+
+/* Allocates more command buffers than the layer's reserve can follow, and uses the last. */
+CASE(starved_for_long) {
+    open_rig();
+    failure_count = LONG_MAX;
+    first_failure = 1;
+    VkCommandBuffer buffers[4000];
+    VkResult result = vkAllocateCommandBuffers(rig->device, INFO(VkCommandBufferAllocateInfo, COMMAND_BUFFER_ALLOCATE_INFO,
+        .commandPool = rig->queues->pool, .commandBufferCount = LENGTH(buffers)), buffers);
+    report("result", result);
+    if (!result) {
+        begin(buffers[LENGTH(buffers) - 1], 0);
+        play(rig->queues, fill_round(buffers[LENGTH(buffers) - 1], 1), 1);
+    }
+    close_rig();
 }
 
 /* Five rounds are awaited, each in another way. With STUCK, a sixth is submitted and never runs. */

@@ -222,11 +222,16 @@ CASE(suspended) {
     close_canvas();
 }
 
-/* Five runs of a pass, then a short kernel, a long one and a short one. */
+/* Five runs of a pass that clears a corner, then a short kernel, a long one and a short one. */
 CASE(kernels_after_a_pass) {
     open_canvas(false, 0);
     VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
-    render(commands, 0, 1);
+    begin_rendering(commands, 0);
+    draw(commands, new_painter(NULL, 0), 1);
+    vkCmdClearAttachments(commands, 1, &(VkClearAttachment){.aspectMask = COLOUR},
+                          1, &(VkClearRect){{{8, 8}, {2, 2}}, 0, 1});
+    CALL(rig, vkCmdEndRendering)(commands);
+    barrier(commands);
     REPEAT(i, 3) {
         bind_kernel(rig, commands, rig->spin, (Push){0, i == 1 ? 15000 : 1});
         vkCmdDispatch(commands, 64, 1, 1);

@@ -25,8 +25,7 @@ static void *keep_busy(void *number) {
     Buffer own = new_buffer(rig, 8);
     Batch batch = {&commands, 1, .fence = new_fence(rig)};
     for (int64_t until_ns = now_ns() + argument(2, 0) * 1000000000; round < argument(1, 0) || now_ns() < until_ns;) {
-        begin(commands, computes && ++round % 2 ? SIMULTANEOUS : ONE_TIME);
-        round += !computes;
+        begin(commands, ++round % 2 && computes ? SIMULTANEOUS : ONE_TIME);
         vkCmdFillBuffer(commands, own.handle, 0, 4, round);
         barrier(commands);
         vkCmdCopyBuffer(commands, own.handle, own.handle, 1, &(VkBufferCopy){0, 4, 4});
@@ -47,10 +46,10 @@ static void *keep_busy(void *number) {
     return NULL;
 }
 
-/* THREADS ROUNDS [SECONDS]: uses all queues at once. */
+/* THREADS ROUNDS [SECONDS]: uses all queues at once. 0 threads means one for each. */
 CASE(threads) {
     shared = rig_open((Options){0});
-    in_threads(argument(0, 0), keep_busy);
+    in_threads(argument(0, 0) ? argument(0, 0) : shared->queue_count, keep_busy);
     report("queues", shared->queue_count);
     rig_close(shared);
 }
