@@ -91,52 +91,59 @@ def write_capture(parent: Path, shape: Shape, slices: int) -> tuple[Path, int]:
         records.Value: ticks(stamps).ravel(),
     }
     columns: dict[type[Structure], tuple[int, dict[str, Any]]] = {
-        records.Submission: (count, dict(submit_ns=submit_ns, serial=number + 1, queue=2)),
+        records.Submission: (count, {"submit_ns": submit_ns, "serial": number + 1, "queue": 2}),
         records.Sighting: (
             count,
-            dict(serial=number + 1, call=(number + 1) * calls.shape[1] - 1, queue=2),
+            {"serial": number + 1, "call": (number + 1) * calls.shape[1] - 1, "queue": 2},
         ),
         records.Completion: (
             count,
-            dict(collected_ns=seen_ns + 900, first_value=number * (each + 1), submission=number),
+            {
+                "collected_ns": seen_ns + 900,
+                "first_value": number * (each + 1),
+                "submission": number,
+            },
         ),
         records.Execution: (
             count,
-            dict(
-                first_command=number * len(recording) * shape.recorded_anew,
-                submission=number,
-                command_count=len(recording),
-                value_counts=(each + 1, 0, 0, 0),
-            ),
+            {
+                "first_command": number * len(recording) * shape.recorded_anew,
+                "submission": number,
+                "command_count": len(recording),
+                "value_counts": (each + 1, 0, 0, 0),
+            },
         ),
         records.Calibration: (
             len(sampled_ns),
-            dict(
-                ticks=ticks(sampled_ns),
-                host_ns=sampled_ns + random.integers(-200, 200, len(sampled_ns)),
-                before_ns=sampled_ns - 4000,
-                after_ns=sampled_ns + 4000,
-                deviation_ns=2800,
-                device=1,
-            ),
+            {
+                "ticks": ticks(sampled_ns),
+                "host_ns": sampled_ns + random.integers(-200, 200, len(sampled_ns)),
+                "before_ns": sampled_ns - 4000,
+                "after_ns": sampled_ns + 4000,
+                "deviation_ns": 2800,
+                "device": 1,
+            },
         ),
         records.Kernel: (
             shape.kernels,
-            dict(
-                hash=random.integers(2**63, size=shape.kernels),
-                entry_text=stored(b"main"),
-                constant_map_blob=constant_map,
-                constant_data_blob=[stored(int(i).to_bytes(4, "little")) for i in kernel_ids],
-                id=kernel_ids,
-                module=3,
-            ),
+            {
+                "hash": random.integers(2**63, size=shape.kernels),
+                "entry_text": stored(b"main"),
+                "constant_map_blob": constant_map,
+                "constant_data_blob": [stored(int(i).to_bytes(4, "little")) for i in kernel_ids],
+                "id": kernel_ids,
+                "module": 3,
+            },
         ),
-        records.Module: (1, dict(code_blob=stored(_SHADER.read_bytes()), id=3)),
-        records.Queue: (1, dict(id=2, device=1, flags=7, valid_bits=64)),
-        records.Device: (1, dict(name_text=stored(b"Synthetic GPU"), id=1, period_ns=1)),
+        records.Module: (1, {"code_blob": stored(_SHADER.read_bytes()), "id": 3}),
+        records.Queue: (1, {"id": 2, "device": 1, "flags": 7, "valid_bits": 64}),
+        records.Device: (1, {"name_text": stored(b"Synthetic GPU"), "id": 1, "period_ns": 1}),
         records.Operation: (
             len(_OPERATIONS),
-            dict(name_text=[stored(n.encode()) for n in _OPERATIONS], kind=[*_OPERATIONS.values()]),
+            {
+                "name_text": [stored(n.encode()) for n in _OPERATIONS],
+                "kind": [*_OPERATIONS.values()],
+            },
         ),
     }
     tables |= {kind: _table(kind, rows, **given) for kind, (rows, given) in columns.items()}

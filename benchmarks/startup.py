@@ -1,4 +1,4 @@
-"""The fixed costs of `vktrace record`, and its cost on real programs: `python -m benchmarks.startup`."""
+"""What `vktrace record` costs on small real programs: `python -m benchmarks.startup`."""
 
 import statistics
 import subprocess

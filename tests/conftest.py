@@ -17,7 +17,12 @@ MARKERS = {
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the GPU tests on the system's driver")
-    parser.addoption("--gpu-validation", type=Path, help="folder of the validation manifest")
+    parser.addoption(
+        "--gpu-validation",
+        type=Path,
+        default=NEWEST.validation,
+        help="the folder of a 1.4 validation layer's manifest",
+    )
 
 
 def pytest_configure(config):

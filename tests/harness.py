@@ -24,7 +24,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vktr
 _NEW_PREFIX = CACHE / "vulkan-1.4"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stack:
     """A loader, a driver and perhaps a validation layer."""
 
@@ -70,6 +70,7 @@ def _lavapipe(prefix):
 OLD_SYNC_VALIDATION = {
     "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
 }
+SYNC_VALIDATION = {"VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true"}
 SYSTEM = Stack(
     "system",
     (1, 3),
@@ -79,15 +80,14 @@ SYSTEM = Stack(
 NEWEST = Stack(
     "1.4",
     (1, 4),
-    _lavapipe(_NEW_PREFIX)
-    | {"LD_LIBRARY_PATH": str(_NEW_PREFIX / "lib"), "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true"},
+    _lavapipe(_NEW_PREFIX) | SYNC_VALIDATION | {"LD_LIBRARY_PATH": str(_NEW_PREFIX / "lib")},
     _NEW_PREFIX / "share/vulkan/explicit_layer.d",
 )
 
 
-def gpu_stack(validation=None):
-    """The driver and loader that this environment selects."""
-    return Stack("gpu", (1, 3), OLD_SYNC_VALIDATION, validation)
+def gpu_stack(validation):
+    """The driver and loader that this environment selects, with a 1.4 validation layer."""
+    return Stack("gpu", (1, 4), SYNC_VALIDATION, validation)
 
 
 @dataclass

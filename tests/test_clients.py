@@ -157,7 +157,8 @@ def validated(stack, **settings):
     layers = stack.environment(True, how["below"])
     how["env"] |= {name: layers[name] for name in ("VK_INSTANCE_LAYERS", "VK_LAYER_PATH")}
     # ncnn would bypass the loader in the untraced run.
-    how["env"]["VK_DRIVER_FILES"] = layers["VK_DRIVER_FILES"] + ":"
+    if "VK_DRIVER_FILES" in layers:
+        how["env"]["VK_DRIVER_FILES"] = layers["VK_DRIVER_FILES"] + ":"
     return how | {"validate": False}
 
 
@@ -166,16 +167,16 @@ def complaints(result):
 
 
 @cache
-def own_complaints(stack_name, name):
-    stack = next(stack for stack in (SYSTEM, NEWEST) if stack.name == stack_name)
+def own_complaints(stack, name):
     return complaints(run(stack, validatable(name), **validated(stack)))
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("name", DISPATCHES)
 def test_counters(stack, name):
     result = record(stack, validatable(name), "--counters", **validated(stack))
     timeline = result.timeline
-    assert timeline.devices[0].validated and complaints(result) <= own_complaints(stack.name, name)
+    assert timeline.devices[0].validated and complaints(result) <= own_complaints(stack, name)
     assert measures(timeline) == {Measure.TIMESTAMPS: DISPATCHES[name]}
     check_order(timeline)
     counted = rows(timeline).take(rows(timeline).invocations >= 0)
@@ -189,13 +190,14 @@ def test_counters(stack, name):
     assert direct.invocations.tolist() == launched.tolist()
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("name", DISPATCHES)
 def test_shader_timing(stack, name, tmp_path):
     result = record(
         stack, validatable(name), "--timing", "shader", **validated(stack, log=tmp_path)
     )
     timeline = result.timeline
-    assert timeline.devices[0].validated and complaints(result) <= own_complaints(stack.name, name)
+    assert timeline.devices[0].validated and complaints(result) <= own_complaints(stack, name)
     assert len(rows(timeline)) == DISPATCHES[name]
     assert measures(timeline).get(Measure.SHADER_CLOCK, 0) >= 0.95 * DISPATCHES[name], result.output
     check_order(timeline)

@@ -98,7 +98,7 @@ def test_arguments_after_the_program_are_its_own(steady):
 def test_the_program_inherits_nothing_but_the_layer():
     """Python changes its own locale variable and ignores two signals."""
     standard_signals = r"sed -nE 's/^(Sig[BI]..).*(.{7})$/\1 \2/p' /proc/self/status"
-    script = f"env | grep -v ^VK | sort; ls /proc/self/fd; exec {standard_signals}"
+    script = f"env | grep -vE '^(VK|GGML_VK)' | sort; ls /proc/self/fd; exec {standard_signals}"
     bare = ["env", "-i", "LANG=C", f"PYTHONPATH={ROOT}"]
     alone = subprocess.run([*bare, "sh", "-c", script], stdout=subprocess.PIPE)
     assert vktrace("record", "sh", "-c", script, before=bare, status=1).stdout == alone.stdout
