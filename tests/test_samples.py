@@ -16,6 +16,7 @@ EXPECTED = {
     "with_vulkan.py": {},
     "with_compute.py": {"scale by 16s": 10, "scale by 64s": 10, "scale by 128s": 10},
     "two_queues.py": {"add": 8},
+    "workgroups.py": {"long": 3, "medium": 3, "short": 3, "uneven": 3},
 }
 
 
