@@ -21,7 +21,7 @@ from vktrace.analysis.report import html_report
 from vktrace.analysis.summary import summarise
 from vktrace.export.write import write_trace
 from vktrace.text import printable
-from vktrace.timeline.model import TimelineData
+from vktrace.timeline.model import Notice, TimelineData
 
 HOSTILE = [
     "<script>ran=1</script>",
@@ -80,7 +80,7 @@ def test_markdown_holds_no_markup(trace):
 def test_the_page_renders_by_itself(trace, tmp_path):
     page = tmp_path / "report.html"
     done = vktrace("summary", trace, "--html", page)
-    assert (done.returncode, done.stderr.splitlines()[-1]) == (0, f"Wrote {page}")
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (0, f"vktrace: wrote {page}")
     assert "Warning" not in done.stderr
     with chromium() as browser:
         tab = browser.visit(page.as_uri())
@@ -117,3 +117,10 @@ def test_the_overview_shows_each_kernel_where_it_ran():
 def test_a_pages_size_does_not_grow_with_the_run(by):
     for timeline in TimelineData(), timelines.workload(100, 2000, kernels=20, label_depth=1):
         assert len(html_report(timeline, summarise(timeline, by), "run")) < 500_000
+
+
+def test_a_notebook_says_what_the_timeline_lacks():
+    timeline = run_of([kernel("a")], [(0, 10)])
+    timeline.partial, timeline.notices = True, [Notice("stopped", "It <stopped>.")]
+    fragment = picture.notebook_html(timeline)
+    assert "is partial" in fragment and "It &lt;stopped&gt;." in fragment

@@ -61,6 +61,8 @@ def test_the_first_run_is_in_the_total_but_apart_from_the_rest():
     row = rows(run_of([kernel("a")], [(0, 9000), (0, 10), (0, 30), (0, 20)]))["a"]
     assert (row.count, row.total_ns, row.share) == (4, 9060, 1)
     assert (row.first_ns, row.median_ns, row.p95_ns, row.max_ns) == (9000, 20, 29, 30)
+    row = rows(run_of([kernel("a")], [(0, 9000), (0, 10), (0, 30)], invocations=60))["a"]
+    assert (row.invocations, row.invocations_per_s) == (180, 3e9)
 
 
 def test_each_process_has_a_first_run_and_they_share_a_kernel():
@@ -83,20 +85,37 @@ def test_kernels_of_one_name_are_told_apart_and_nameless_ones_described():
     assert list(rows(timeline)) == ["scale [11111111]", "scale [22222222]", "kernel 33333333"]
     text = str(summarise(timeline))
     assert all(part in text for part in ("0=128", "local size 8×4×1; identifiers weights"))
+    assert "weights; kernel no. 3 to run" in text
 
 
 def test_batches_and_passes_keep_their_time_to_themselves():
-    found = {t: (r.count, r.untimed, r.total_ns) for t, r in rows(timelines.showcase()).items()}
-    assert found["batch: blur, reduce"] == (1, 0, 75_000)
-    assert found["reduce"] == (4, 2, 90_000)
-    assert found["render pass"] == (1, 0, 140_000)
-    assert found["vkCmdDraw"] == (3, 3, 0)
+    kernels = rows(timelines.showcase())
+    found = {t: (r.count, r.enclosed, r.untimed, r.total_ns) for t, r in kernels.items()}
+    assert found["batch: blur, reduce"] == (1, 0, 0, 75_000)
+    assert found["reduce"] == (4, 1, 1, 90_000)
+    assert found["render pass"] == (1, 0, 0, 140_000)
+    assert sum(row.share or 0 for row in kernels.values()) == pytest.approx(1)
+
+
+def test_draws_have_their_times_wherever_their_pass_is_not_counted():
+    timeline = timelines.showcase()
+    draw = rows(timeline)["vkCmdDraw"]
+    assert (draw.count, draw.untimed, draw.total_ns, draw.share) == (3, 0, 150_000, None)
+    assert "share goes to their render pass" in str(summarise(timeline))
+    first, _, last = np.flatnonzero(timeline.commands.category == Category.GPU_DRAW)
+    timeline.strings += ["around", "inside"]
+    names = len(timeline.strings) - 2 + np.arange(2)
+    timeline.labels = model.Labels.of(
+        2, name=names, first_command=[first - 1, first], last_command=last
+    )
+    around, inside = (rows(timeline, "label")[name] for name in ("around", "inside"))
+    assert (around.total_ns, inside.total_ns, inside.share) == (140_000, 150_000, None)
 
 
 @pytest.mark.parametrize("by", ["shape", "span", "queue"])
 def test_regrouping_keeps_the_total(by):
     timeline = timelines.showcase()
-    assert sum(row.total_ns for row in rows(timeline, by).values()) == 1_001_000
+    assert sum(row.total_ns for row in rows(timeline, by).values() if row.share) == 1_001_000
 
 
 def test_shapes_and_labels():
@@ -116,7 +135,7 @@ def test_busy_time_is_a_union_and_idle_time_is_not_guessed():
     overview = summarise(timelines.showcase()).overview
     assert (overview.wall_ns, overview.gpu_busy_ns, overview.wait_ns) == (695e3, 505e3, 550e3)
     assert (overview.transfer_ns, overview.transfer_bytes) == (60_000, 600_000)
-    assert overview.lost_commands > 0 and overview.gpu_idle_ns is None
+    assert overview.untimed_commands > 0 and overview.gpu_idle_ns is None
     whole = run_of([kernel("a"), kernel("b")], [(0, 50), (1, 70)])
     assert summarise(whole).overview.gpu_idle_ns == 200
     assert summarise(select(whole, name="b")).overview.gpu_idle_ns is None
@@ -125,7 +144,7 @@ def test_busy_time_is_a_union_and_idle_time_is_not_guessed():
 def test_counters_are_reported_or_absent():
     summary = summarise(timelines.showcase())
     blur, reduce = (rows(timelines.showcase())[name] for name in ("blur", "reduce"))
-    assert blur.invocations_per_s == pytest.approx(4 * 32768 / 296e-6)
+    assert blur.invocations_per_s == pytest.approx(3 * 32768 / 218e-6)
     assert blur.statistics["Register Count"] == 40
     assert (reduce.invocations, reduce.invocations_per_s, reduce.tail_share) == (None,) * 3
     assert summary.memory[0].peak_bytes == 1 << 20
@@ -152,7 +171,7 @@ def test_small_synchronous_submits_are_found_and_large_ones_are_not():
 
 def test_the_other_findings():
     timeline = run_of([kernel("used"), kernel("spare")], [(0, 9_000_000), (0, 900), (0, 1000)])
-    times = {"start_ns": ORIGIN_NS - 5_000_000, "end_ns": ORIGIN_NS}
+    times = {"start_ns": ORIGIN_NS - 300_000, "end_ns": ORIGIN_NS}
     timeline.host = model.HostSlices.of(1, activity=Activity.COMPILE, count=1, kernel=1, **times)
     timeline.devices = [replace(timeline.devices[0], validated=True)]
     assert findings(timeline) == ["unused_pipelines", "warm_up", "validation"]

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from vktrace.analysis.diff import RISK, Diff, Gate, KernelDiff, Pair
-from vktrace.analysis.summary_blocks import SHOWN_ROWS
-from vktrace.analysis.tables import Block, tabulate
+from vktrace.analysis.tables import SHOWN_ROWS, Block, tabulate
 from vktrace.analysis.timing import Ratio
 from vktrace.analysis.units import (
     MISSING,

@@ -25,10 +25,11 @@ class Finding:
 
 
 def find(timeline: TimelineData, overview: Overview, kernels: list[KernelSummary]) -> list[Finding]:
+    kernels = [kernel for kernel in kernels if kernel.share is not None]  # each time counts once
     cuts = {notice.kind for notice in timeline.notices} & {SUBSET, WINDOW}
     return [
         *(_small_submits(timeline) if overview.gpu_idle_ns is not None else ()),
-        *(_heavy_transfers(overview, kernels) if not overview.lost_commands else ()),
+        *(_heavy_transfers(overview, kernels) if not overview.untimed_commands else ()),
         *(_unused_pipelines(timeline) if not cuts and not timeline.partial else ()),
         *(_warm_up(kernels) if not cuts else ()),
         *_tails(kernels),
@@ -82,7 +83,7 @@ def _unused_pipelines(timeline: TimelineData) -> Iterator[Finding]:
     # A call that compiles several pipelines does not say which of them took its time.
     wasted = (host.activity == Activity.COMPILE) & (host.count <= 1) & unused[host.kernel]
     wasted_ns = int((host.end_ns - host.start_ns)[wasted].sum())
-    if used and wasted_ns >= _SMALL_NS:
+    if used and wasted.any():
         names = list(dict.fromkeys(timeline.kernels[k].name for k in host.kernel[wasted]))
         more = " and others" if len(names) > _NAMED else ""
         yield Finding(

@@ -8,8 +8,7 @@ from typing import Any
 from vktrace.analysis.diff import RISK, Diff, Gate, compare
 from vktrace.analysis.diff_blocks import diff_blocks
 from vktrace.analysis.runs import Run, reduce_run
-from vktrace.analysis.summary import plain
-from vktrace.analysis.tables import Block
+from vktrace.analysis.tables import Block, plain
 from vktrace.errors import VktraceError
 from vktrace.timeline.model import TimelineData
 

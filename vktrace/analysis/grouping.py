@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
 from vktrace.analysis.arrays import SortedGroups, number_distinct, optional, sum_by
 from vktrace.analysis.units import format_bytes
 from vktrace.analysis.work import Work, identify_work, queue_of_commands, shape_columns, titles
-from vktrace.timeline.model import Category, TimelineData
-from vktrace.timeline.table import ABSENT, I64
+from vktrace.timeline.model import Category, Commands, TimelineData
+from vktrace.timeline.table import ABSENT, I64, Mask
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Heading:
     regions: int | None = None
     region_median_ns: float | None = None
     region_total_ns: int | None = None
+    order: int | None = None
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,25 @@ class Grouping:
     groups: I64
     headings: list[Heading]
 
+    def measured(self, commands: Commands) -> Mask:
+        """Which of `rows` have a time that their group does not already have from their pass."""
+        measured: Mask = commands.timed[self.rows]
+        draws = np.flatnonzero(measured & ~commands.in_totals[self.rows])
+        if len(draws):
+            offsets = self.groups * (len(commands) + 1)
+            passes = commands.category[self.rows] == Category.GPU_PASS
+            own_pass = offsets[draws] + commands.parent[self.rows[draws]]
+            measured[draws] = ~np.isin(own_pass, offsets[passes] + self.rows[passes])
+        return measured
+
 
 def _by_kernel(timeline: TimelineData) -> Grouping:
     numbers, works = identify_work(timeline)
-    headings = [Heading(w.name, title, w) for w, title in zip(works, titles(works), strict=True)]
+    orders = accumulate(int(work.kernel is not None) for work in works)
+    headings = [
+        Heading(work.name, title, work, order=order if work.kernel else None)
+        for work, title, order in zip(works, titles(works), orders, strict=True)
+    ]
     return Grouping(np.arange(len(numbers)), numbers, headings)
 
 
@@ -55,7 +72,7 @@ def _by_shape(timeline: TimelineData) -> Grouping:
         else:
             shape = format_bytes(amount) if amount.bit_count() == 1 else f"{amount:,} B"
         title = f"{whole.title} ({shape})" if shape else whole.title
-        headings.append(Heading(whole.name, title, whole.work, shape))
+        headings.append(replace(whole, title=title, shape=shape))
     return Grouping(kernels.rows, numbers, headings)
 
 

@@ -9,7 +9,7 @@ from vktrace.analysis.arrays import SortedGroups, number_distinct, optional, sum
 from vktrace.analysis.grouping import Grouping, Heading
 from vktrace.analysis.occupancy import tails_ns
 from vktrace.analysis.work import first_runs, workgroup_counts
-from vktrace.timeline.model import Category, TimelineData, Trait
+from vktrace.timeline.model import Category, Measure, TimelineData, Trait
 from vktrace.timeline.table import ABSENT, I64
 
 
@@ -17,16 +17,17 @@ from vktrace.timeline.table import ABSENT, I64
 class KernelSummary:
     """One row of a summary. A figure that is not known is None.
 
-    `total_ns` holds every timed run. The median, p95 and maximum leave out the first run on each
-    device, if there are others.
+    `total_ns` holds every timed run. The median, p95, maximum and rates leave out the first run on
+    each device, if there are others.
     """
 
     name: str
     title: str  # unique in the summary: the name, and the hash or shape where needed
     count: int
-    untimed: int  # of `count`, those with no time of their own
+    enclosed: int  # of `count`, those that were timed only with their batch or pass
+    untimed: int  # and those whose time is nowhere
     total_ns: int
-    share: float | None  # of the GPU time of all commands
+    share: float | None  # of the GPU time of all commands; a draw's is in that of its render pass
     median_ns: float | None
     p95_ns: float | None
     max_ns: int | None
@@ -55,6 +56,7 @@ class KernelSummary:
     statistics: dict[str, float] = field(default_factory=dict)
     created_in: str | None = None
     recorded_in: str | None = None
+    order: int | None = None  # among the kernels, by first run and queue by queue; from 1
     first_label: str | None = None  # the innermost label or span around its first run
     fallback: str | None = None
 
@@ -64,14 +66,18 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
     commands, rows, groups = timeline.commands, grouping.rows, grouping.groups
     count = len(grouping.headings)
     in_totals, all_ns = commands.in_totals, commands.end_ns - commands.start_ns
-    timed = in_totals[rows]
+    timed = grouping.measured(commands)
     timed_rows, timed_groups = rows[timed], groups[timed]
     time_ns = all_ns[timed_rows]
 
     counted = np.ones(len(rows), bool)
     if count and grouping.headings[0].work is None:  # a batch or pass is not one more command
         counted = ~np.isin(commands.category[rows], (Category.GPU_BATCH, Category.GPU_PASS))
+    measure = commands.measure[rows]
     total_ns = sum_by(timed_groups, time_ns, count)
+    shared = in_totals[timed_rows]
+    shared_ns = total_ns if shared.all() else sum_by(timed_groups, time_ns * shared, count)
+    has_share = np.bincount(timed_groups[shared], minlength=count) > 0
     firsts = first_runs(timeline, timed_groups, timed_rows)
     later = np.ones(len(time_ns), bool)
     cold_groups = timed_groups[firsts]
@@ -88,7 +94,7 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
         return [total if some else None for total, some in zip(sums, present, strict=True)]
 
     def per_time(values: I64, scale: float) -> list[float | None]:
-        known = np.flatnonzero((values != ABSENT)[timed_rows])
+        known = np.flatnonzero((values != ABSENT)[timed_rows] & later)
         amount = sum_by(timed_groups[known], values[timed_rows[known]], count)
         spent_ns = sum_by(timed_groups[known], time_ns[known], count)
         return optional(scale * amount / np.where(spent_ns > 0, spent_ns, np.nan))
@@ -96,9 +102,12 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
     whole_ns = int(all_ns[in_totals].sum()) or np.nan
     columns: dict[str, list[Any]] = {
         "count": np.bincount(groups[counted], minlength=count).tolist(),
-        "untimed": np.bincount(groups[counted & ~timed], minlength=count).tolist(),
+        "enclosed": np.bincount(groups[measure == Measure.ENCLOSED], None, count).tolist(),
+        "untimed": np.bincount(
+            groups[counted & (measure > Measure.ENCLOSED)], None, count
+        ).tolist(),
         "total_ns": total_ns.tolist(),
-        "share": optional(np.where(times.sizes > 0, total_ns / whole_ns, np.nan)),
+        "share": optional(np.where(has_share, shared_ns / whole_ns, np.nan)),
         "median_ns": optional(times.quantile(0.5)),
         "p95_ns": optional(times.quantile(0.95)),
         "max_ns": _largest(times),
@@ -120,7 +129,7 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
             **{name: values[group] for name, values in columns.items()},
             **_described(grouping.headings[group]),
         )
-        for group in np.argsort(-total_ns, kind="stable").tolist()
+        for group in np.lexsort((-total_ns, -shared_ns)).tolist()
         if present[group]
     ]
 

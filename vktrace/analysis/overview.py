@@ -32,7 +32,7 @@ class Overview:
     submissions: int
     commands: int
     enclosed_commands: int  # timed only with their batch or pass
-    lost_commands: int
+    untimed_commands: int
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def overview_of(timeline: TimelineData) -> Overview:
         submissions=len(submissions),
         commands=int(np.count_nonzero(~holders)),
         enclosed_commands=int(np.count_nonzero(~holders & (commands.measure == Measure.ENCLOSED))),
-        lost_commands=lost,
+        untimed_commands=lost,
     )
 
 

@@ -17,8 +17,8 @@ from vktrace.analysis.arrays import SortedGroups, sum_by
 from vktrace.analysis.grouping import GROUPINGS, queue_titles
 from vktrace.analysis.kernels import KernelSummary
 from vktrace.analysis.summary import kernel_rows
-from vktrace.analysis.summary_blocks import kernel_block
-from vktrace.analysis.tables import as_html, escape_html
+from vktrace.analysis.summary_blocks import caveats, kernel_block
+from vktrace.analysis.tables import Block, as_html, escape_html
 from vktrace.analysis.units import format_time, time_unit
 from vktrace.analysis.work import identify_work, queue_of_commands, titles
 from vktrace.text import printable
@@ -105,6 +105,7 @@ def _lanes(timeline: TimelineData, extent: tuple[int, int]) -> Iterator[_Lane]:
         cover = _cover(host.start_ns[rows], host.end_ns[rows], lanes, 1, extent)
         return _Lane(f"host {title}", _HOST_COLOUR, cover[0])
 
+    yield on_host("Python functions", host.category == Category.HOST_PYTHON)
     yield on_host("spans", host.category == Category.HOST_SPAN)
     yield from (on_host(title, host.activity == key) for key, title in _HOST_LANES.items())
 
@@ -152,7 +153,7 @@ def overview_figure(timeline: TimelineData) -> Figure:
 def distribution_figure(timeline: TimelineData, by: str, rows: list[KernelSummary]) -> Figure:
     """A histogram of the times of each row of a summary, on one logarithmic axis."""
     grouping, commands = GROUPINGS[by](timeline), timeline.commands
-    timed = commands.in_totals[grouping.rows]
+    timed = grouping.measured(commands)
     time_ns = np.maximum(commands.duration_ns[grouping.rows[timed]], 1)
     times = SortedGroups(grouping.groups[timed], time_ns, len(grouping.headings))
     groups = {heading.title: group for group, heading in enumerate(grouping.headings)}
@@ -196,6 +197,7 @@ def overview_html(timeline: TimelineData) -> str:
 
 
 def notebook_html(timeline: TimelineData) -> str:
-    """The costliest kernels and the overview, as a fragment for `_repr_html_`."""
-    table = as_html([kernel_block(kernel_rows(timeline), "kernel", _KERNEL_LANES)])
+    """The costliest kernels, the notices and the overview, as a fragment for `_repr_html_`."""
+    kernels = kernel_block(kernel_rows(timeline), "kernel", _KERNEL_LANES)
+    table = as_html([kernels, Block(sentences=caveats(timeline.partial, timeline.notices))])
     return f'<div class="tex2jax_ignore mathjax_ignore">{table}{overview_html(timeline)}</div>'

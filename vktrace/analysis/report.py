@@ -1,7 +1,7 @@
 """A summary as one self-contained web page."""
 
 from vktrace.analysis.picture import distribution_figure, image_html, overview_html
-from vktrace.analysis.summary import Summary
+from vktrace.analysis.summary import Summary, blocks_of
 from vktrace.analysis.tables import as_html, escape_html
 from vktrace.timeline.model import TimelineData
 
@@ -35,7 +35,7 @@ tbody tr:nth-child(even) {{ background: #f3f5f8 }}
 
 
 def html_report(timeline: TimelineData, summary: Summary, title: str) -> str:
-    heading, *tables = summary.blocks()
+    heading, *tables = blocks_of(summary)
     distributions = ""
     if any(row.median_ns is not None for row in summary.kernels):
         description = f"Distribution of times by {summary.by}"

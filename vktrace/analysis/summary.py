@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
 from vktrace.analysis import summary_blocks
 from vktrace.analysis.findings import Finding, find
 from vktrace.analysis.grouping import GROUPINGS
 from vktrace.analysis.kernels import KernelSummary, summarise_groups
 from vktrace.analysis.overview import Overview, PeakMemory, overview_of, peak_memory
-from vktrace.analysis.tables import Block, as_html, as_text
+from vktrace.analysis.tables import SHOWN_ROWS, Block, as_html, as_text, plain
 from vktrace.errors import VktraceError
 from vktrace.timeline.model import Device, Notice, TimelineData
 
@@ -38,35 +36,26 @@ class Summary:
         """What `--json` prints: plain numbers, with None for what is not known."""
         return plain(self)
 
-    def warnings(self) -> list[str]:
-        partial = ["This trace is partial: it lacks some of the run."] if self.partial else []
-        return partial + [notice.message for notice in self.notices]
-
-    def blocks(self) -> list[Block]:
-        devices = dict.fromkeys(f"{device.name}, {device.driver}" for device in self.devices)
-        first = "median, p95 and max leave out the first run"
-        heading = f"GPU time by {self.by} ({first})"
-        spans = [_SPAN_NOTE] if self.by == "span" else []
-        return [
-            Block(sentences=[f"{device}; timing: {self.timing}" for device in devices]),
-            summary_blocks.wall_block(self.overview, self.memory),
-            Block("Notices", sentences=self.warnings()),
-            summary_blocks.kernel_block(self.kernels, self.by, summary_blocks.SHOWN_ROWS, heading),
-            Block(sentences=spans),
-            *summary_blocks.detail_blocks(self.kernels, self.by),
-            summary_blocks.findings_block(self.findings),
-        ]
-
     def __repr__(self) -> str:
-        return as_text(self.blocks())
+        return as_text(blocks_of(self))
 
     def _repr_html_(self) -> str:
-        return as_html(self.blocks())
+        return as_html(blocks_of(self))
 
 
-def plain(report: object) -> dict[str, Any]:
-    """A dataclass as the dicts, lists and numbers of JSON."""
-    return msgspec.json.decode(msgspec.json.encode(report), type=dict[str, Any])
+def blocks_of(summary: Summary) -> list[Block]:
+    by, kernels = summary.by, summary.kernels
+    devices = dict.fromkeys(f"{device.name}, {device.driver}" for device in summary.devices)
+    heading = f"GPU time by {by} (median, p95 and max leave out the first run)"
+    return [
+        Block(sentences=[f"{device}; timing: {summary.timing}" for device in devices]),
+        summary_blocks.wall_block(summary.overview, summary.memory),
+        Block("Notices", sentences=summary_blocks.caveats(summary.partial, summary.notices)),
+        summary_blocks.kernel_block(kernels, by, SHOWN_ROWS, heading),
+        Block(sentences=[_SPAN_NOTE] if by == "span" else []),
+        *summary_blocks.detail_blocks(kernels, by),
+        summary_blocks.findings_block(summary.findings),
+    ]
 
 
 def summarise(timeline: TimelineData, by: str = "kernel") -> Summary:

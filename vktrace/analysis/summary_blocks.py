@@ -6,7 +6,7 @@ from dataclasses import replace
 from vktrace.analysis.findings import Finding
 from vktrace.analysis.kernels import KernelSummary
 from vktrace.analysis.overview import Overview, PeakMemory
-from vktrace.analysis.tables import Block, tabulate
+from vktrace.analysis.tables import SHOWN_ROWS, Block, tabulate
 from vktrace.analysis.units import (
     MISSING,
     format_bytes,
@@ -16,10 +16,15 @@ from vktrace.analysis.units import (
     format_time,
     plural,
 )
+from vktrace.timeline.model import Notice
 
-SHOWN_ROWS = 100
 _SHOWN_DETAILS = 20
 _SHOWN_WORDS = 5
+
+
+def caveats(partial: bool, notices: list[Notice]) -> list[str]:
+    first = ["This trace is partial: it lacks some of the run."] if partial else []
+    return first + [notice.message for notice in notices]
 
 
 def wall_block(overview: Overview, memory: list[PeakMemory]) -> Block:
@@ -49,9 +54,9 @@ def wall_block(overview: Overview, memory: list[PeakMemory]) -> Block:
     if overview.enclosed_commands:
         note = "commands timed only with their batch or pass"
         rows.append(("enclosed", format_count(overview.enclosed_commands), "", note))
-    if overview.lost_commands:
+    if overview.untimed_commands:
         note = "commands whose time is in no figure here"
-        rows.append(("lost", format_count(overview.lost_commands), "", note))
+        rows.append(("untimed", format_count(overview.untimed_commands), "", note))
     rows += [("peak memory", format_bytes(peak.peak_bytes), "", peak.name) for peak in memory]
     return Block(f"Wall time {format_time(overview.wall_ns)}", (), rows, left=1)
 
@@ -60,11 +65,15 @@ def kernel_block(kernels: list[KernelSummary], by: str, limit: int, heading: str
     shown, rest = kernels[:limit], kernels[limit:]
     sentences = [] if kernels else ["No GPU commands ran."]
     if rest:
-        sentences.append(
-            f"... and {len(rest):,} more, together {format_time(sum(k.total_ns for k in rest))}"
-        )
+        rest_ns = sum(k.total_ns for k in rest if k.share is not None)
+        sentences.append(f"... and {len(rest):,} more, together {format_time(rest_ns)}")
+    if any(k.enclosed for k in shown):
+        sentences.append("Enclosed commands were timed only together, as their batch or pass.")
+    if any(k.total_ns and k.share is None for k in shown):
+        sentences.append("Draws may overlap, so the share goes to their render pass.")
     columns: dict[str, Callable[[KernelSummary], str]] = {
         "count": lambda k: format_count(k.count),
+        "enclosed": lambda k: format_count(k.enclosed or None),
         "untimed": lambda k: format_count(k.untimed or None),
         "total": lambda k: format_time(None if k.median_ns is None else k.total_ns),
         "share": lambda k: format_share(k.share),
@@ -82,7 +91,7 @@ def kernel_block(kernels: list[KernelSummary], by: str, limit: int, heading: str
 def detail_blocks(kernels: list[KernelSummary], by: str) -> Iterator[Block]:
     kernels = kernels[:SHOWN_ROWS]
     yield tabulate(
-        "Throughput",
+        "Throughput (rates leave out the first run)",
         [k for k in kernels if k.invocations is not None or k.bytes is not None],
         {
             "invocations": lambda k: format_count(k.invocations),
@@ -146,6 +155,7 @@ def _recognition_block(kernels: list[KernelSummary]) -> Block:
             "constants": _some(_telling_constants(kernel, kernels)),
             "created in": kernel.created_in,
             "recorded in": kernel.recorded_in,
+            "kernel no.": f"{kernel.order} to run" if len(kernels) > 1 else None,
         }
         rows.append((kernel.title, "; ".join(f"{k} {text}" for k, text in facts.items() if text)))
     sentences = []

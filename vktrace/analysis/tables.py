@@ -4,12 +4,16 @@ import html
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import msgspec
 
 from vktrace.analysis.units import MISSING
 from vktrace.text import printable
 
 Row = TypeVar("Row")
+
+SHOWN_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,11 @@ def tabulate(
     cells = {title: [cell(item) for item in items] for title, cell in columns.items()}
     cells = {title: texts for title, texts in cells.items() if set(texts) - {MISSING}}
     return Block(heading, list(cells), list(zip(*cells.values(), strict=True)), sentences)
+
+
+def plain(report: object) -> dict[str, Any]:
+    """A dataclass as the dicts, lists and numbers of JSON."""
+    return msgspec.json.decode(msgspec.json.encode(report), type=dict[str, Any])
 
 
 def _render(blocks: Iterable[Block], lines: Callable[[Block], Iterable[str]]) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from vktrace.cli.output import say
 from vktrace.cli.selection import From, Label, To, apply_selection
 from vktrace.errors import VktraceError
 
@@ -37,8 +38,8 @@ def summary(
     """Tell where a trace's time went."""
     from vktrace.analysis import spreadsheet
     from vktrace.analysis.summary import summarise
+    from vktrace.analysis.summary_blocks import caveats
     from vktrace.export.read import read_trace
-    from vktrace.text import printable
 
     if as_json and as_csv:
         raise VktraceError("--json and --csv both print; choose one")
@@ -57,8 +58,8 @@ def summary(
         print(json.dumps(result.to_dict(), indent=2))
     elif as_csv:
         print(spreadsheet.as_csv(result.kernels), end="")
-        for warning in result.warnings():
-            typer.echo(f"vktrace: {printable(warning)}", err=True)
+        for caveat in caveats(result.partial, result.notices):
+            say(caveat)
     elif not html:
         print(result)
 
@@ -70,4 +71,4 @@ def _write_page(path: Path, page: str) -> None:
         path.write_text(page, encoding="utf-8", errors="replace")
     except OSError as error:
         raise VktraceError(f"cannot write {path}: {error.strerror}") from error
-    typer.echo(f"Wrote {path}", err=True)
+    say(f"wrote {path}")
