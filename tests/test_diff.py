@@ -234,9 +234,26 @@ def test_subfolders_are_cases_of_their_own(tmp_path):
     save(tmp_path / "base/three", runs(AB, [(0, 1e5)], 1))
     done = vktrace(*arguments)
     assert done.returncode == 2 and "NEW has no run of three" in done.stdout
+    assert "two: Gate failed" in done.stdout and "one: " not in done.stdout
+    totals = done.stdout.partition("of each case\n")[2].splitlines()[1:3]
+    assert [(row.split()[0], row.split()[-1]) for row in totals] == [
+        ("failed", "two"),
+        ("ok", "one"),
+    ]
 
 
 def test_different_programs_are_not_taken_for_repeated_runs():
     mixed = runs(AB, [(0, 1e5)], 1) + runs(AB, [(1, 1e5)], 1)
     with pytest.raises(VktraceError, match="not runs of one program"):
         diff_of(mixed, mixed)
+
+
+def test_work_that_is_timed_with_its_batch_is_not_called_untimed():
+    measures = [Measure.TIMESTAMPS, Measure.ENCLOSED]
+    run = run_of(AB, [(0, 1e5), (1, 1e5)], measure=measures)
+    assert [each.verdict for each in diff_of([run], [run]).kernels][-1] == "enclosed"
+
+
+def test_counters_on_one_side_only_are_pointed_out():
+    plain, counted = (run_of(AB, [(0, 1e5)], invocations=count) for count in (-1, 64))
+    assert "--counters" in diff_of([plain], [counted]).notices[0]

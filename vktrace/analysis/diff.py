@@ -22,6 +22,8 @@ RISK = 0.025  # that any true ratio lies below its interval; the same again abov
 _TOTAL_SHARE_OF_RISK = 0.2
 _DEFAULT_TOLERANCE = 0.05
 _ADVISED_RUNS = 5
+QUIET_VERDICTS = ("inconclusive", "same", "enclosed", "untimed")
+_VERDICTS = ("slower", "faster", "added", "removed", *QUIET_VERDICTS)
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class KernelDiff:
     title: str
     base_name: str | None
     category: str
-    verdict: str  # "slower", "faster", "same", "inconclusive", "untimed", "added" or "removed"
+    verdict: str  # one of _VERDICTS
     matched_by: str | None
     count: Pair
     amounts: dict[str, Pair]  # for each of QUANTITIES
@@ -125,6 +127,8 @@ def _mismatches(base: list[Run], new: list[Run], force: bool) -> Iterator[str]:
         yield f"The traces come from different drivers: {'; '.join(sorted(drivers))}."
     if len({device.validated for run in runs for device in run.devices}) > 1:
         yield "A validation layer was on in only some of the runs."
+    if len({any(w.amounts["invocations"] for w in run.works.values()) for run in runs}) > 1:
+        yield "Only some of the runs were recorded with --counters, which adds to their times."
     for side in (base, new):
         if any(run.works for run in side) and not set.intersection(*(set(r.works) for r in side)):
             raise VktraceError(
@@ -164,6 +168,7 @@ def _matched_kernels(timings: list[Timings]) -> tuple[list[KernelDiff], dict[int
 
     kernels: list[KernelDiff] = []
     paired = {}
+    any_lost = any(run.lost_timings for run in (*base, *new))
     for (old, young, by, work), title in zip(pairs, titles([p[3] for p in pairs]), strict=True):
         absent = WorkRun(work, 0, dict.fromkeys(QUANTITIES, 0))
         sides = [
@@ -173,7 +178,7 @@ def _matched_kernels(timings: list[Timings]) -> tuple[list[KernelDiff], dict[int
         if item := pair_shapes(timings, *sides):
             paired[len(kernels)] = item
         timed = any(run.cells for side in sides for run in side)
-        unmeasured = "inconclusive" if timed else "untimed"
+        unmeasured = "inconclusive" if timed else "untimed" if any_lost else "enclosed"
         reported = [w.kernel.statistics if w and w.kernel else {} for w in (old, young)]
         kernels.append(
             KernelDiff(
@@ -205,9 +210,8 @@ def _invocations_per_s(runs: list[WorkRun]) -> float | None:
 
 
 def _importance(kernel: KernelDiff) -> tuple[int, float]:
-    order = ("slower", "faster", "added", "removed", "inconclusive", "same", "untimed")
     ratio = kernel.time.ratio if kernel.time else 1
-    return order.index(kernel.verdict), -max(ratio, 1 / ratio)
+    return _VERDICTS.index(kernel.verdict), -max(ratio, 1 / ratio)
 
 
 def _problems(diff: Diff, runs: list[Run]) -> Iterator[str]:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from vktrace.analysis.diff import RISK, Diff, Gate, KernelDiff, Pair
-from vktrace.analysis.tables import SHOWN_ROWS, Block, tabulate
+from vktrace.analysis.diff import QUIET_VERDICTS, RISK, Diff, Gate, KernelDiff, Pair
+from vktrace.analysis.tables import SHOWN_ROWS, Block, Row, tabulate
 from vktrace.analysis.timing import Ratio
 from vktrace.analysis.units import (
     MISSING,
@@ -15,6 +15,7 @@ from vktrace.analysis.units import (
     plural,
 )
 
+_STATUSES = ("ok", "failed", "untrusted")
 _QUIET_ROWS = 12  # kernels with nothing to report, beyond which they are only counted
 
 
@@ -41,16 +42,22 @@ def _title(kernel: KernelDiff) -> str:
     return f"{kernel.title} ({'; '.join(filter(None, notes))})" if any(notes) else kernel.title
 
 
-def _counts_changed(kernel: KernelDiff) -> bool:
-    return any(pair.changed for pair in (kernel.count, *kernel.amounts.values()))
+def _is_quiet(kernel: KernelDiff) -> bool:
+    counts = (kernel.count, *kernel.amounts.values())
+    return kernel.verdict in QUIET_VERDICTS and not any(pair.changed for pair in counts)
+
+
+def _time_columns(time_of: Callable[[Row], Ratio | None]) -> dict[str, Callable[[Row], str]]:
+    return {
+        "base": lambda row: format_time(time.base_ns if (time := time_of(row)) else None),
+        "new": lambda row: format_time(time.new_ns if (time := time_of(row)) else None),
+        "ratio": lambda row: f"{time.ratio:.3f}" if (time := time_of(row)) else MISSING,
+        "interval": lambda row: _interval(time_of(row)),
+    }
 
 
 def _times_block(diff: Diff) -> Block:
-    quiet = [
-        kernel
-        for kernel in diff.kernels
-        if kernel.verdict in ("same", "inconclusive", "untimed") and not _counts_changed(kernel)
-    ]
+    quiet = list(filter(_is_quiet, diff.kernels))
     hidden = {id(kernel) for kernel in quiet[_QUIET_ROWS:]}
     shown = [kernel for kernel in diff.kernels if id(kernel) not in hidden][:SHOWN_ROWS]
     total = KernelDiff(
@@ -65,10 +72,7 @@ def _times_block(diff: Diff) -> Block:
     runs = f"{plural(int(diff.runs.base or 0), 'run')} against {diff.runs.new}"
     columns: dict[str, Callable[[KernelDiff], str]] = {
         "verdict": lambda k: k.verdict,
-        "base": lambda k: format_time(k.time.base_ns if k.time else None),
-        "new": lambda k: format_time(k.time.new_ns if k.time else None),
-        "ratio": lambda k: f"{k.time.ratio:.3f}" if k.time else MISSING,
-        "interval": lambda k: _interval(k.time),
+        **_time_columns(lambda k: k.time),
         "count": lambda k: _pair(k.count),
         "kernel": _title,
     }
@@ -120,3 +124,26 @@ def diff_blocks(diff: Diff, case: str = "") -> list[Block]:
     return (
         [replace(block, heading=f"{case}: {block.heading}") for block in blocks] if case else blocks
     )
+
+
+def cases_blocks(cases: dict[str, Diff]) -> list[Block]:
+    """A suite may have hundreds of cases, so only those with something to report show in full."""
+    blocks, notices = [], []
+    for name, diff in cases.items():
+        if (
+            diff.status
+            or diff.verdict not in QUIET_VERDICTS
+            or not all(map(_is_quiet, diff.kernels))
+        ):
+            blocks += diff_blocks(diff, name)
+        else:
+            notices += diff.notices
+    columns: dict[str, Callable[[str], str]] = {
+        "status": lambda name: _STATUSES[cases[name].status],
+        "verdict": lambda name: cases[name].verdict,
+        **_time_columns(lambda name: cases[name].total),
+        "case": str,
+    }
+    names = sorted(cases, key=lambda name: -cases[name].status)
+    totals = tabulate("GPU time of a run of each case", names, columns, [*dict.fromkeys(notices)])
+    return [*blocks, replace(totals, left=2)]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vktrace.analysis.diff import RISK, Diff, Gate, compare
-from vktrace.analysis.diff_blocks import diff_blocks
+from vktrace.analysis.diff_blocks import cases_blocks, diff_blocks
 from vktrace.analysis.runs import Run, reduce_run
 from vktrace.analysis.tables import Block, plain
 from vktrace.errors import VktraceError
@@ -41,16 +41,13 @@ class Comparison:
     def blocks(self) -> list[Block]:
         if "" in self.cases:
             return diff_blocks(self.cases[""])
-        blocks = [block for name, diff in self.cases.items() for block in diff_blocks(diff, name)]
         missing = [
             f"NEW has no run of {name}. If it is gone, delete it in BASE." for name in self.removed
         ]
-        failed = [name for name, diff in self.cases.items() if diff.status]
         return [
-            *blocks,
+            *cases_blocks(self.cases),
             Block("Only in NEW", sentences=self.added),
             Block("Missing", sentences=missing),
-            Block("Cases that did not pass", sentences=failed),
         ]
 
 
