@@ -11,6 +11,7 @@ import pytest
 
 from tests.harness import CACHE, ROOT, SYSTEM
 from tests.native.build import FOLDER, make
+from tests.scripts import Scripts
 from vktrace.export.read import read_trace
 from vktrace.timeline.model import Category
 
@@ -75,3 +76,20 @@ def test_an_installed_copy_traces(sources, source, python, tmp_path):
     run(vktrace, "record", *options, "--", sys.executable, client, **here)
     commands = read_trace(home / "ein Lauf ü.json").commands
     assert (commands.timed & (commands.category == Category.GPU_DISPATCH)).sum() == 15
+
+
+def test_pytest_finds_the_plugin_of_an_installed_copy(sources, tmp_path):
+    home, scripts = tmp_path / "home", Scripts(tmp_path)
+    run(*UV, "venv", "--python", CACHE / "python-oldest/bin/python", home)
+    run(*UV, "pip", "install", "--python", home, sources["wheel"], "pytest")
+    source = """
+        from vktrace.compute import Device
+        def test_upload(vktrace_timeline):
+            Device().buffer(b"1234")
+            assert len(vktrace_timeline().commands) == 1
+    """
+    scripts.write(source, "suite/test_suite.py", prelude="")
+    for options in [], ["--vktrace", "base"]:
+        scripts.command(home / "bin/pytest", "suite", *options, PYTHONPATH=None)
+    (trace,) = tmp_path.glob("base/*/*")
+    assert len(read_trace(trace).commands) == 1
