@@ -61,6 +61,14 @@ def test_each_run_adds_one_trace_a_test_ready_for_diff(scripts):
     assert not scripts.captures()
 
 
+def test_a_test_keeps_its_subfolder_once_the_folder_exists(scripts, tmp_path_factory):
+    scripts.write("def test_work():\n    Rig().sequence(0).eval()", "test_suite.py")
+    elsewhere = tmp_path_factory.mktemp("elsewhere") / "traces"
+    for _ in range(2):
+        run_pytest(scripts, "--vktrace", elsewhere)
+    assert [len(list(case.iterdir())) for case in elsewhere.iterdir()] == [2]
+
+
 def test_a_failure_is_the_tests_own_and_its_trace_is_partial(scripts):
     scripts.write("def test_fails():\n    Rig().sequence(0).eval()\n    1 / 0", "test_suite.py")
     assert "ZeroDivisionError" in run_pytest(scripts, "--vktrace", "out", status=1)

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.harness import VKTRACE
+from tests.harness import ROOT, VKTRACE
 from tests.scripts import Scripts, host, kernel_runs
 
 
@@ -82,6 +82,25 @@ def test_no_device_is_an_error_that_never_masks_another(scripts):
             early.eval()
     """)
     assert not scripts.captures()
+
+
+def test_work_in_flight_at_the_end_is_timed_and_blocked_work_is_given_up(scripts, stack):
+    source = f"""
+        import pytest
+        vktrace.enable()
+        sequence = Rig().sequence(*[0, 1] * 200)
+        with Tracer() as tracer:
+            sequence.eval_async()
+        assert len(tracer.timeline.commands) == 400 and tracer.timeline.commands.timed.all()
+
+        sample = open({str(ROOT / "samples/with_vulkan.py")!r}).read()
+        exec(sample.partition("with vktrace.Tracer")[0])
+        with pytest.warns(vktrace.VktraceWarning, match="not been seen to finish"), Tracer():
+            vk.vkQueueSubmit(queue, 1, submit_info, vk.VK_NULL_HANDLE)
+        vk.vkSignalSemaphore(device, vk.VkSemaphoreSignalInfo(semaphore=gate, value=1))
+        vk.vkQueueWaitIdle(queue)
+    """
+    scripts.run(source, stack=stack)
 
 
 def test_an_exception_still_gives_a_trace_marked_partial(scripts):
@@ -194,21 +213,39 @@ def test_options_are_inherited_from_enable(scripts):
     assert not list(scripts.temporary.iterdir())
 
 
-def test_options_that_come_too_late_say_so_and_do_not_linger(scripts):
+def test_options_that_come_too_late_are_errors_and_do_not_linger(scripts):
     scripts.run("""
         import pytest
         vktrace.enable()
-        old = Rig().sequence(0).eval()
-        for options, words in (
-            ({"timing": "shader"}, r"enable\\(timing='shader'\\)"),
-            ({"counters": True}, r"enable\\(counters=True\\)"),
-            ({"timing": "batches"}, "recorded before"),
-        ):
-            with pytest.warns(vktrace.VktraceWarning, match=words), Tracer(**options) as tracer:
+        rig = Rig()
+        def side_by_side():
+            return rig.sequence(0).dispatch(rig.kernels[1], [rig.device.empty(64)], 64)
+        old = side_by_side().eval()
+        for name, value in ("timing", "shader"), ("counters", True), ("timing", "batches"):
+            with pytest.raises(vktrace.VktraceError) as raised, Tracer("a.json", **{name: value}):
                 old.eval()
-            assert "options" in notice_kinds(tracer.timeline) and tracer.timeline.timing != "shader"
+            assert f"enable({name}={value!r})" in str(raised.value)
+            written = vktrace.load("a.json")
+            assert "options" in notice_kinds(written) and written.timing == "commands"
         with Tracer():
             old.eval()
+        with Tracer(timing="batches"):
+            batched = side_by_side().eval()
+        with Tracer(timing="batches"):
+            batched.eval()
+        with pytest.warns(vktrace.VktraceWarning, match="already recorded"), Tracer() as tracer:
+            batched.eval()
+        assert tracer.timeline.timing == "batches"
+        for options in {"timing": "shader"}, {"counters": True}:
+            warnings.filterwarnings("ignore", ".*compiler statistics")
+            with Tracer(**options):
+                able = Rig()
+                early = able.sequence(0).eval()
+            with Tracer(**options):
+                early.eval()
+            between = able.sequence(0).eval()
+            with pytest.raises(vktrace.VktraceError, match="already recorded"), Tracer(**options):
+                between.eval()
         for timing in "shader", "batches", None:
             with Tracer(timing=timing) as tracer:
                 Rig().sequence(0).eval()

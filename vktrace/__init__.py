@@ -4,15 +4,22 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from vktrace import compute
+    from vktrace.analysis.summary import Summary
     from vktrace.annotate.spans import counter, mark, span
     from vktrace.compute.devices import devices
     from vktrace.errors import VktraceError
     from vktrace.results import Submission, Timeline, load
-    from vktrace.tracer import Tracer, VktraceWarning, enable
+    from vktrace.timeline.model import Category, Measure, State
+    from vktrace.tracer import Tracer, enable
+    from vktrace.tracing.losses import VktraceWarning
     from vktrace.version import __version__
 
 __all__ = [
+    "Category",
+    "Measure",
+    "State",
     "Submission",
+    "Summary",
     "Timeline",
     "Tracer",
     "VktraceError",
@@ -28,12 +35,15 @@ __all__ = [
 ]
 
 _MODULES = {
+    "analysis.summary": ("Summary",),
     "annotate.spans": ("counter", "mark", "span"),
     "compute": ("compute",),
     "compute.devices": ("devices",),
     "errors": ("VktraceError",),
     "results": ("Submission", "Timeline", "load"),
-    "tracer": ("Tracer", "VktraceWarning", "enable"),
+    "timeline.model": ("Category", "Measure", "State"),
+    "tracer": ("Tracer", "enable"),
+    "tracing.losses": ("VktraceWarning",),
     "version": ("__version__",),
 }
 

@@ -55,7 +55,7 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 @pytest.fixture
 def vktrace_timeline() -> Iterator[Callable[[], Timeline]]:
     """A function that gives the timeline of the test so far."""
-    from vktrace.tracer import NO_DEVICE
+    from vktrace.tracing.losses import NO_DEVICE
     from vktrace.tracing.window import Window
 
     window = Window({})

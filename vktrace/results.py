@@ -35,7 +35,7 @@ class Submission:
     submit_ns: int
     start_ns: int | None  # None until it has finished, and if it held nothing that could be timed
     end_ns: int | None
-    state: str  # "finished", "untimed", "unfinished" or "device_lost"
+    state: Literal["finished", "untimed", "unfinished", "device_lost"]
     queue: str
     name: str | None  # of its first named command buffer
     span: str | None  # the innermost that was open around its submit call

@@ -12,25 +12,10 @@ from vktrace.capture.options import Timing
 from vktrace.errors import VktraceError
 from vktrace.export.target import check_writable
 from vktrace.results import Submission, Timeline
-from vktrace.text import printable
+from vktrace.tracing.losses import NO_DEVICE, VktraceWarning, losses_of
 from vktrace.tracing.session import current_session
 from vktrace.tracing.settings import Given, Settings, seconds_as_ns
 from vktrace.tracing.window import Window
-
-NO_DEVICE = (
-    "No Vulkan device joined this Tracer. A device joins only if its instance is created later "
-    "than the first Tracer or vktrace.enable(), so call vktrace.enable() before any use of Vulkan."
-)
-# Notices that tell of no loss.
-_QUIET = ("serialised", "enclosed", "clock", "window", "open_spans", "ending", "uncounted")
-
-
-class VktraceWarning(UserWarning):
-    """A trace lacks something that was asked for. Its timeline's notices say the same."""
-
-
-def losses_of(timeline: Timeline) -> list[str]:
-    return [printable(notice.message) for notice in timeline.notices if notice.kind not in _QUIET]
 
 
 def enable(
@@ -85,6 +70,7 @@ class Tracer:
             max_size=max_size,
         )
         Settings().updated(self._given)
+        self._asked = {name for name, value in self._given.items() if value is not None}
         self._delay_ns = seconds_as_ns("delay", delay)
         self._duration_ns = None if duration is None else seconds_as_ns("duration", duration)
         self._window: Window | None = None
@@ -138,7 +124,7 @@ class Tracer:
 
     def _finish(self, window: Window, raised: type[BaseException] | None) -> list[str]:
         try:
-            window.stop()
+            window.stop(wait=not raised)
             capture = window.read()
             if capture.reached_vulkan:
                 ending = f"The block raised {raised.__name__}." if raised else ""
@@ -157,6 +143,8 @@ class Tracer:
             raise
         finally:
             window.close()
+        if late := [message for name, message in window.late.items() if name in self._asked]:
+            raise VktraceError(" ".join(late))
         if capture.reached_vulkan:
             return losses_of(timeline)
         if capture.control.lost_processes or any(p.header.stop_reason for p in capture.processes):

@@ -10,7 +10,7 @@ import pytest
 
 from vktrace.errors import VktraceError
 from vktrace.export.target import claim_unused_name
-from vktrace.tracer import VktraceWarning, losses_of
+from vktrace.tracing.losses import VktraceWarning, losses_of
 from vktrace.tracing.window import Window, has_work
 
 _LONGEST_NAME = 150
@@ -42,7 +42,7 @@ class Keeper:
         finally:
             if not window.inherited:
                 try:
-                    window.stop()
+                    window.stop(wait=not failed)
                     if not skipped:
                         self._keep(item, window, failed)
                 except (VktraceError, OSError):
@@ -56,7 +56,7 @@ class Keeper:
         if not has_work(capture):
             return
         timeline = window.build(capture, "The test failed." if failed else "")
-        case = self._folder / _folder_name(item.nodeid)
+        case = self._folder / _folder_name(_test_id(item))
         case.mkdir(exist_ok=True)
         path = claim_unused_name(str(case / "run"))
         try:
@@ -81,6 +81,16 @@ class Keeper:
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         traces = f"{self._count} trace{'s' * (self._count != 1)}"
         terminalreporter.write_line(f"vktrace: wrote {traces} to {self._folder}")
+
+
+def _test_id(item: pytest.Item) -> str:
+    """pytest takes the DIR of `--vktrace DIR` for a test path once it exists, and may then choose
+    another root. So without a configuration file, a test goes by its path from where pytest ran."""
+    config = item.config
+    home = config.invocation_params.dir
+    if config.inipath or not item.path.is_relative_to(home):
+        return item.nodeid
+    return f"{item.path.relative_to(home)}::{item.nodeid.partition('::')[2]}"
 
 
 def _folder_name(test_id: str) -> str:

@@ -2,7 +2,9 @@
 
 import os
 import threading
-from time import monotonic_ns
+from time import monotonic, monotonic_ns, sleep
+
+import numpy as np
 
 from vktrace.capture import records
 from vktrace.capture.folder import NEVER_NS
@@ -13,7 +15,7 @@ from vktrace.timeline.builder import build_timeline
 from vktrace.timeline.model import Notice, TimelineData
 from vktrace.timeline.naming import name_from_files
 from vktrace.timeline.select import select
-from vktrace.tracing.late_options import note_late_options
+from vktrace.tracing.late_options import late_options, recordings, timing_shown
 from vktrace.tracing.session import SELF_TRACING_PREFIX, current_session
 from vktrace.tracing.settings import Given
 
@@ -22,6 +24,8 @@ from vktrace.tracing.settings import Given
 _LEEWAY_BYTES = 256 << 20
 _FASTEST_BYTES_PER_S = 1e9
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.002, 1.0
+# Work may be blocked on something that the program does only later.
+_PATIENCE_S = 2.0
 
 
 class Window:
@@ -30,6 +34,7 @@ class Window:
     def __init__(self, given: Given, delay_ns: int = 0, duration_ns: int | None = None) -> None:
         self.session = session = current_session()
         self._pid = os.getpid()
+        self.late: dict[str, str] = {}  # for each option that came too late, why
         self._settings, self._refusals, alone = session.begin(given)
         try:
             self._open(alone, delay_ns, duration_ns)
@@ -63,10 +68,14 @@ class Window:
         """This is a forked child, and the window is its parent's."""
         return self._pid != os.getpid()
 
-    def stop(self) -> None:
-        self._switch_off()
-        self._stop_functions()
-        self._watcher.join()
+    def stop(self, *, wait: bool = False) -> None:
+        try:
+            if wait:
+                self._await_work()
+        finally:
+            self._switch_off()
+            self._stop_functions()
+            self._watcher.join()
 
     def close(self) -> None:
         self.session.end()
@@ -98,7 +107,7 @@ class Window:
             timeline = name_from_files(timeline, self._settings.shaders)
         timeline.notices += [Notice("options", refusal) for refusal in self._refusals]
         for process in self._own(capture):
-            note_late_options(timeline, process, self._settings, self.session)
+            self._note_late_options(timeline, process)
         if self._full:
             timeline.partial = True
             message = (
@@ -119,6 +128,29 @@ class Window:
             )
             timeline.notices.append(Notice("empty", message))
         return as_timeline(timeline)
+
+    def _await_work(self) -> None:
+        """Let what has been submitted finish, for as long as some of it keeps doing so."""
+        processes = self.read().processes
+        limits = {process.path: len(process[records.Submission]) for process in processes}
+        before, deadline_s = 0, 0.0
+        while running := sum(_running(p, limits.get(p.path, 0)) for p in processes):
+            if running != before:
+                before, deadline_s = running, monotonic() + _PATIENCE_S
+            elif monotonic() > deadline_s:
+                return
+            sleep(_SHORTEST_PAUSE_S)
+            processes = self.read().processes
+
+    def _note_late_options(self, timeline: TimelineData, process: ProcessCapture) -> None:
+        settings, session = self._settings, self.session
+        if recordings(process) and settings not in session.recorded_under:
+            session.recorded_under.append(settings)
+        earlier = [session.defaults, *session.recorded_under]
+        self.late = late_options(timeline, process, settings, earlier)
+        timeline.notices += [Notice("options", message) for message in self.late.values()]
+        if "timing" in self.late:
+            timeline.timing = timing_shown(timeline)
 
     def _own(self, capture: Capture) -> list[ProcessCapture]:
         return [process for process in capture.processes if process.header.pid == self._pid]
@@ -150,6 +182,15 @@ class Window:
                 return
         self._full = monotonic_ns() < self._until_ns
         self._switch_off()
+
+
+def _running(process: ProcessCapture, limit: int) -> int:
+    """How many of the first `limit` submissions have times that can still come back."""
+    if process.header.stop_reason or not is_alive(process):
+        return 0
+    executions = process.recent(records.Execution)
+    timed = executions["submission"][executions["value_counts"].any(axis=1)]
+    return len(np.setdiff1d(timed[timed < limit], process.recent(records.Completion)["submission"]))
 
 
 def has_work(capture: Capture) -> bool:
