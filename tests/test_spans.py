@@ -3,9 +3,13 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.perfetto_sql import query
 from tests.scripts import Scripts, args_of, host, kernel_runs, notice_kinds
+from vktrace.annotate.arguments import encode
+from vktrace.annotate.writer import Name
 from vktrace.timeline.model import Category
 
 
@@ -132,6 +136,27 @@ def test_arguments_of_any_type_reach_perfetto(scripts):
         )
         assert marks == [{"dur": 0, "int_value": 5}]
         assert [each["value"] for each in counters] == [1, 2.5]
+
+
+_VALUES = st.sampled_from([0, 1, 2, 1.0, 0.0, -0.0, True, None, "x", "y:", -(2**63), 10**6])
+
+
+@given(st.lists(st.dictionaries(st.sampled_from(["", "a", "b", '"']), _VALUES, min_size=1)))
+def test_a_reused_text_never_shows_earlier_arguments(calls):
+    name = Name("step")
+    for args in calls:
+        text, number = encode(args, name)
+        decoded = json.loads(f"{text}{number}}}" if text.endswith(":") else text)
+        assert json.dumps(decoded, sort_keys=True) == json.dumps(args, sort_keys=True)
+
+
+def test_a_loop_needs_one_text_and_a_changed_list_a_new_one():
+    name, seen = Name("step"), []
+    texts = {encode({"step": step, "kind": "x", "epoch": 7}, name)[0] for step in range(1000)}
+    assert len(texts) == 2  # the first step cannot tell which number will change
+    for expected in "[]", "[0]":
+        assert json.loads(encode({"seen": seen}, name)[0]) == {"seen": expected}
+        seen.append(0)
 
 
 def test_threads_keep_their_own_spans_and_names(scripts):

@@ -28,7 +28,10 @@ Ending = tuple[Window, int]
 class Name:
     """A path of spans, or a function, under the number that the layer's records know it by."""
 
-    __slots__ = ("args", "args_text", "children", "depth", "name_text", "number", "parent", "text")
+    __slots__ = (
+        *("args", "args_text", "children", "depth", "last_args"),
+        *("name_text", "number", "parent", "text"),
+    )
 
     def __init__(self, text: str, parent: "Name | None" = None, args: str = "") -> None:
         self.text, self.args = text, args
@@ -37,6 +40,8 @@ class Name:
         self.depth: int = parent.depth + 1 if parent else 0
         self.name_text = self.args_text = 0
         self.children: dict[str, Name] = {}
+        # Of its last event: their text, the key whose value that leaves out, and the arguments.
+        self.last_args: tuple[str, str | None, dict[str, object]] = "", None, {}
 
 
 class ThreadState:
@@ -148,7 +153,7 @@ class Writer:
         kind: int,
         name: Name,
         args: dict[str, object] | None = None,
-        encode: Callable[[dict[str, object]], tuple[str, int]] | None = None,
+        encode: Callable[[dict[str, object], Name], tuple[str, int]] | None = None,
     ) -> Ending | None:
         """Open an event, if tracing is on. This is the hot path, so it repeats a little."""
         now_ns = monotonic_ns()
@@ -159,7 +164,7 @@ class Writer:
             name.name_text = self.text(name.text)
         args_text, number = name.args_text, 0
         if args and encode:
-            text, number = encode(args)
+            text, number = encode(args, name)
             args_text = self._texts.get(text) or self.text(text)
         thread_id = thread.id or self._introduce(thread)
         window = self._events.window
