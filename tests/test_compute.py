@@ -1,23 +1,21 @@
 """vktrace.compute and the demo. The last test runs the others again under validation."""
 
 import gc
-import os
 import random
 import subprocess
 import sys
 from itertools import permutations
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.harness import ROOT
 from vktrace import demo
 from vktrace.compute import Device
 from vktrace.compute.choice import choose_device, choose_queues
 from vktrace.compute.native import vk
 from vktrace.errors import VktraceError
 
-ROOT = Path(__file__).parent.parent
 QUEUES = ["compute", "async_compute", "transfer"]
 AXPY = """
 layout(local_size_x = 64, local_size_x_id = 7) in;
@@ -58,6 +56,16 @@ def spy(monkeypatch, name):
     calls, real = [], getattr(vk, name)
     monkeypatch.setattr(vk, name, lambda *arguments: calls.append(arguments) or real(*arguments))
     return calls
+
+
+@pytest.mark.parametrize("values", [[1.0] * 64, np.arange(64)])
+def test_numpys_default_types_are_not_read_as_pairs_of_words(device, axpy, values):
+    wide = device.buffer(values)
+    with pytest.raises(VktraceError, match="no 64-bit type"):
+        device.sequence().dispatch(axpy, [wide, counting(device)], 1, [1])
+    source = "layout(binding = 0) buffer X { double x[]; }; void main() { x[0] = 3; }"
+    device.sequence().dispatch(device.kernel(compile_glsl(source)), [wide], 1).download(wide).eval()
+    assert wide.array.view(np.float64)[0] == 3
 
 
 def test_a_sequence_recorded_once_sees_new_input_on_each_run(device, axpy):
@@ -343,25 +351,8 @@ def test_the_packaged_shaders_draw_what_their_sources_draw(tmp_path, monkeypatch
     assert np.mean(packaged != rebuilt) < 0.001
 
 
-@pytest.mark.parametrize("stack", ["system", "vulkan-1.4"])
 def test_validation_reports_nothing(stack):
-    environment = {
-        **os.environ,
-        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
-        "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
-    }
-    if stack != "system":
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        prefix = cache / "vktrace-tests" / stack
-        assert prefix.is_dir(), "scripts/test installs the Vulkan 1.4 stack"
-        del environment["VK_LAYER_ENABLES"]
-        environment |= {
-            "LD_LIBRARY_PATH": str(prefix / "lib"),
-            "VK_DRIVER_FILES": str(prefix / "share/vulkan/icd.d"),
-            "VK_LAYER_PATH": str(prefix / "share/vulkan/explicit_layer.d"),
-            "VK_LAYER_VALIDATE_SYNC": "1",
-            "VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "1",
-        }
+    environment = stack.environment() | {"VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "1"}
 
     def output(*arguments):
         done = subprocess.run(

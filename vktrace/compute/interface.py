@@ -27,6 +27,7 @@ class Interface:
     writes: dict[int, bool]  # for each binding, whether the kernel may write to it
     push_fields: list[Field]
     push_bytes: int
+    has_64_bit_types: bool
 
 
 def read_interface(code: bytes, entry: str | None, constants: Mapping[int, float]) -> Interface:
@@ -51,6 +52,9 @@ def read_interface(code: bytes, entry: str | None, constants: Mapping[int, float
             writes=_bindings(module),
             push_fields=fields,
             push_bytes=max((at + struct.calcsize(form) for at, form in fields), default=0),
+            has_64_bit_types=any(
+                bits == 64 for op in (Op.TypeInt, Op.TypeFloat) for _, bits, *_ in module.by_op[op]
+            ),
         )
     except DAMAGE:
         raise VktraceError(f"This SPIR-V is cut short or damaged. {_REBUILD}") from None

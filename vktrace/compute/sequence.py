@@ -57,6 +57,7 @@ class Sequence(Resource[Commands]):
         if self.queue == "transfer":
             raise VktraceError(f"{self} is on the transfer queue. Dispatch on a compute queue.")
         pipeline = Kernel._state_of(kernel, commands.context)
+        buffers = list(buffers)
         blocks = [Buffer._state_of(buffer, commands.context).device for buffer in buffers]
         bindings = sorted(pipeline.interface.writes)
         if len(blocks) != len(bindings):
@@ -64,6 +65,12 @@ class Sequence(Resource[Commands]):
                 f"{kernel} takes one buffer for each of its bindings {bindings}, "
                 f"but got {len(blocks)}."
             )
+        for buffer in () if pipeline.interface.has_64_bit_types else buffers:
+            if buffer.dtype.kind in "iuf" and buffer.dtype.itemsize == 8:  # NumPy's defaults
+                raise VktraceError(
+                    f"{buffer} holds {buffer.dtype}, but {kernel} has no 64-bit type. Convert the "
+                    "array with astype(np.float32) or astype(np.int32), or view() it as words."
+                )
         counts = _group_counts(groups, commands.context.info["max_work_group_count"])
         commands.dispatch(pipeline, blocks, counts, kernel._pack_push(push))
         return self
