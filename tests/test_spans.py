@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import vktrace
 from tests.perfetto_sql import query
 from tests.scripts import Scripts, args_of, host, kernel_runs, notice_kinds
 from vktrace.annotate.arguments import encode
@@ -362,3 +363,10 @@ def test_past_the_limit_on_paths_host_slices_keep_their_names(scripts):
     assert [name for name, _ in host(timeline)] == [*"abcda"]
     spans = [each.span for each in timeline.list_submissions()]
     assert spans == ["a", "b", "(other spans)", "(other spans)", "a"]
+
+
+def test_a_decorator_without_a_name_says_so_however_the_function_is_called():
+    bare = vktrace.span(lambda *args, **kwargs: None)
+    for args, kwargs in ((), {}), ((1, 2), {}), ((), {"function": 1}):
+        with pytest.raises(vktrace.VktraceError, match="needs a name"):
+            bare(*args, **kwargs)

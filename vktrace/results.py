@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
+from vktrace.analysis import By
 from vktrace.errors import VktraceError
 from vktrace.timeline.model import Activity, Category, Measure, State, TimelineData
 from vktrace.timeline.select import select
@@ -58,9 +59,7 @@ class Timeline(TimelineData):
             select(self, name=name, label=label, span=span, from_ns=from_ns, to_ns=to_ns)
         )
 
-    def summary(
-        self, by: Literal["kernel", "shape", "label", "span", "queue"] = "kernel"
-    ) -> "Summary":
+    def summary(self, by: By = "kernel") -> "Summary":
         """Where the time went. Print it, or read its `kernels`, `overview` and `findings`."""
         from vktrace.analysis.summary import summarise
 

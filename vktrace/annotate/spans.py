@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from itertools import count
 from time import monotonic_ns
-from typing import Any, SupportsFloat, TypeVar, cast
+from typing import Any, NoReturn, SupportsFloat, TypeVar, cast
 
 from ..capture.annotations import EventKind, SpanPath
 from ..capture.records import ThreadContext
@@ -112,7 +112,8 @@ class span:
         stack.top = top
         stack.thread.cell[nesting.SPAN_FIELDS] = top.context
 
-    def __call__(self, function: F) -> F:
+    def __call__(self, function: F | None = None, /, *_: NoReturn, **__: NoReturn) -> F:
+        # After a bare `@span`, it is the user's own call that arrives here.
         if callable(self._name) or not callable(function):
             raise VktraceError('A span needs a name. Write @vktrace.span("name") above a function.')
         from .decorating import decorate

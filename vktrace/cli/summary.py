@@ -1,28 +1,20 @@
 """`vktrace summary`."""
 
 import json
-from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from vktrace.analysis import By
 from vktrace.cli.output import say
 from vktrace.cli.selection import From, Label, To, apply_selection
 from vktrace.errors import VktraceError
 
 
-class By(str, Enum):
-    KERNEL = "kernel"
-    SHAPE = "shape"
-    LABEL = "label"
-    SPAN = "span"
-    QUEUE = "queue"
-
-
 def summary(
     trace: Annotated[Path, typer.Argument(help="A trace in either format.")],
-    by: Annotated[By, typer.Option(help="What each row stands for.")] = By.KERNEL,
+    by: Annotated[By, typer.Option(help="What each row stands for.")] = "kernel",
     as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the rows as CSV.")] = False,
     html: Annotated[
@@ -49,7 +41,7 @@ def summary(
 
         timeline = name_from_files(timeline, shaders)
     timeline = apply_selection(timeline, from_ns, to_ns, label)
-    result = summarise(timeline, by.value)
+    result = summarise(timeline, by)
     if html:
         from vktrace.analysis.report import html_report
 
