@@ -43,6 +43,11 @@ where work.category = 'gpu.submit' order by work.ts
 """
 
 
+def dispatch_count(stack, name):
+    """On a discrete GPU, ncnn adds a conversion to each of its three inferences."""
+    return DISPATCHES[name] + 3 * (stack.gpu and name == "ncnn")
+
+
 def client(name, *options):
     return [sys.executable, str(Path(__file__).parent / "clients" / f"{name}_client.py"), *options]
 
@@ -177,10 +182,10 @@ def test_counters(stack, name):
     result = record(stack, validatable(name), "--counters", **validated(stack))
     timeline = result.timeline
     assert timeline.devices[0].validated and complaints(result) <= own_complaints(stack, name)
-    assert measures(timeline) == {Measure.TIMESTAMPS: DISPATCHES[name]}
+    assert measures(timeline) == {Measure.TIMESTAMPS: dispatch_count(stack, name)}
     check_order(timeline)
     counted = rows(timeline).take(rows(timeline).invocations >= 0)
-    if uncounted := DISPATCHES[name] - len(counted):
+    if uncounted := dispatch_count(stack, name) - len(counted):
         assert (stack.name, name) == ("system", "wgpu")  # where a query could crash lavapipe
         assert_told(result, "uncounted", count=uncounted)
     direct = counted.take(counted.groups_x > 0)
@@ -198,8 +203,7 @@ def test_shader_timing(stack, name, tmp_path):
     )
     timeline = result.timeline
     assert timeline.devices[0].validated and complaints(result) <= own_complaints(stack, name)
-    assert len(rows(timeline)) == DISPATCHES[name]
-    assert measures(timeline).get(Measure.SHADER_CLOCK, 0) >= 0.95 * DISPATCHES[name], result.output
+    assert measures(timeline) == {Measure.SHADER_CLOCK: dispatch_count(stack, name)}, result.output
     check_order(timeline)
     modules = {path.read_bytes() for path in tmp_path.glob("*.spv")}
     assert sum(b"SPV_KHR_shader_clock" in code for code in modules) >= 2

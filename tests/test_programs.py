@@ -134,6 +134,13 @@ def test_direct_indirect_and_base_dispatches(stack, aliases):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("timing", ["commands", "shader"])
+def test_a_base_workgroup_means_what_it_does_untraced(stack, timing):
+    command = case("commands", "dispatches")
+    assert record(stack, command, f"--timing={timing}").facts == run(stack, command).facts
+
+
+@pytest.mark.gpu
 @spellings
 def test_transfers_and_their_bytes(stack, aliases):
     timeline = traced(stack, case("commands", "transfers", aliases))

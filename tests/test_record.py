@@ -270,7 +270,8 @@ def on_a_terminal(program):
     """Starts `record` as a terminal's foreground job. Gives it, and the keyboard."""
     keyboard, terminal = pty.openpty()
     recorder = subprocess.Popen(
-        [*VKTRACE, "record", "--", *program],
+        # Tests that run as a background job inherit an ignored SIGINT.
+        ["env", "--default-signal", *VKTRACE, "record", "--", *program],
         env=SYSTEM.environment(False),
         stdin=terminal,
         stdout=subprocess.PIPE,

@@ -19,13 +19,16 @@ CASE(dispatches) {
     THEN(vkCmdDispatch(commands, 2, 3, 4));
     THEN(vkCmdDispatchIndirect(commands, indirect.handle, 0));
     THEN(CALL(rig, vkCmdDispatchBase)(commands, 0, 0, 0, 7, 2, 1));
-    THEN(CALL(rig, vkCmdDispatchBase)(commands, 3, 1, 0, 2, 2, 1)); /* has no first invocation to count it */
+    /* Drivers disagree on whether this has a first invocation, so it counts in another word. */
+    bind_kernel(rig, commands, based, (Push){1, 0});
+    THEN(CALL(rig, vkCmdDispatchBase)(commands, 3, 1, 0, 2, 2, 1));
     end(commands);
     REPEAT(i, 3) {
         memcpy(indirect.words, (uint32_t[]){5, i + 1, 1}, 12);
         run(rig, rig->queues, commands);
     }
     report("dispatches", rig->data.words[0] + 3);
+    report("shifted", rig->data.words[1]);
     rig_close(rig);
 }
 

@@ -18,7 +18,7 @@ Recording *recording_hold(Recording *recording) {
 void recording_release(Recording *recording) {
     if (!recording || ADD(recording->references, -1)) return;
     for (int kind = 0; kind < VALUE_KINDS; kind++)
-        space_release(recording->device, kind, &recording->spaces[kind]);
+        space_release(recording->device, &recording->spaces[kind]);
     EACH(secondary, recording->secondaries) recording_release(*secondary);
     free(recording->secondaries.items);
     free(recording->commands.items);

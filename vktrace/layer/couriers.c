@@ -123,11 +123,11 @@ static void add_copy(Plan *plan, Recording *const *recordings, size_t count) {
     plan->failed |= plan->queue->device->next.EndCommandBuffer(courier) != VK_SUCCESS;
 }
 
-static bool take_landings(Device *device, Pending *pending) {
+static bool take_landings(Queue *queue, Pending *pending) {
     for (int kind = 0; kind < VALUE_KINDS; kind++) {
         uint32_t words = 0;
         EACH(recording, pending->recordings) words += (*recording)->spaces[kind].count * VALUES_PER_QUERY[kind];
-        if (!space_take_landing(device, &pending->landings[kind], words)) return false;
+        if (!space_take_landing(queue, &pending->landings[kind], words)) return false;
     }
     return true;
 }
@@ -137,7 +137,7 @@ static bool take_landings(Device *device, Pending *pending) {
 void add_couriers(Queue *queue, Pending *pending, Batch batch, Scratch *scratch) {
     Device *device = queue->device;
     Plan plan = {queue, .pending = pending};
-    plan.copies = pending->submission != NO_INDEX && !pending->outcome && take_landings(device, pending);
+    plan.copies = pending->submission != NO_INDEX && !pending->outcome && take_landings(queue, pending);
     Recording **recordings = pending->recordings.items;
     size_t left = pending->recordings.count;
     for (uint32_t first = 0, end = 0; first < batch_buffer_count(batch); first = end) {

@@ -68,13 +68,14 @@ typedef struct {
 typedef struct {
     VECTOR(Run) runs;
     Chunk *chunks;
+    Chunk **home; /* the free list that they came from */
     uint32_t room, count;
 } Space;
 extern const uint32_t VALUES_PER_QUERY[VALUE_KINDS];
 bool space_take(Device *device, int kind, Space *space, uint32_t count, uint32_t padding, Run *got);
 bool space_add_run(Space *space, Run run);
-bool space_take_landing(Device *device, Space *space, uint32_t words);
-void space_release(Device *device, int kind, Space *space);
+bool space_take_landing(Queue *queue, Space *space, uint32_t words);
+void space_release(Device *device, Space *space);
 void store_destroy(Device *device);
 
 /* What one pass of recording left in a command buffer. Submissions keep it alive. */
@@ -231,6 +232,7 @@ struct Queue {
     VECTOR(Marker) markers;
     VkCommandPool courier_pool;
     VECTOR(VkCommandBuffer) idle_couriers;
+    Chunk *free_landings; /* under the store's lock */
 };
 
 struct Device {
@@ -260,7 +262,7 @@ struct Device {
 
     pthread_mutex_t store_lock;
     Slab *slabs;
-    Chunk *free_chunks[STORE_KINDS];
+    Chunk *free_chunks[VALUE_KINDS];
 };
 
 /* instance.c, device.c. An object shares its dispatch key with the instance or device it is of. */

@@ -20,7 +20,7 @@ static void pending_free(Queue *queue, Pending *pending) {
     EACH(recording, pending->recordings) recording_release(*recording);
     EACH(courier, pending->couriers) APPEND(queue->idle_couriers, *courier);
     for (int kind = 0; kind < VALUE_KINDS; kind++)
-        space_release(queue->device, STORE_LANDING, &pending->landings[kind]);
+        space_release(queue->device, &pending->landings[kind]);
     free(pending->recordings.items);
     free(pending->couriers.items);
     free(pending);

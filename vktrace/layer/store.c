@@ -70,7 +70,7 @@ static bool create_pool(Device *device, Slab *slab, uint32_t queries,
     return true;
 }
 
-static void add_slab(Device *device, int kind) {
+static void add_slab(Device *device, int kind, Chunk **home) {
     uint32_t count = SHAPES[kind].chunks_per_slab, size = SHAPES[kind].chunk_size;
     Slab *slab = allocate(sizeof *slab + count * sizeof(Chunk));
     if (!slab) return;
@@ -86,14 +86,15 @@ static void add_slab(Device *device, int kind) {
     Chunk *chunks = (Chunk *)(slab + 1);
     for (uint32_t i = 0; i < count; i++)
         chunks[i] = (Chunk){i + 1 < count ? &chunks[i + 1] : NULL, slab, i * size};
-    device->free_chunks[kind] = chunks;
+    *home = chunks;
 }
 
 static bool add_chunk(Device *device, int kind, Space *space) {
+    if (kind < VALUE_KINDS) space->home = &device->free_chunks[kind];
     pthread_mutex_lock(&device->store_lock);
-    if (!device->free_chunks[kind] && capture_running()) add_slab(device, kind);
-    Chunk *chunk = device->free_chunks[kind];
-    if (chunk) device->free_chunks[kind] = chunk->next;
+    if (!*space->home && capture_running()) add_slab(device, kind, space->home);
+    Chunk *chunk = *space->home;
+    if (chunk) *space->home = chunk->next;
     pthread_mutex_unlock(&device->store_lock);
     if (!chunk) return false;
     chunk->next = space->chunks;
@@ -123,24 +124,27 @@ bool space_take(Device *device, int kind, Space *space, uint32_t count, uint32_t
     return space_add_run(space, *got);
 }
 
-bool space_take_landing(Device *device, Space *space, uint32_t words) {
+/* A landing stays with one queue. Between queues only the layer's fence would order its uses, and
+   synchronisation validation loses track of that. */
+bool space_take_landing(Queue *queue, Space *space, uint32_t words) {
+    space->home = &queue->free_landings;
     Run got;
     for (; words; words -= got.count) {
         uint32_t piece = LESSER(words, SHAPES[STORE_LANDING].chunk_size);
-        if (!space_take(device, STORE_LANDING, space, piece, 0, &got)) return false;
+        if (!space_take(queue->device, STORE_LANDING, space, piece, 0, &got)) return false;
     }
     return true;
 }
 
 /* The newest chunk goes back first, so the next taker finds neighbours in order. */
-void space_release(Device *device, int kind, Space *space) {
+void space_release(Device *device, Space *space) {
     free(space->runs.items);
     if (!space->chunks) return;
     pthread_mutex_lock(&device->store_lock);
     for (Chunk *chunk = space->chunks, *next; chunk; chunk = next) {
         next = chunk->next;
-        chunk->next = device->free_chunks[kind];
-        device->free_chunks[kind] = chunk;
+        chunk->next = *space->home;
+        *space->home = chunk;
     }
     pthread_mutex_unlock(&device->store_lock);
 }
