@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests import timelines
+from tests.harness import ROOT
 from tests.perfetto_sql import query
 from tests.runs import kernel, run_of, vktrace
 from tests.timelines import ORIGIN_NS
@@ -227,6 +228,12 @@ def test_a_nameless_kernel_is_known_by_the_innermost_label_of_its_first_run():
         found = [row.first_label for row in rows(timeline, by).values()]
         assert found == ["frame", "same rows", "same rows", None]
     assert "kernel 11111111  first ran in frame" in str(summarise(timeline))
+
+
+def test_the_manual_names_every_key_of_a_row():
+    manual = (ROOT / "docs/ci.md").read_text()
+    row = summarise(timelines.showcase()).to_dict()["kernels"][0]
+    assert [key for key in row if f"`{key}`" not in manual] == []
 
 
 def test_the_span_table_says_that_it_goes_by_submits():
