@@ -231,6 +231,7 @@ def test_subfolders_are_cases_of_their_own(tmp_path):
     arguments = ("diff", tmp_path / "base", tmp_path / "new", "--fail-above", "10%")
     result = json.loads(vktrace(*arguments, "--json").stdout)
     assert {name: case["status"] for name, case in result["cases"].items()} == {"one": 0, "two": 1}
+    assert "Cannot find" in vktrace("diff", tmp_path / "gone", tmp_path / "new").stderr
     save(tmp_path / "base/three", runs(AB, [(0, 1e5)], 1))
     done = vktrace(*arguments)
     assert done.returncode == 2 and "NEW has no run of three" in done.stdout

@@ -1,5 +1,6 @@
 """Finds the runs that each side of a comparison names, and compares them."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,6 +65,8 @@ def _traces(folder: Path) -> list[Path]:
 
 def find_cases(side: Path) -> dict[str, list[Path]]:
     """A trace is one run; a folder's traces are repeated runs; its subfolders are cases."""
+    if not os.path.exists(side):  # noqa: PTH110 (Path.exists can raise)
+        raise VktraceError(f"Cannot find {side}. Give a trace, or a folder of traces.")
     if not side.is_dir():
         return {"": [side]}
     cases = {
