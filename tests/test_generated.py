@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.faults import faulty
-from tests.harness import case, check_order, record, texts
+from tests.harness import SYNC_VALIDATION, case, check_order, record, texts
 from vktrace.timeline.model import Category, Measure
 
 pytestmark = pytest.mark.gpu
@@ -80,9 +80,11 @@ def check_against_model(stack, seed, timing, gates=True, **how):
 @pytest.mark.parametrize(
     ("seed", "timing"), [(1, "commands"), (2, "commands"), (3, "batches"), (4, "shader")]
 )
-def test_a_generated_program_matches_its_model(routed, seed, timing):
+@pytest.mark.parametrize("gates", [False, True], ids=["early signals", "late signals"])
+def test_a_generated_program_matches_its_model(routed, seed, timing, gates):
     stack_number = 2 * (routed.api > (1, 3)) + (routed.route == "host")
-    queues = faulty(queues=1) if seed % 2 == 0 and not routed.gpu else {}
-    # With late signals on two queues, the 1.4 validation layer sees hazards even without vktrace.
-    gates = not (queues and routed.api > (1, 3))
-    check_against_model(routed, seed + 10 * stack_number, timing, gates, **queues)
+    how = faulty(queues=1) if seed % 2 == 0 and not routed.gpu else {"env": {}}
+    if gates:
+        # 1.4's synchronisation validation sees false hazards here and crashes, even untraced.
+        how["env"] |= dict.fromkeys(SYNC_VALIDATION, "false")
+    check_against_model(routed, seed + 10 * stack_number, timing, gates, **how)

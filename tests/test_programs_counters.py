@@ -81,4 +81,5 @@ def test_a_heavy_kernel_has_more_registers_than_a_light_one(stack):
     light = next(kernel for kernel in timeline.kernels if kernel is not heavy)
     names = [name for name in heavy.statistics if "regist" in name.lower() or "GPR" in name]
     print(heavy.statistics, light.statistics)
+    assert max(light.statistics.values()) < 2**20
     assert any(heavy.statistics[name] > light.statistics[name] for name in names)

@@ -98,8 +98,10 @@ class _Describer:
         self._statistics: dict[int, list[tuple[str, str, float]]] = defaultdict(list)
         for executable, name, value, kernel_id in statistics.tolist():
             if math.isfinite(value):
-                entry = capture.text(executable), capture.text(name), value
-                self._statistics[kernel_id].append(entry)
+                what = capture.text(name)
+                # NVIDIA's driver adds 2**36 to this one.
+                value = value % 2**32 if what == "Local Memory Size" else value
+                self._statistics[kernel_id].append((capture.text(executable), what, value))
 
     def kernel(self, record: np.void) -> Kernel:
         capture, id_, module = self._capture, int(record["id"]), int(record["module"])
