@@ -276,19 +276,37 @@ def test_a_size_limit_stops_one_tracer_only(scripts):
         vktrace.enable()
         rig = Rig()
         sequence = rig.sequence(0)
-        with pytest.warns(vktrace.VktraceWarning, match="max_size"), Tracer(max_size="500kB") as t:
+        with pytest.warns(vktrace.VktraceWarning) as said, Tracer(max_size="500kB") as t:
             sequence.eval()
             for _ in range(200_000):
                 with span("many"):
                     pass
             with span("recorded late"):
                 late = rig.sequence(1)
-            sequence.eval()
-        assert len(t.submissions()) == 1
+            sequence.eval().eval()
+        assert any("max_size" in str(warning.message) for warning in said)
+        assert len(t.submissions()) == 1 and t.timeline.dropped_commands == 2
         assert t.timeline.partial and 2000 < len(host(t.timeline)) < 100_000
         with Tracer(max_size="500kB") as t:
             late.eval()
         assert kernel_runs(t.timeline) == ["recorded late"] and not t.timeline.partial
+    """)
+
+
+def test_every_command_past_the_size_limit_is_counted(scripts):
+    scripts.run("""
+        import pytest
+        vktrace.enable()
+        sequence = Rig().sequence(*[0] * 10)
+        with pytest.warns(vktrace.VktraceWarning), Tracer(max_size="500kB") as outer:
+            for _ in range(4000):
+                sequence.eval()
+            with Tracer() as inner:
+                sequence.eval()
+        timeline = outer.timeline
+        assert timeline.partial and timeline.commands.timed.all() and timeline.dropped_commands
+        assert len(timeline.commands) + timeline.dropped_commands == 40_010
+        assert len(inner.timeline.commands) == 10 and not inner.timeline.partial
     """)
 
 

@@ -15,6 +15,7 @@ from .streams import Stream, Window, map_file, packer
 
 _CELL_BYTES = ctypes.sizeof(records.ThreadContext)
 _CACHED_TEXTS = 10_000
+_PAUSED_STREAMS = ("event", "sample")  # names go on, since later work may refer to them
 _pack_event = packer(Event).pack_into
 _pack_name = packer(annotations.SpanPath).pack
 _pack_sample = packer(annotations.Sample).pack
@@ -159,6 +160,13 @@ class Writer:
         now_ns = monotonic_ns()
         if not (self.control.open_tracers or self._is_tracing(now_ns)):
             return None
+        window = self._events.window
+        offset = next(window.offsets)
+        if offset >= window.size:
+            place = self._events.reserve()
+            if not place:
+                return None
+            window, offset = place
         if not name.name_text:
             self.write_names()
             name.name_text = self.text(name.text)
@@ -167,13 +175,6 @@ class Writer:
             text, number = encode(args, name)
             args_text = self._texts.get(text) or self.text(text)
         thread_id = thread.id or self._introduce(thread)
-        window = self._events.window
-        offset = next(window.offsets)
-        if offset >= window.size:
-            place = self._events.reserve()
-            if not place:
-                return None
-            window, offset = place
         _pack_event(
             window.data, offset, now_ns, 0, name.name_text, args_text, number, thread_id, kind
         )
@@ -191,11 +192,13 @@ class Writer:
 
     def _map(self, name: str, start: int, size: int) -> mmap.mmap | None:
         reason, number = records.StopReason.MAX_SIZE, 0
+        control = self.control
+        paused = name in _PAUSED_STREAMS and 0 < control.pause_bytes <= control.used_bytes
         try:
             self._folder = self._folder or self._make_folder()
-            if self.control.used_bytes + size <= self.control.max_bytes:
+            if not paused and control.used_bytes + size <= control.max_bytes:
                 data = map_file(f"{self._folder}/{name}", start, size)
-                self.control.used_bytes += size
+                control.used_bytes += size
                 return data
         except OSError as error:
             reason, number = records.StopReason.DISK, error.errno or 0

@@ -140,6 +140,7 @@ class Control(Structure):
         ("from_ns", c_int64),
         ("until_ns", c_int64),
         ("max_bytes", c_uint64),
+        ("pause_bytes", c_uint64),  # a Tracer's limit, past which work is only counted; 0 for none
         ("used_bytes", c_uint64),
         ("lost_processes", c_uint64),  # those that could not start a capture of their own
         ("exited", c_uint32),  # `vktrace record` saw the program end

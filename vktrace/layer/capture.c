@@ -121,10 +121,17 @@ bool capture_running(void) {
     return own && !LOAD(own->stop_reason);
 }
 
-bool tracing_at(int64_t time_ns) {
+bool window_open_at(int64_t time_ns) {
     ControlRecord *shared = LOAD(control);
     return LOAD(shared->open_tracers) ||
            (LOAD(shared->from_ns) <= time_ns && time_ns < LOAD(shared->until_ns));
+}
+
+/* Unlike a stop, a pause loses nothing that later records refer to, so tracing can resume. */
+bool tracing_at(int64_t time_ns) {
+    ControlRecord *shared = LOAD(control);
+    uint64_t pause_bytes = LOAD(shared->pause_bytes);
+    return window_open_at(time_ns) && !(pause_bytes && LOAD(shared->used_bytes) >= pause_bytes);
 }
 
 void capture_count_dropped(uint64_t commands) {

@@ -21,6 +21,7 @@ void capture_open(void);
 void capture_forget(void);
 void capture_stop(StopReason reason, int error_number);
 bool capture_running(void);
+bool window_open_at(int64_t time_ns);
 bool tracing_at(int64_t time_ns);
 void capture_count_dropped(uint64_t commands);
 uint32_t new_object_id(void);

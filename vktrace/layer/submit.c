@@ -83,6 +83,13 @@ static Batch batch_at(const Call *call, uint32_t index) {
     return call->ones ? (Batch){.one = &call->ones[index]} : (Batch){.two = &call->twos[index]};
 }
 
+static void count_untraced(const Call *call) {
+    if (!window_open_at(call->start_ns)) return;
+    for (uint32_t i = 0; i < call->count; i++)
+        for (uint32_t j = 0; j < batch_buffer_count(batch_at(call, i)); j++)
+            capture_count_dropped(batch_buffer(batch_at(call, i), j)->state.work_count);
+}
+
 /* Returns whether any of the batches now carries couriers. */
 static bool prepare(Call *call, Scratch *scratch) {
     Queue *queue = call->queue;
@@ -99,6 +106,8 @@ static bool prepare(Call *call, Scratch *scratch) {
             call->traced_count += write_submission(batch_at(call, i), use, call->start_ns) != NO_INDEX;
         }
         pthread_mutex_unlock(&capture_lock);
+    } else if (!device->inherited) {
+        count_untraced(call);
     }
     bool has_couriers = false;
     for (uint32_t i = 0; i < call->count; i++) {
@@ -165,10 +174,7 @@ static VkResult submit(Call *call, Scratch *scratch) {
 static VkResult pass_on(Device *device, VkQueue handle, Call call) {
     VkResult result = call.twos ? device->next.QueueSubmit2(handle, call.count, call.twos, call.fence)
                                 : device->next.QueueSubmit(handle, call.count, call.ones, call.fence);
-    if (result != VK_SUCCESS || !tracing_at(call.start_ns)) return result;
-    for (uint32_t i = 0; i < call.count; i++)
-        for (uint32_t j = 0; j < batch_buffer_count(batch_at(&call, i)); j++)
-            capture_count_dropped(batch_buffer(batch_at(&call, i), j)->state.work_count);
+    if (result == VK_SUCCESS) count_untraced(&call);
     return result;
 }
 

@@ -27,6 +27,8 @@ from vktrace.tracing.settings import Given, Settings
 from vktrace.tracing.sharing import Claim, Locks
 
 SELF_TRACING_PREFIX = "tracer-"  # and a pid: a file for each process that has Tracers of its own
+# At `max_bytes` the layer stops for good. Pipelines and work in flight need room past a pause.
+_LEEWAY_BYTES = 256 << 20
 
 _session: "Session | None" = None
 _lock = threading.RLock()
@@ -106,19 +108,15 @@ class Session:
             granted, refusals = self._configure(wanted, given)
             if alone:
                 # The layer samples fewer workgroups as this grows, and old windows must not count.
-                self.control.open_tracers = self.control.used_bytes = 0
+                self.control.open_tracers = self.control.used_bytes = self.control.pause_bytes = 0
+            if self.private:
+                self._allow_bytes(granted.max_bytes)
             self._locks.share(Claim.TRACING)
             self._windows += 1
             self.writer.write_names()
             if granted.python:
                 refusals += self._use_functions(1)
         return granted, refusals, alone
-
-    def allow_bytes(self, more_bytes: int) -> None:
-        if self.private:
-            with self._changing():
-                limit = min(self.control.used_bytes + more_bytes, 2**63)
-                self.control.max_bytes = max(self.control.max_bytes, limit)
 
     def switch(self, on: bool, timed_ns: tuple[int, int] | None) -> None:
         """Turn tracing on or off for one window: at once, or between two times."""
@@ -163,6 +161,11 @@ class Session:
     def _changing(self) -> Iterator[None]:
         with _lock, self._locks.changing():
             yield
+
+    def _allow_bytes(self, more_bytes: int) -> None:
+        control = self.control
+        control.pause_bytes = max(control.pause_bytes, control.used_bytes + more_bytes)
+        control.max_bytes = max(control.max_bytes, control.pause_bytes + _LEEWAY_BYTES)
 
     def _is_alone(self) -> bool:
         return self.private and not self._windows and self._locks.is_free(Claim.TRACING)

@@ -1,7 +1,6 @@
 """A stretch of time during which the process's capture grows, and the timeline of that stretch."""
 
 import os
-import threading
 from time import monotonic, monotonic_ns, sleep
 
 import numpy as np
@@ -19,11 +18,7 @@ from vktrace.tracing.late_options import late_options, recordings, timing_shown
 from vktrace.tracing.session import SELF_TRACING_PREFIX, current_session
 from vktrace.tracing.settings import Given
 
-# A layer that reaches its own limit stops for good, and would spoil every later window. So a thread
-# closes the window first, and the layer's limit lies far enough beyond for that thread to be late.
-_LEEWAY_BYTES = 256 << 20
-_FASTEST_BYTES_PER_S = 1e9
-_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.002, 1.0
+_POLL_S = 0.002
 # Work may be blocked on something that the program does only later.
 _PATIENCE_S = 2.0
 
@@ -48,20 +43,12 @@ class Window:
         before = session.read()
         self._since = before.bookmark()
         self._stopped_before = any(p.header.stop_reason for p in self._own(before))
-        self._limit_bytes = session.control.used_bytes + self._settings.max_bytes
-        session.allow_bytes(self._settings.max_bytes + _LEEWAY_BYTES)
-
-        self._lock, self._stopped = threading.Lock(), threading.Event()
         self._from_ns = monotonic_ns() + delay_ns
         self._until_ns = NEVER_NS if duration_ns is None else self._from_ns + duration_ns
         # A capture has one timer. A window that cannot have it stays on, and is cut afterwards.
         self._is_timed = bool(delay_ns) or duration_ns is not None
         self._timer_ns = (self._from_ns, self._until_ns) if self._is_timed and alone else None
-        self._full = False
-        self._watcher = threading.Thread(target=self._watch_size, name="vktrace", daemon=True)
-        with self._lock:
-            self._watcher.start()
-            session.switch(True, self._timer_ns)
+        session.switch(True, self._timer_ns)
 
     @property
     def inherited(self) -> bool:
@@ -73,9 +60,9 @@ class Window:
             if wait:
                 self._await_work()
         finally:
-            self._switch_off()
+            self.session.switch(False, self._timer_ns)
+            self._until_ns = min(self._until_ns, monotonic_ns())
             self._stop_functions()
-            self._watcher.join()
 
     def close(self) -> None:
         self.session.end()
@@ -101,14 +88,14 @@ class Window:
 
     def build(self, capture: Capture, bad_ending: str = "") -> Timeline:
         timeline = build_timeline(capture)
-        if self._is_timed or self._full:
+        if self._is_timed:
             timeline = self._cut(timeline)
         if self._settings.shaders:
             timeline = name_from_files(timeline, self._settings.shaders)
         timeline.notices += [Notice("options", refusal) for refusal in self._refusals]
         for process in self._own(capture):
             self._note_late_options(timeline, process)
-        if self._full:
+        if _paused(capture):
             timeline.partial = True
             message = (
                 f"Tracing stopped early, at max_size ({self._settings.max_bytes:,} bytes), and the "
@@ -139,7 +126,7 @@ class Window:
                 before, deadline_s = running, monotonic() + _PATIENCE_S
             elif monotonic() > deadline_s:
                 return
-            sleep(_SHORTEST_PAUSE_S)
+            sleep(_POLL_S)
             processes = self.read().processes
 
     def _note_late_options(self, timeline: TimelineData, process: ProcessCapture) -> None:
@@ -164,24 +151,15 @@ class Window:
             return timeline
         return select(timeline, from_ns=self._from_ns, to_ns=max(self._until_ns, self._from_ns + 1))
 
-    def _switch_off(self) -> None:
-        with self._lock:
-            if not self._stopped.is_set():
-                self._stopped.set()
-                self.session.switch(False, self._timer_ns)
-                self._until_ns = min(self._until_ns, monotonic_ns())
-
     def _stop_functions(self) -> None:
         if self._settings.python:
             self.session.stop_functions()
 
-    def _watch_size(self) -> None:
-        while (room_bytes := self._limit_bytes - self.session.control.used_bytes) > 0:
-            pause_s = max(room_bytes / _FASTEST_BYTES_PER_S, _SHORTEST_PAUSE_S)
-            if self._stopped.wait(min(pause_s, _LONGEST_PAUSE_S)):
-                return
-        self._full = monotonic_ns() < self._until_ns
-        self._switch_off()
+
+def _paused(capture: Capture) -> bool:
+    """A Tracer that began since may have raised the limit, but the count of lost work remains."""
+    lost = any(p.recently_dropped and not p.header.stop_reason for p in capture.processes)
+    return lost or 0 < capture.control.pause_bytes <= capture.control.used_bytes
 
 
 def _running(process: ProcessCapture, limit: int) -> int:
