@@ -109,6 +109,9 @@ PLAIN_CALLS = {
     "AcquireNextImage2KHR": Kind.PRESENT,
     "WaitForPresentKHR": Kind.PRESENT,
     "CreateRayTracingPipelinesKHR": Kind.COMPILE,
+    "CopyMemoryToImage": Kind.COPY,
+    "CopyImageToMemory": Kind.COPY,
+    "CopyImageToImage": Kind.COPY,
 }
 
 # Operations that hand-written C records.

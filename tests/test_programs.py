@@ -7,7 +7,8 @@ import pytest
 
 from tests.harness import case, check_accounts, measures, record, rows, run, texts, traced
 from tests.native.build import shaders
-from vktrace.timeline.model import Category, Measure, State, Trait
+from vktrace.analysis.summary import summarise
+from vktrace.timeline.model import Activity, Category, Measure, State, Trait
 from vktrace.timeline.table import ABSENT
 
 TIMED, ENCLOSED = Measure.TIMESTAMPS, Measure.ENCLOSED
@@ -138,6 +139,14 @@ def test_direct_indirect_and_base_dispatches(stack, aliases):
 def test_a_base_workgroup_means_what_it_does_untraced(stack, timing):
     command = case("commands", "dispatches")
     assert record(stack, command, f"--timing={timing}").facts == run(stack, command).facts
+
+
+@pytest.mark.newest
+def test_images_that_the_host_copies_show_as_host_time(stack):
+    timeline = traced(stack, case("commands", "host_copies"))
+    copies = timeline.host.take(timeline.host.activity == Activity.COPY)
+    assert texts(timeline, copies.name) == ["vkCopyMemoryToImage", "vkCopyImageToMemory"]
+    assert summarise(timeline).overview.copy_ns == (copies.end_ns - copies.start_ns).sum() > 0
 
 
 @pytest.mark.gpu

@@ -115,3 +115,20 @@ CASE(memory) {
     REPEAT(i, 4) vkFreeMemory(rig->device, blocks[i], NULL);
     rig_close(rig);
 }
+
+CASE(host_copies) {
+    Rig *rig = rig_open((Options){.extensions = {"VK_EXT_host_image_copy"}, .chain = INFO(
+        VkPhysicalDeviceHostImageCopyFeatures, PHYSICAL_DEVICE_HOST_IMAGE_COPY_FEATURES, .hostImageCopy = VK_TRUE)});
+    VkImage image = bare_image(rig, RGBA, 1, VK_IMAGE_USAGE_HOST_TRANSFER_BIT);
+    CHECK(FN(rig, vkTransitionImageLayoutEXT)(rig->device, 1, INFO(VkHostImageLayoutTransitionInfo,
+        HOST_IMAGE_LAYOUT_TRANSITION_INFO, .image = image, .newLayout = GENERAL, .subresourceRange = whole(COLOUR))));
+    uint32_t texel = 7, back = 0;
+    CHECK(FN(rig, vkCopyMemoryToImageEXT)(rig->device, INFO(VkCopyMemoryToImageInfo, COPY_MEMORY_TO_IMAGE_INFO,
+        .dstImage = image, .dstImageLayout = GENERAL, .regionCount = 1, .pRegions = INFO(VkMemoryToImageCopy,
+        MEMORY_TO_IMAGE_COPY, .pHostPointer = &texel, .imageSubresource = {COLOUR, 0, 0, 1}, .imageExtent = {1, 1, 1}))));
+    CHECK(FN(rig, vkCopyImageToMemoryEXT)(rig->device, INFO(VkCopyImageToMemoryInfo, COPY_IMAGE_TO_MEMORY_INFO,
+        .srcImage = image, .srcImageLayout = GENERAL, .regionCount = 1, .pRegions = INFO(VkImageToMemoryCopy,
+        IMAGE_TO_MEMORY_COPY, .pHostPointer = &back, .imageSubresource = {COLOUR, 0, 0, 1}, .imageExtent = {1, 1, 1}))));
+    REQUIRE(back == texel);
+    rig_close(rig);
+}

@@ -23,6 +23,7 @@ class Overview:
     transfer_ns: int | None  # not known if some have no time of their own
     transfer_bytes: int | None
     compile_ns: int
+    copy_ns: int  # images that the host copied, without the GPU
     record_ns: int
     submit_ns: int
     wait_ns: int
@@ -74,6 +75,7 @@ def overview_of(timeline: TimelineData) -> Overview:
         transfer_ns=on_gpu(transfers) if timed[transfers].all() else None,
         transfer_bytes=int(moved.sum()) if len(moved) else None,
         compile_ns=on_host(Activity.COMPILE),
+        copy_ns=on_host(Activity.COPY),
         record_ns=on_host(Activity.RECORD),
         submit_ns=on_host(Activity.SUBMIT),
         wait_ns=on_host(Activity.WAIT),

@@ -38,6 +38,7 @@ _HOST_COLOUR, _QUEUE_COLOUR, _KERNEL_COLOUR, _FIRST_COLOUR = "#b8690b", "#1b7a4b
 _HOST_LANES = {
     Activity.COMPILE: "compiling",
     Activity.ALLOCATE: "allocating",
+    Activity.COPY: "copying images",
     Activity.RECORD: "recording",
     Activity.SUBMIT: "submitting",
     Activity.WAIT: "waiting",

@@ -45,6 +45,8 @@ def wall_block(overview: Overview, memory: list[PeakMemory]) -> Block:
         row("host submitting", overview.submit_ns),
         row("host waiting", overview.wait_ns),
     ]
+    if overview.copy_ns:
+        rows.append(row("host copying images", overview.copy_ns))
     if overview.queue_latency_median_ns is not None:
         note = f"median from submit to start; p95 {format_time(overview.queue_latency_p95_ns)}"
         rows.append(("queue latency", format_time(overview.queue_latency_median_ns), "", note))

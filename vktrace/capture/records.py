@@ -49,6 +49,7 @@ class OperationKind(IntEnum):
     COMPILE = 9
     ALLOCATE = 10
     PRESENT = 11
+    COPY = 12
 
 
 class ValueKind(IntEnum):

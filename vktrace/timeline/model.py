@@ -71,6 +71,7 @@ class Activity(IntEnum):
     COMPILE = 4
     ALLOCATE = 5
     PRESENT = 6
+    COPY = 7  # to or from an image, without the GPU
 
 
 @dataclass(eq=False)
