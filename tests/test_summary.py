@@ -113,6 +113,18 @@ def test_draws_have_their_times_wherever_their_pass_is_not_counted():
     assert (around.total_ns, inside.total_ns, inside.share) == (140_000, 150_000, None)
 
 
+def test_a_pass_goes_by_its_kernel_if_it_has_only_one():
+    timeline = run_of([kernel("a"), kernel("b")], [(0, 50), (0, 9), (0, 70), (0, 9), (1, 9)])
+    commands, passes = timeline.commands, np.array([True, False, True, False, False])
+    timeline.strings.append("vkCmdBeginRendering")
+    commands.category = np.where(passes, Category.GPU_PASS, Category.GPU_DRAW).astype(np.uint8)
+    commands.traits = np.where(passes, 0, Trait.MAY_OVERLAP).astype(np.uint8)
+    commands.parent = np.array([-1, 0, -1, 2, 2], np.int32)
+    commands.kernel, commands.name = (np.where(passes, n, commands.kernel) for n in (-1, 2))
+    totals = {title: row.total_ns for title, row in rows(timeline).items() if row.share}
+    assert totals == {"pass: a": 50, "vkCmdBeginRendering": 70}
+
+
 @pytest.mark.parametrize("by", ["shape", "span", "queue"])
 def test_regrouping_keeps_the_total(by):
     timeline = timelines.showcase()
@@ -228,6 +240,13 @@ def test_a_nameless_kernel_is_known_by_the_innermost_label_of_its_first_run():
         found = [row.first_label for row in rows(timeline, by).values()]
         assert found == ["frame", "same rows", "same rows", None]
     assert "kernel 11111111  first ran in frame" in str(summarise(timeline))
+
+
+def test_a_label_that_repeats_its_kernels_name_is_passed_over():
+    timeline = run_of([kernel("mul")], [(0, 40)])
+    timeline.strings += ["ffn_up", "mul (8,1,1)"]
+    timeline.labels = model.Labels.of(2, name=[1, 2], first_command=0, last_command=0)
+    assert rows(timeline)["mul"].first_label == "ffn_up"
 
 
 def test_the_manual_names_every_key_of_a_row():

@@ -147,7 +147,11 @@ def _first_labels(timeline: TimelineData, grouping: Grouping) -> list[str | None
     widths = labels.last_command[around] - labels.first_command[around]
     names = np.full(len(grouping.headings), ABSENT)
     for label in around[np.argsort(-widths, kind="stable")]:
-        names[grouping.groups[firsts[low[label] : high[label]]]] = labels.name[label]
+        text = timeline.strings[labels.name[label]]
+        for group in grouping.groups[firsts[low[label] : high[label]]].tolist():
+            # llama.cpp labels each dispatch with its kernel's name and size, which says nothing.
+            if not text.startswith(f"{grouping.headings[group].name} ("):
+                names[group] = labels.name[label]
     return [None if name == ABSENT else timeline.strings[name] for name in names.tolist()]
 
 

@@ -31,21 +31,38 @@ def identify_work(timeline: TimelineData) -> tuple[I64, list[Work]]:
     """Each command's place in a list of the kinds of work, which is in order of appearance."""
     commands = timeline.commands
     text = np.where(commands.category == Category.GPU_BATCH, commands.command, commands.name)
-    keys = np.where(commands.kernel == ABSENT, -2 - text, commands.kernel)
+    kernels = _kernels_with_passes(commands)
+    keys = np.where(kernels == ABSENT, -2 - text, kernels)
     numbers, first_rows = number_distinct(keys, commands.category)
     works: list[Work] = []
     places: dict[Identity, int] = {}
     place_of = np.zeros(len(first_rows), np.int64)
     for row in np.sort(first_rows):
         category = Category(commands.category[row])
-        kernel = timeline.kernels[keys[row]] if commands.kernel[row] != ABSENT else None
+        kernel = timeline.kernels[keys[row]] if kernels[row] != ABSENT else None
         name = kernel.name if kernel else timeline.strings[text[row]] if text[row] >= 0 else ""
-        work = Work(f"batch: {name}" if category == Category.GPU_BATCH else name, category, kernel)
+        if category == Category.GPU_BATCH:
+            name = f"batch: {name}"
+        elif category == Category.GPU_PASS and kernel:
+            name = f"pass: {name}"
+        work = Work(name, category, kernel)
         # Each process of a trace may have a row of its own for one kernel.
         place_of[numbers[row]] = place = places.setdefault(work.identity, len(works))
         if place == len(works):
             works.append(work)
     return place_of[numbers], works
+
+
+def _kernels_with_passes(commands: Commands) -> I32:
+    """A pass whose draws all use one kernel goes by that kernel."""
+    draws = np.flatnonzero((commands.category == Category.GPU_DRAW) & (commands.parent != ABSENT))
+    draws = draws[commands.category[commands.parent[draws]] == Category.GPU_PASS]
+    if not len(draws):
+        return commands.kernel
+    kernels, passes, used = commands.kernel.copy(), commands.parent[draws], commands.kernel[draws]
+    kernels[passes] = used
+    kernels[passes[kernels[passes] != used]] = ABSENT
+    return kernels
 
 
 def titles(works: list[Work]) -> list[str]:

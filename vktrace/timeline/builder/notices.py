@@ -87,7 +87,8 @@ def _note_fallbacks(draft: Draft, timeline: TimelineData) -> None:
             counts[kernel.fallback] += int(count)
             names.setdefault(kernel.fallback, []).append(kernel.name)
     for reason, count in counts.items():
-        draft.notice("fallback", f"Timed by timestamps: {_some(names[reason])} ({reason}).", count)
+        listed = _some(list(dict.fromkeys(names[reason])))
+        draft.notice("fallback", f"Timed by timestamps: {listed} ({reason}).", count)
 
 
 def _some(names: list[str]) -> str:
