@@ -64,6 +64,13 @@ def test_matching_by_name_then_code_then_place():
     assert pairs(base, new) == expected
 
 
+def test_added_and_removed_kernels_show_their_times():
+    base, new = run_of(AB[:1], [(0, 9)]), run_of(AB, [(0, 9), (1, 700), (1, 700)])
+    (added,) = (k for k in diff_of([base], [new]).kernels if k.verdict == "added")
+    assert (added.unmatched_ns.base, added.unmatched_ns.new) == (None, 700)
+    assert "700 ns" in as_text(diff_blocks(diff_of([new], [base])))
+
+
 def test_namesakes_match_by_their_constants():
     def variants(*codes_and_sizes):
         return [kernel("k", code, constants={"0": size}) for code, size in codes_and_sizes]

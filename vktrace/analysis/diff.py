@@ -58,6 +58,7 @@ class KernelDiff:
     amounts: dict[str, Pair]  # for each of QUANTITIES
     statistics: dict[str, Pair]  # from the driver's compiler
     time: Ratio | None = None  # of one call
+    unmatched_ns: Pair = Pair(None, None)  # the mean call of an added or removed kernel
     invocations_per_s: Pair = Pair(None, None)
     note: str = ""
 
@@ -197,11 +198,18 @@ def _matched_kernels(timings: list[Timings]) -> tuple[list[KernelDiff], dict[int
                     name: Pair(reported[0].get(name), reported[1].get(name))
                     for name in reported[0] | reported[1]
                 },
+                unmatched_ns=Pair(None, None) if by else Pair(*map(_mean_call_ns, sides)),
                 invocations_per_s=Pair(*map(_invocations_per_s, sides)),
                 note="not timed in every run" if by and timed and not item else "",
             )
         )
     return kernels, paired
+
+
+def _mean_call_ns(runs: list[WorkRun]) -> float | None:
+    cells = [cell for run in runs for cell in run.cells.values()]
+    calls = sum(cell.calls for cell in cells)
+    return sum(cell.calls * cell.mean_ns for cell in cells) / calls if calls else None
 
 
 def _invocations_per_s(runs: list[WorkRun]) -> float | None:

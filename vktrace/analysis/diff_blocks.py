@@ -73,6 +73,8 @@ def _times_block(diff: Diff) -> Block:
     columns: dict[str, Callable[[KernelDiff], str]] = {
         "verdict": lambda k: k.verdict,
         **_time_columns(lambda k: k.time),
+        "base": lambda k: format_time(k.time.base_ns if k.time else k.unmatched_ns.base),
+        "new": lambda k: format_time(k.time.new_ns if k.time else k.unmatched_ns.new),
         "count": lambda k: _pair(k.count),
         "kernel": _title,
     }
