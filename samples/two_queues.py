@@ -17,7 +17,7 @@ layout(binding = 1) buffer Total { float total[]; };
 void main() {
     uint i = gl_GlobalInvocationID.x;
     float value = chunk[i];
-    for (int round = 0; round < 32; round++) value = sqrt(value * value);
+    for (int round = 0; round < 256; round++) value = sqrt(value * value);
     total[i] += value;
 }
 """
@@ -35,12 +35,15 @@ with Device() as device:
     uploads = [device.sequence("upload", queue="transfer").upload(chunk) for chunk in chunks]
     sums = [device.sequence("sum").dispatch(add, [chunk, total], count // 128) for chunk in chunks]
 
+    for sequence in [*uploads, *sums]:
+        sequence.eval()  # a warm-up, outside the trace
+
     with vktrace.Tracer("two_queues.pftrace") as tracer:
         for number, (upload, add_up) in enumerate(zip(uploads, sums, strict=True)):
             with vktrace.span("chunk", number=number):
                 upload.eval_async()
                 add_up.eval_async()  # waits on the device for its own chunk, and no other
         device.sequence("result").download(total).eval()
-    assert np.allclose(total.array, sum(range(CHUNKS)))
+    assert np.allclose(total.array, 2 * sum(range(CHUNKS)))
 
 print(tracer.timeline.summary(by="queue"))
