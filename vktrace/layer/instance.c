@@ -74,6 +74,11 @@ VkResult hook_CreateInstance(const VkInstanceCreateInfo *info, const VkAllocatio
 void hook_DestroyInstance(VkInstance handle, const VkAllocationCallbacks *allocator) {
     if (!handle) return;
     Instance *instance = handle_take(NULL, VK_OBJECT_TYPE_INSTANCE, DISPATCH_KEY(handle));
+    /* Drivers put up with a leaked device, but the loader is about to unload its driver. */
+    for (Device *leaked; (leaked = monitored_device(instance));) {
+        handle_take(NULL, VK_OBJECT_TYPE_DEVICE, DISPATCH_KEY(leaked->handle));
+        monitor_stop(leaked);
+    }
     instance->next.DestroyInstance(handle, allocator);
     free(instance);
 }

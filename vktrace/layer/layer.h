@@ -288,6 +288,7 @@ bool can_time_shaders(const Device *device, const VkDeviceCreateInfo *info);
 
 /* monitor.c. Functions marked "locked" need the device's lock. */
 void monitor_start(Device *device);
+Device *monitored_device(const Instance *instance); /* any one of its devices, or NULL */
 void monitor_stop(Device *device);
 void note_window(Device *device); /* locked */
 

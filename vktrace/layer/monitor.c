@@ -150,6 +150,14 @@ void monitor_start(Device *device) {
     atexit(stop_at_exit); /* anew for each device, so that it runs before its driver's */
 }
 
+Device *monitored_device(const Instance *instance) {
+    pthread_mutex_lock(&devices_lock);
+    Device *device = devices;
+    while (device && device->instance != instance) device = device->next_device;
+    pthread_mutex_unlock(&devices_lock);
+    return device;
+}
+
 void monitor_stop(Device *device) {
     if (device->inherited) return;
     pthread_mutex_lock(&devices_lock);
