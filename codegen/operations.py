@@ -84,6 +84,7 @@ AROUND = {
         "",
     ),
     "CmdPipelineBarrier2": ("note_dependency(self, pDependencyInfo)", ""),
+    "CmdSetEvent2": ("note_transitions(self, pDependencyInfo)", ""),
     "CmdBeginQuery": ("self->state.active_queries++", ""),
     "CmdBeginQueryIndexedEXT": ("self->state.active_queries++", ""),
     # A performance query may have to be its buffer's last command.

@@ -329,6 +329,7 @@ void close_span(Buffer *buffer);
 void break_span(Buffer *buffer);
 void note_barrier(Buffer *buffer, VkPipelineStageFlags2 from, VkPipelineStageFlags2 to,
                   uint32_t image_count, const VkImageMemoryBarrier *images);
+void note_transitions(Buffer *buffer, const VkDependencyInfo *info);
 void note_dependency(Buffer *buffer, const VkDependencyInfo *info);
 
 /* passes.c */

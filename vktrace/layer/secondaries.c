@@ -50,8 +50,9 @@ static uint32_t execute_group(Buffer *buffer, uint32_t available, const VkComman
 
     CommandRecord enclosing = {.begin_stamp = NO_INDEX};
     if (resumes) note_resumption(buffer);
-    if (work_count && !state->pass.inside) {
-        if (stamped || resumes) break_span(buffer);
+    if (!state->pass.inside) {
+        /* Secondaries with no work may still wait for events or change layouts. */
+        if (stamped || resumes || !work_count) break_span(buffer);
         else join_span(buffer, STAGE_OTHER, false, &enclosing);
     }
     buffer->device->next.CmdExecuteCommands(buffer->handle, count, handles);

@@ -61,8 +61,12 @@ void note_barrier(Buffer *buffer, VkPipelineStageFlags2 from, VkPipelineStageFla
     for (uint32_t i = 0; i < (count); i++) \
         note_barrier(buffer, (barriers)[i].srcStageMask, (barriers)[i].dstStageMask, 0, NULL)
 
-void note_dependency(Buffer *buffer, const VkDependencyInfo *info) {
+void note_transitions(Buffer *buffer, const VkDependencyInfo *info) {
     CLOSE_AT_TRANSITIONS(buffer, info->imageMemoryBarrierCount, info->pImageMemoryBarriers);
+}
+
+void note_dependency(Buffer *buffer, const VkDependencyInfo *info) {
+    note_transitions(buffer, info);
     NOTE_EACH(info->memoryBarrierCount, info->pMemoryBarriers);
     NOTE_EACH(info->bufferMemoryBarrierCount, info->pBufferMemoryBarriers);
     NOTE_EACH(info->imageMemoryBarrierCount, info->pImageMemoryBarriers);
