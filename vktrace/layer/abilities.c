@@ -147,12 +147,21 @@ uint32_t wanted_abilities(void) {
     return capture_running() ? wanted : 0;
 }
 
-/* Under some extensions a rewritten kernel could run without the layer seeing it bound or
-   dispatched, and so with a stray slot address. */
 static bool allows_rewriting(const Device *device, const VkDeviceCreateInfo *info) {
     static const char *const CONFLICTS[] = {
-        "VK_EXT_device_generated_commands", "VK_NV_device_generated_commands_compute",
-        "VK_KHR_pipeline_binary",           "VK_EXT_shader_module_identifier",
+        /* A rewritten kernel could run without the layer seeing it bound, with a stray address. */
+        "VK_AMDX_shader_enqueue",
+        "VK_EXT_device_generated_commands",
+        "VK_EXT_shader_module_identifier",
+        "VK_KHR_pipeline_binary",
+        "VK_NV_command_buffer_inheritance",
+        "VK_NV_device_generated_commands_compute",
+        /* Some layouts and shaders may have no push constants, and a push unbinds the heaps. */
+        "VK_ARM_data_graph",
+        "VK_EXT_descriptor_heap",
+        /* A command may bring its own layout, which would lack the added bytes. */
+        "VK_NV_per_stage_descriptor_set",
+        /* It cannot be enabled together with the feature that slots need. */
         "VK_EXT_buffer_device_address",
     };
     for (size_t i = 0; i < LENGTH(CONFLICTS); i++)
