@@ -105,6 +105,15 @@ void hook_DestroyFence(VkDevice handle, VkFence fence, const VkAllocationCallbac
     device->next.DestroyFence(handle, fence, allocator);
 }
 
+/* Exporting a sync file resets the fence, which may then be used anew while its batch runs. */
+VkResult hook_GetFenceFdKHR(VkDevice handle, const VkFenceGetFdInfoKHR *info, int *file) {
+    Device *device = find_device(handle);
+    VkResult result = device->next.GetFenceFdKHR(handle, info, file);
+    if (result == VK_SUCCESS && info->handleType == VK_EXTERNAL_FENCE_HANDLE_TYPE_SYNC_FD_BIT)
+        forget(device, VK_OBJECT_TYPE_FENCE, KEY(info->fence));
+    return result;
+}
+
 void hook_DestroySemaphore(VkDevice handle, VkSemaphore semaphore, const VkAllocationCallbacks *allocator) {
     Device *device = find_device(handle);
     forget(device, VK_OBJECT_TYPE_SEMAPHORE, KEY(semaphore));
