@@ -11,6 +11,12 @@ static bool ask_for_statistics(const Device *device, const void **chain, VkPipel
     if ((wide ? wide->flags : *flags) & VK_PIPELINE_CREATE_LIBRARY_BIT_KHR ||
         chain_find(*chain, VK_STRUCTURE_TYPE_PIPELINE_LIBRARY_CREATE_INFO_KHR))
         return false;
+    /* So must a binary and the pipeline that it came from, perhaps in an untraced run. */
+    const VkPipelineBinaryInfoKHR *binaries =
+        chain_find(*chain, VK_STRUCTURE_TYPE_PIPELINE_BINARY_INFO_KHR);
+    if ((binaries && binaries->binaryCount) ||
+        (wide && wide->flags & VK_PIPELINE_CREATE_2_CAPTURE_DATA_BIT_KHR))
+        return false;
     VkPipelineCreateFlags2CreateInfo *copy = chain_edit(chain, type, scratch);
     if (copy) copy->flags |= VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
     if (!wide) *flags |= VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
