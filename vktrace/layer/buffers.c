@@ -107,11 +107,19 @@ VkResult hook_ResetCommandBuffer(VkCommandBuffer handle, VkCommandBufferResetFla
     return buffer->device->next.ResetCommandBuffer(handle, flags);
 }
 
+/* A family for data graphs or optical flow alone does not take all that the layer records. */
+static bool takes_commands(const Buffer *buffer) {
+    return buffer->device->families[buffer->pool->family].queueFlags &
+           (VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT | VK_QUEUE_TRANSFER_BIT |
+            VK_QUEUE_VIDEO_DECODE_BIT_KHR | VK_QUEUE_VIDEO_ENCODE_BIT_KHR);
+}
+
 static Obstacle find_obstacle(const Buffer *buffer, bool simultaneous) {
     const Device *device = buffer->device;
     const VkQueueFamilyProperties *family = &device->families[buffer->pool->family];
     bool can_copy = family->queueFlags & (VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT);
     if (!family->timestampValidBits) return OBSTACLE_NO_TIMESTAMPS;
+    if (!takes_commands(buffer)) return OBSTACLE_FORBIDDEN;
     if (buffer->pool->protected || device->grouped) return OBSTACLE_FORBIDDEN;
     /* It may run twice in one primary, with no chance to reset its queries in between. */
     if (simultaneous && buffer->secondary) return OBSTACLE_FORBIDDEN;
@@ -128,7 +136,7 @@ static void start_recording(Buffer *buffer, const VkCommandBufferBeginInfo *info
     *buffer->recording = (Recording){1, device, .simultaneous = simultaneous};
     state->timing = LOAD(control->timing);
     state->obstacle = find_obstacle(buffer, simultaneous);
-    state->labels = LOAD(control->labels) && device->instance->has_labels &&
+    state->labels = LOAD(control->labels) && device->instance->has_labels && takes_commands(buffer) &&
                     device->next.CmdBeginDebugUtilsLabelEXT && device->next.CmdEndDebugUtilsLabelEXT;
     state->counters = LOAD(control->counters) && device->abilities & ABILITY_PIPELINE_STATISTICS;
     break_span(buffer);

@@ -53,6 +53,10 @@ void inherit_pass(Buffer *buffer, const VkCommandBufferInheritanceInfo *info) {
     *pass = (PassState){.inside = true, .handle = info->renderPass, .subpass = info->subpass,
                         .command = NO_INDEX, .last_stamp = NO_INDEX};
     pass->view_mask = !info->renderPass && rendering ? rendering->viewMask : subpass_view_mask(buffer);
+    const VkRenderPassTileShadingCreateInfoQCOM *tiles =
+        chain_find(info->pNext, VK_STRUCTURE_TYPE_RENDER_PASS_TILE_SHADING_CREATE_INFO_QCOM);
+    buffer->state.per_tile =
+        tiles && tiles->flags & VK_TILE_SHADING_RENDER_PASS_PER_TILE_EXECUTION_BIT_QCOM;
 }
 
 void enter_pass(Buffer *buffer) {
