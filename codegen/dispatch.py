@@ -16,7 +16,8 @@ from vktrace.capture.records import OperationKind
 
 def write_dispatch(folder: Path, handwritten: str) -> None:
     registry = get_vulkan_object().commands.values()
-    commands = {c.name[2:]: c for c in registry if not c.alias and not c.protect}
+    portable = (None, "VK_ENABLE_BETA_EXTENSIONS")
+    commands = {c.name[2:]: c for c in registry if not c.alias and c.protect in portable}
     spellings = {name: [command] for name, command in commands.items()}
     for alias in registry:
         if alias.alias and alias.alias[2:] in spellings:

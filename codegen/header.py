@@ -11,6 +11,7 @@ _PLATFORM = """\
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
+#define VK_ENABLE_BETA_EXTENSIONS
 #define VKAPI_ATTR
 #define VKAPI_CALL
 #define VKAPI_PTR
@@ -61,7 +62,7 @@ def write_vulkan_header(folder: Path) -> None:
     portable = [
         extension.get("name")
         for extension in registry.tree.iterfind("extensions/extension")
-        if not extension.get("platform")
+        if extension.get("platform") in (None, "provisional")
     ]
     options = CGeneratorOptions(
         conventions=VulkanConventions(),

@@ -24,8 +24,8 @@ WORK = (
     Work(r"Draw.*", Kind.DRAW, "GRAPHICS", "GRAPHICS", True),
     Work(r"(Copy|Build).*(AccelerationStructure|Micromap).*", Kind.DISPATCH, "OTHER"),
     Work(r"(Copy(?!Query|Gpa)|Fill|Clear|Blit|Resolve|Update).*", Kind.TRANSFER, "TRANSFER"),
-    Work(r"Decompress.*", Kind.TRANSFER, "OTHER"),
-    Work(r"(Dispatch|TraceRays|CuLaunch|Convert|SubpassShading).*", Kind.DISPATCH, "OTHER"),
+    Work(r"(Decompress|InitializeGraph).*", Kind.TRANSFER, "OTHER"),
+    Work(r"(Dispatch|TraceRays|Cu(da)?Launch|Convert|SubpassShading).*", Kind.DISPATCH, "OTHER"),
     Work(r"(\w+Generated|(De|En)codeVideo|OpticalFlow).*", Kind.DISPATCH, "OTHER"),
 )
 
@@ -109,6 +109,7 @@ PLAIN_CALLS = {
     "AcquireNextImageKHR": Kind.PRESENT,
     "AcquireNextImage2KHR": Kind.PRESENT,
     "WaitForPresentKHR": Kind.PRESENT,
+    "WaitForPresent2KHR": Kind.PRESENT,
     "CreateRayTracingPipelinesKHR": Kind.COMPILE,
     "CopyMemoryToImage": Kind.COPY,
     "CopyImageToMemory": Kind.COPY,
