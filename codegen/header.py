@@ -19,8 +19,7 @@ _PLATFORM = """\
 
 # The loader's interface to layers is not in the registry.
 _LOADER = """
-enum { LAYER_LINK_INFO = 0, LOADER_DATA_CALLBACK = 1, LAYER_INTERFACE_VERSION = 2 };
-typedef VkResult (*SetLoaderData)(VkDevice device, void *object);
+enum { LAYER_LINK_INFO = 0, LAYER_INTERFACE_VERSION = 2 };
 typedef struct InstanceLink {
     struct InstanceLink *next;
     PFN_vkGetInstanceProcAddr get_instance_proc;
@@ -38,7 +37,6 @@ typedef struct LoaderInfo {
     union {
         InstanceLink *instance_link;
         DeviceLink *device_link;
-        SetLoaderData set_loader_data;
     };
 } LoaderInfo;
 typedef struct LayerInterface {
