@@ -1,0 +1,95 @@
+/* Uncommon things that programs do, each of which the layer must allow for. */
+#include <unistd.h>
+
+#include "rig.h"
+
+#define ALL_COMMANDS VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
+
+static void finish(Rig *rig) {
+    report("dispatches", rig->data.words[0]);
+    rig_close(rig);
+}
+
+/* Destroys the instance before its device, which drivers put up with, and lives on. */
+CASE(leaked_device) {
+    Rig *rig = rig_open((Options){0});
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    count_up(rig, commands, 0, 2);
+    end(commands);
+    run(rig, rig->queues, commands);
+    report("dispatches", rig->data.words[0]);
+    sleep_ms(200); /* for the driver's own threads to come to rest */
+    vkDestroyInstance(rig->instance, NULL);
+    sleep_ms(700);
+}
+
+/* A secondary that only waits for the host, between two dispatches. */
+CASE(wait_in_a_secondary) {
+    Rig *rig = rig_open((Options){0});
+    VkEvent event;
+    CHECK(vkCreateEvent(rig->device, INFO(VkEventCreateInfo, EVENT_CREATE_INFO), NULL, &event));
+    rig_own(rig, VK_OBJECT_TYPE_EVENT, event);
+    VkCommandBuffer waiting = new_commands(rig, rig->queues->pool, true);
+    begin(waiting, 0);
+    vkCmdWaitEvents(waiting, 1, &event, VK_PIPELINE_STAGE_HOST_BIT, ALL_COMMANDS, 0, NULL, 0, NULL, 0, NULL);
+    end(waiting);
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    count_up(rig, commands, 0, 1);
+    vkCmdExecuteCommands(commands, 1, &waiting);
+    count_up(rig, commands, 0, 1);
+    end(commands);
+    VkFence fence = new_fence(rig);
+    submit(rig->queues, (Batch){&commands, 1, .fence = fence});
+    while (!__atomic_load_n(rig->data.words, __ATOMIC_ACQUIRE)) sleep_ms(1);
+    sleep_ms(200);
+    report("set_ns", now_ns());
+    CHECK(vkSetEvent(rig->device, event));
+    wait_fence(rig, fence);
+    finish(rig);
+}
+
+/* A shader object that takes its descriptors from a heap, and so may have no push ranges. */
+CASE(heap_shader) {
+    const void *heap = INFO(VkPhysicalDeviceDescriptorHeapFeaturesEXT,
+                            PHYSICAL_DEVICE_DESCRIPTOR_HEAP_FEATURES_EXT, .descriptorHeap = VK_TRUE);
+    Rig *rig = rig_open((Options){
+        .extensions = {"VK_EXT_descriptor_heap", "VK_EXT_shader_object"},
+        .chain = INFO(VkPhysicalDeviceShaderObjectFeaturesEXT, PHYSICAL_DEVICE_SHADER_OBJECT_FEATURES_EXT,
+                      (void *)heap, VK_TRUE)});
+    VkShaderModuleCreateInfo code = load_shader("idle.comp");
+    VkShaderEXT shader;
+    CHECK(FN(rig, vkCreateShadersEXT)(rig->device, 1, INFO(VkShaderCreateInfoEXT, SHADER_CREATE_INFO_EXT,
+        .flags = VK_SHADER_CREATE_DESCRIPTOR_HEAP_BIT_EXT, .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+        .codeType = VK_SHADER_CODE_TYPE_SPIRV_EXT, .codeSize = code.codeSize, .pCode = code.pCode,
+        .pName = "main"), NULL, &shader));
+    rig_own(rig, VK_OBJECT_TYPE_SHADER_EXT, shader);
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    count_up(rig, commands, 0, 2);
+    end(commands);
+    run(rig, rig->queues, commands);
+    finish(rig);
+}
+
+/* Exporting a sync file parts a fence from its batch. It is then made to stand for nothing. */
+CASE(exported_fence) {
+    const VkExternalFenceHandleTypeFlagBits SYNC_FILE = VK_EXTERNAL_FENCE_HANDLE_TYPE_SYNC_FD_BIT;
+    Rig *rig = rig_open((Options){.extensions = {"VK_KHR_external_fence_fd"}});
+    VkFence fence;
+    CHECK(vkCreateFence(rig->device, INFO(VkFenceCreateInfo, FENCE_CREATE_INFO,
+        INFO(VkExportFenceCreateInfo, EXPORT_FENCE_CREATE_INFO, .handleTypes = SYNC_FILE)), NULL, &fence));
+    rig_own(rig, VK_OBJECT_TYPE_FENCE, fence);
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    count_up(rig, commands, 0, 2);
+    end(commands);
+    submit(rig->queues, (Batch){&commands, 1, .fence = fence});
+    int file;
+    CHECK(FN(rig, vkGetFenceFdKHR)(rig->device,
+        INFO(VkFenceGetFdInfoKHR, FENCE_GET_FD_INFO_KHR, .fence = fence, .handleType = SYNC_FILE), &file));
+    if (file >= 0) close(file);
+    CHECK(FN(rig, vkImportFenceFdKHR)(rig->device, INFO(VkImportFenceFdInfoKHR, IMPORT_FENCE_FD_INFO_KHR,
+        .fence = fence, .flags = VK_FENCE_IMPORT_TEMPORARY_BIT, .handleType = SYNC_FILE, .fd = -1)));
+    wait_fence(rig, fence);
+    report("idle_ns", now_ns());
+    CHECK(vkQueueWaitIdle(rig->queues->handle));
+    finish(rig);
+}
