@@ -13,8 +13,8 @@ import numpy as np
 
 from tests.native.build import ROOT, program
 from vktrace.layer.environment import LAYER_NAME
+from vktrace.table import ABSENT
 from vktrace.timeline.model import Category, Measure, TimelineData
-from vktrace.timeline.table import ABSENT
 
 VKTRACE = [sys.executable, "-m", "vktrace"]
 VALIDATION = "VK_LAYER_KHRONOS_validation"

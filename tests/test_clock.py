@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from vktrace.clock import Bounds, Readings, align
-from vktrace.timeline.table import ABSENT
+from vktrace.table import ABSENT
 
 US, MS, S = 10**3, 10**6, 10**9
 BOOT = 9 * 10**15  # a host that has been up so long that floats lose nanoseconds

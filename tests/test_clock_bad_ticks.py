@@ -16,7 +16,7 @@ from tests.test_clock import (
     read,
     work,
 )
-from vktrace.timeline.table import ABSENT
+from vktrace.table import ABSENT
 
 
 @both_methods

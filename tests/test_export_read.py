@@ -23,9 +23,9 @@ from vktrace.export.check import check
 from vktrace.export.read import read_trace
 from vktrace.export.timeline_pb2 import Block, Header, Record
 from vktrace.export.write import write_trace
+from vktrace.table import ABSENT
 from vktrace.timeline import model
 from vktrace.timeline.model import TimelineData
-from vktrace.timeline.table import ABSENT
 
 ROOT = Path(__file__).parent.parent
 NAMES = ["run.pftrace", "run.json", "run.json.gz"]

@@ -19,9 +19,9 @@ from vktrace.errors import VktraceError
 from vktrace.export import scene
 from vktrace.export.read import read_trace
 from vktrace.export.write import write_trace
+from vktrace.table import ABSENT, StringTable
 from vktrace.timeline import model
 from vktrace.timeline.model import Category, TimelineData
-from vktrace.timeline.table import ABSENT, StringTable
 from vktrace.timeline.tracks import extent_ns
 
 FORMATS = ["pftrace", "json"]

@@ -8,8 +8,8 @@ import pytest
 from tests.harness import case, check_accounts, measures, record, rows, run, texts, traced
 from tests.native.build import shaders
 from vktrace.analysis.summary import summarise
+from vktrace.table import ABSENT
 from vktrace.timeline.model import Activity, Category, Measure, State, Trait
-from vktrace.timeline.table import ABSENT
 
 TIMED, ENCLOSED = Measure.TIMESTAMPS, Measure.ENCLOSED
 spellings = pytest.mark.parametrize("aliases", [0, 1], ids=["core", "KHR"])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tests.harness import case, check_accounts, record, rows, traced
+from vktrace.table import ABSENT
 from vktrace.timeline.model import Category
-from vktrace.timeline.table import ABSENT
 
 LOCAL_SIZE = 32
 

@@ -11,9 +11,9 @@ from vktrace.cli.selection import apply_selection, parse_duration_ns
 from vktrace.errors import VktraceError
 from vktrace.export.read import read_trace
 from vktrace.export.write import write_trace
+from vktrace.table import ABSENT
 from vktrace.timeline.model import Counters, CounterTrack
 from vktrace.timeline.select import select
-from vktrace.timeline.table import ABSENT
 
 TABLES = ("commands", "submissions", "labels", "host", "workgroups")
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from vktrace.table import ABSENT, StringTable
 from vktrace.timeline import model
 from vktrace.timeline.model import Activity, Category, Measure, State, TimelineData, Trait
-from vktrace.timeline.table import ABSENT, StringTable
 
 ORIGIN_NS = 12_345_678_901_234_567  # past what a float64 holds exactly
 

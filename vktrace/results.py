@@ -10,9 +10,9 @@ import numpy as np
 
 from vktrace.analysis import By
 from vktrace.errors import VktraceError
+from vktrace.table import ABSENT
 from vktrace.timeline.model import Activity, Category, Measure, State, TimelineData
 from vktrace.timeline.select import select
-from vktrace.timeline.table import ABSENT
 
 if TYPE_CHECKING:
     import pandas

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vktrace.timeline.table import F64, I64
+from vktrace.table import F64, I64
 
 _LOOKUP_SIZE = 1 << 22
 

@@ -8,9 +8,9 @@ import numpy as np
 from vktrace.analysis.kernels import KernelSummary
 from vktrace.analysis.overview import Overview
 from vktrace.analysis.units import format_bytes, format_share, format_time, plural
+from vktrace.table import ABSENT
 from vktrace.timeline.model import Activity, Category, TimelineData
 from vktrace.timeline.select import SUBSET, WINDOW
-from vktrace.timeline.table import ABSENT
 
 _SMALL_NS = 1_000_000  # work, gaps and costs below this are small
 _LEAST_ROUND_TRIPS = 10

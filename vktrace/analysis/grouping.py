@@ -10,8 +10,8 @@ import numpy as np
 from vktrace.analysis.arrays import SortedGroups, number_distinct, optional, sum_by
 from vktrace.analysis.units import format_bytes
 from vktrace.analysis.work import Work, identify_work, queue_of_commands, shape_columns, titles
+from vktrace.table import ABSENT, I64, Mask
 from vktrace.timeline.model import Category, Commands, TimelineData
-from vktrace.timeline.table import ABSENT, I64, Mask
 
 
 @dataclass(frozen=True)

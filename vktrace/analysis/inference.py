@@ -12,7 +12,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from vktrace.timeline.table import F64
+from vktrace.table import F64
 
 _FULL_DEGREES = 8  # five runs a side; with fewer, assumptions stand in for the runs that lack
 _POOLED_DEGREES = 4  # the weight of other kernels' noise in the estimate of one's own

@@ -9,8 +9,8 @@ from vktrace.analysis.arrays import SortedGroups, number_distinct, optional, sum
 from vktrace.analysis.grouping import Grouping, Heading
 from vktrace.analysis.occupancy import tails_ns
 from vktrace.analysis.work import first_runs, workgroup_counts
+from vktrace.table import ABSENT, I64
 from vktrace.timeline.model import Category, Measure, TimelineData, Trait
-from vktrace.timeline.table import ABSENT, I64
 
 
 @dataclass(slots=True)

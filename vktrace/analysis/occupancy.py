@@ -3,8 +3,8 @@
 import numpy as np
 
 from vktrace.analysis.arrays import SortedGroups
+from vktrace.table import ABSENT, I64
 from vktrace.timeline.model import TimelineData, Trait
-from vktrace.timeline.table import ABSENT, I64
 
 # A sample that never has this many workgroups in flight cannot tell half of the peak from none.
 _LEAST_SAMPLED_PEAK = 16

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from vktrace.analysis.work import lost_timings
+from vktrace.table import ABSENT, Mask
 from vktrace.timeline.model import Activity, Category, Measure, TimelineData
 from vktrace.timeline.select import SUBSET
-from vktrace.timeline.table import ABSENT, Mask
 from vktrace.timeline.tracks import covered_ns, extent_ns
 
 _MEMORY_KINDS = ("allocated", "usage")

@@ -21,9 +21,9 @@ from vktrace.analysis.summary_blocks import caveats, kernel_block
 from vktrace.analysis.tables import Block, as_html, escape_html
 from vktrace.analysis.units import format_time, time_unit
 from vktrace.analysis.work import identify_work, queue_of_commands, titles
+from vktrace.table import F64, I64, Mask
 from vktrace.text import printable
 from vktrace.timeline.model import Activity, Category, TimelineData
-from vktrace.timeline.table import F64, I64, Mask
 from vktrace.timeline.tracks import extent_ns
 
 _COLUMNS = 900  # however many slices there are, only this many cells a lane are drawn

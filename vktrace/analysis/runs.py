@@ -16,8 +16,8 @@ from vktrace.analysis.work import (
     shape_columns,
     workgroup_counts,
 )
+from vktrace.table import ABSENT, I64, Mask
 from vktrace.timeline.model import Category, Device, TimelineData
-from vktrace.timeline.table import ABSENT, I64, Mask
 from vktrace.timeline.tracks import stable_order
 
 Shape = tuple[int, ...]

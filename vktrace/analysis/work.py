@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vktrace.analysis.arrays import number_distinct
+from vktrace.table import ABSENT, I32, I64
 from vktrace.timeline.model import Category, Commands, Kernel, Measure, TimelineData
-from vktrace.timeline.table import ABSENT, I32, I64
 
 Identity = tuple[Category, str, str]
 

@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 
 from vktrace.export.scene import Arg, Kind, Strings
+from vktrace.table import ABSENT
 from vktrace.timeline.model import (
     Category,
     Commands,
@@ -14,7 +15,6 @@ from vktrace.timeline.model import (
     TimelineData,
     Trait,
 )
-from vktrace.timeline.table import ABSENT
 
 _MAX_SPAN_PATH = 400  # characters; in full, deep paths would take the square of their depth
 _MAX_BANDWIDTH = 2.0**62

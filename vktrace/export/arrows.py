@@ -3,8 +3,8 @@
 import numpy as np
 
 from vktrace.export.scene import Arrows
+from vktrace.table import ABSENT, I32, I64, Mask
 from vktrace.timeline.model import TimelineData
-from vktrace.timeline.table import ABSENT, I32, I64, Mask
 
 
 class _Fan:

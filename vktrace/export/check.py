@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vktrace.table import ABSENT, Table
 from vktrace.timeline.model import Activity, Category, Measure, State, TimelineData, Trait
-from vktrace.timeline.table import ABSENT, Table
 
 MAX_NS = 1 << 62  # leaves room to add two times
 

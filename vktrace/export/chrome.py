@@ -16,7 +16,7 @@ from vktrace.export import stored
 from vktrace.export.layout import Layout
 from vktrace.export.scene import ARROW, CATEGORIES, Arg, Arrows, Kind, Samples, Slices, Track
 from vktrace.export.sink import Sink
-from vktrace.timeline.table import ABSENT, I64
+from vktrace.table import ABSENT, I64
 
 _JSON = msgspec.json.Encoder()
 

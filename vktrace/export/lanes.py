@@ -5,8 +5,8 @@ Lanes are given to slices in the order that `sort_for_drawing` leaves them in.
 
 import numpy as np
 
+from vktrace.table import ABSENT, I32, I64, Mask
 from vktrace.timeline.model import Commands, Measure
-from vktrace.timeline.table import ABSENT, I32, I64, Mask
 from vktrace.timeline.tracks import stable_order
 
 MAX_DEPTH = 500  # Perfetto nests no deeper than 512

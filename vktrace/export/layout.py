@@ -11,9 +11,9 @@ from vktrace.export import lanes, notes, scene
 from vktrace.export.arguments import Arguments
 from vktrace.export.arrows import ArrowPlan
 from vktrace.export.scene import Arg, Item, Kind, Samples, Slices, Strings, Track
+from vktrace.table import ABSENT, I32, I64, U8
 from vktrace.timeline import model
 from vktrace.timeline.model import Activity, Category, State, TimelineData
-from vktrace.timeline.table import ABSENT, I32, I64, U8
 from vktrace.timeline.tracks import counter_series, extent_ns, groups
 
 Spans = TypeVar("Spans", model.Commands, model.HostSlices, model.Labels, model.Submissions)

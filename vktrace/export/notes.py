@@ -3,8 +3,8 @@
 import numpy as np
 
 from vktrace.export.scene import Object
+from vktrace.table import ABSENT, I64
 from vktrace.timeline.model import Device, Measure, Notice, State, TimelineData
-from vktrace.timeline.table import ABSENT, I64
 from vktrace.version import __version__
 
 Note = tuple[str, Object]  # a slice's name and arguments

@@ -11,7 +11,7 @@ from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as pf
 
 from vktrace.export import wire
 from vktrace.export.scene import Arg, Kind, Samples, Slices, Strings
-from vktrace.timeline.table import ABSENT, I64, U8
+from vktrace.table import ABSENT, I64, U8
 from vktrace.timeline.tracks import groups
 
 BATCH_BYTES = 480_000  # a compressed packet must stay under 512 KB

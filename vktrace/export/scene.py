@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from vktrace.table import ABSENT, F64, I32, I64, U8, Mask
 from vktrace.timeline.model import Category
-from vktrace.timeline.table import ABSENT, F64, I32, I64, U8, Mask
 
 CHUNK_ROWS = 1 << 14  # small enough that a chunk's columns stay in the processor's cache
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from vktrace.errors import VktraceError
 from vktrace.export.check import DamageError, check, require
 from vktrace.export.timeline_pb2 import Block, Column, Header, Record, TableSize
+from vktrace.table import ABSENT, Table
 from vktrace.timeline.model import Notice, TimelineData
-from vktrace.timeline.table import ABSENT, Table
 
 VERSION = 1
 JSON_KEY = "storedTimeline"  # sorts before "traceEvents", so it stays in front under `jq -S`

@@ -10,7 +10,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 from numpy.typing import NDArray
 
-from vktrace.timeline.table import I64, U8
+from vktrace.table import I64, U8
 
 Numbers = int | NDArray[Any]  # one for all rows, or one for each; integers are not negative
 

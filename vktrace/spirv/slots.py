@@ -14,7 +14,7 @@ from vktrace.spirv.probe import (
     NARROW_BITS,
     UNIT_BITS,
 )
-from vktrace.timeline.table import I32, I64, U8, U64, Mask
+from vktrace.table import I32, I64, U8, U64, Mask
 
 # A shader's clock may move in coarser steps than the timestamps, and so read a little outside them.
 CLOCK_STEP_TICKS = 1024

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from vktrace.table import StringTable
 from vktrace.timeline.model import Category, Commands
-from vktrace.timeline.table import StringTable
 
 _LISTED_NAMES = 32
 _TITLE_NAMES = 3

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from vktrace.errors import VktraceError
+from vktrace.table import ABSENT, StringTable
 from vktrace.text import decode
 from vktrace.timeline.batches import describe_batches
 from vktrace.timeline.model import Kernel, Notice, TimelineData
-from vktrace.timeline.table import ABSENT, StringTable
 
 _OUTRANKED = ("entry", "source", "hash", "file")
 

@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from vktrace.errors import VktraceError
+from vktrace.table import ABSENT, I32, I64, Mask, T
 from vktrace.text import printable
 from vktrace.timeline.model import Activity, Category, Counters, Labels, Notice, TimelineData
-from vktrace.timeline.table import ABSENT, I32, I64, Mask, T
 from vktrace.timeline.tracks import extent_ns
 
 WINDOW = "window"  # the kind of notice left by a cut in time

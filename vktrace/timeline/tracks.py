@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vktrace.table import ABSENT, F64, I32, I64, Mask
 from vktrace.timeline.model import Category, CounterTrack, State, TimelineData, Trait
-from vktrace.timeline.table import ABSENT, F64, I32, I64, Mask
 
 QUEUE_POINTS = 1 << 12
 WORKGROUP_POINTS = 1 << 15

@@ -6,8 +6,8 @@ from vktrace.capture import records
 from vktrace.capture.options import Timing
 from vktrace.capture.reader import ProcessCapture, Records
 from vktrace.capture.records import Ability, OperationKind
+from vktrace.table import ABSENT
 from vktrace.timeline.model import Category, Measure, TimelineData, Trait
-from vktrace.timeline.table import ABSENT
 from vktrace.tracing.settings import Settings
 
 

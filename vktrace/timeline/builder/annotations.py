@@ -10,12 +10,12 @@ from vktrace.capture import annotations, records
 from vktrace.capture.annotations import Event, EventKind, Sample
 from vktrace.capture.reader import Capture, ProcessCapture, Records
 from vktrace.capture.records import StopReason
+from vktrace.table import ABSENT, I32, Mask
 from vktrace.text import decode
 from vktrace.timeline.builder.draft import Contexts, Draft
 from vktrace.timeline.builder.indexing import Integers, changes, translate
 from vktrace.timeline.builder.work import LATEST_NS, Work
 from vktrace.timeline.model import Category, Counters, CounterTrack, HostSlices, SpanPath
-from vktrace.timeline.table import ABSENT, I32, Mask
 
 _CATEGORIES = {
     EventKind.SPAN: Category.HOST_SPAN,

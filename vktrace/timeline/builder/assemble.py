@@ -8,6 +8,7 @@ from vktrace.capture import records
 from vktrace.capture.reader import Capture, DamagedError, ProcessCapture
 from vktrace.capture.records import Outcome, TimingMode
 from vktrace.errors import VktraceError
+from vktrace.table import ABSENT, I32
 from vktrace.text import decode
 from vktrace.timeline.batches import describe_batches
 from vktrace.timeline.builder.annotations import add_annotations, find_contexts
@@ -29,7 +30,6 @@ from vktrace.timeline.builder.notices import note_commands, note_process
 from vktrace.timeline.builder.shader import apply_shader_times
 from vktrace.timeline.builder.work import MAX_COMMANDS, Work, lay_out
 from vktrace.timeline.model import Commands, Measure, State, Submissions, TimelineData
-from vktrace.timeline.table import ABSENT, I32
 
 
 def build_timeline(capture: Capture) -> TimelineData:

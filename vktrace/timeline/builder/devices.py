@@ -8,11 +8,11 @@ from vktrace.capture import records
 from vktrace.capture.reader import ProcessCapture
 from vktrace.capture.records import Ability, ValueKind
 from vktrace.clock import Alignment, Bounds, Readings, align
+from vktrace.table import ABSENT, I32, I64, U64, Mask
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.indexing import Integers, expand_ranges, starts_of
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Device, Queue
-from vktrace.timeline.table import ABSENT, I32, I64, U64, Mask
 
 _QUEUE_KINDS = {1: "graphics", 2: "compute", 0x20: "decode", 0x40: "encode", 4: "transfer"}
 _COUNTERS = {

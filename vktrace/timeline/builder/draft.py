@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from vktrace.capture.reader import ProcessCapture
+from vktrace.table import ABSENT, I32, StringTable, Table
 from vktrace.timeline.builder.indexing import Integers, translate
 from vktrace.timeline.model import Kernel, Notice, Process, SpanPath, Thread, TimelineData
-from vktrace.timeline.table import ABSENT, I32, StringTable, Table
 
 
 @dataclass(eq=False)

@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
+from vktrace.table import ABSENT, I64
 from vktrace.timeline.builder.commands import Timed
 from vktrace.timeline.builder.indexing import Integers, changes
 from vktrace.timeline.model import Category, Commands, Measure, Trait
-from vktrace.timeline.table import ABSENT, I64
 
 
 @dataclass(eq=False)

@@ -7,12 +7,12 @@ import numpy as np
 from vktrace.capture import records
 from vktrace.capture.reader import ProcessCapture, require
 from vktrace.capture.records import OperationKind, Outcome
+from vktrace.table import ABSENT, I32, I64
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.indexing import expand_ranges, pick, translate
 from vktrace.timeline.builder.kernels import KernelRows
 from vktrace.timeline.builder.work import LATEST_NS, RUNNING, Work
 from vktrace.timeline.model import Activity, Category, Counters, CounterTrack, HostSlices
-from vktrace.timeline.table import ABSENT, I32, I64
 
 _RECORDING_NAME = "record command buffer"
 _VK_ERROR_DEVICE_LOST = -4

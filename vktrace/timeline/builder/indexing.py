@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vktrace.timeline.table import ABSENT, I32, I64, Mask
+from vktrace.table import ABSENT, I32, I64, Mask
 
 Integers = NDArray[Any]
 

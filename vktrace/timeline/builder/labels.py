@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from vktrace.capture import records
+from vktrace.table import ABSENT, I32, I64, Mask
 from vktrace.timeline.builder.draft import Contexts, Draft
 from vktrace.timeline.builder.enclosing import Enclosed
 from vktrace.timeline.builder.indexing import Integers, pick, range_times
 from vktrace.timeline.builder.spans import span_ranges
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Category, Labels
-from vktrace.timeline.table import ABSENT, I32, I64, Mask
 
 # Each label's first command row, the row after its last, and its name.
 Ranges = tuple[I64, I64, I32]

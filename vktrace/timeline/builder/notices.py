@@ -7,9 +7,9 @@ import numpy as np
 
 from vktrace.capture.reader import ProcessCapture
 from vktrace.capture.records import StopReason
+from vktrace.table import ABSENT
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.model import Category, Measure, State, TimelineData, Trait
-from vktrace.timeline.table import ABSENT
 
 _UNTIMED = {
     Measure.NO_TIMESTAMPS: "their queue has no timestamps, so only the host's side is shown",

@@ -5,13 +5,13 @@ import numpy as np
 from vktrace.capture import records
 from vktrace.capture.records import SLOT_HEADER_WORDS, ValueKind
 from vktrace.spirv.slots import Slots, decode
+from vktrace.table import ABSENT, I64, U64, Mask
 from vktrace.timeline.builder.commands import Timed
 from vktrace.timeline.builder.devices import Stamps
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.indexing import changes
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Measure, Trait, Workgroups
-from vktrace.timeline.table import ABSENT, I64, U64, Mask
 
 
 def apply_shader_times(draft: Draft, work: Work, stamps: Stamps, timed: Timed) -> Workgroups:
