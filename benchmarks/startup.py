@@ -1,5 +1,6 @@
 """What `vktrace record` costs on small real programs: `python -m benchmarks.startup`."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -29,6 +30,7 @@ def _times_ms(command: list[str]) -> tuple[float, float, float]:
 
 
 def main(rounds: int = 9) -> None:
+    os.environ["VK_LOADER_LAYERS_DISABLE"] = "VK_LAYER_KHRONOS_validation"  # Kompute asks for it
     clients = {path.stem.removesuffix("_client"): path for path in sorted(_CLIENTS.glob("*.py"))}
     samples: dict[str, list[tuple[float, float, float]]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
