@@ -71,6 +71,7 @@ typedef struct {
     Chunk **home; /* the free list that they came from */
     uint32_t room, count;
 } Space;
+#define MOST_VALUES_PER_QUERY 2
 extern const uint32_t VALUES_PER_QUERY[VALUE_KINDS];
 bool space_take(Device *device, int kind, Space *space, uint32_t count, uint32_t padding, Run *got);
 bool space_add_run(Space *space, Run run);

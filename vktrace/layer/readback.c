@@ -36,15 +36,19 @@ static VkResult read_queries(Device *device, int kind, Run run, uint64_t *values
     return result;
 }
 
-/* Queries are reset before each submit, so the last stamp appears only as the batch ends. */
-static bool last_stamp_landed(Device *device, const Pending *pending) {
+/* Queries are reset before each submit, so the last of them appear only as the batch ends.
+   A count may end after the last stamp. */
+static bool last_values_landed(Device *device, const Pending *pending) {
     if (!pending->recordings.count) return false;
-    const Space *stamps = &pending->recordings.items[pending->recordings.count - 1]->spaces[VALUE_KIND_STAMP];
-    if (!stamps->count) return false;
-    Run last = stamps->runs.items[stamps->runs.count - 1];
-    last.first += last.count - 1;
-    last.count = 1;
-    return read_queries(device, VALUE_KIND_STAMP, last, &(uint64_t){0}) == VK_SUCCESS;
+    const Space *spaces = pending->recordings.items[pending->recordings.count - 1]->spaces;
+    for (int kind = 0; kind < VALUE_KIND_SLOT; kind++) {
+        if (!spaces[kind].count) continue;
+        Run last = spaces[kind].runs.items[spaces[kind].runs.count - 1];
+        last.first += last.count - 1;
+        last.count = 1;
+        if (read_queries(device, kind, last, (uint64_t[MOST_VALUES_PER_QUERY]){0})) return false;
+    }
+    return spaces[VALUE_KIND_STAMP].count;
 }
 
 /* Gathers the values in `device->values`. Those that are missing stay 0, or all ones for a count. */
@@ -103,7 +107,7 @@ void collect_queue(Queue *queue) {
         bool traced = pending->submission != NO_INDEX;
         bool done = pending->serial <= queue->done_serial || device->lost;
         if (!done && pending->serial > LOAD(queue->submitted_serial)) break;
-        if (!done && (pending->on_device || (traced && !last_stamp_landed(device, pending)))) {
+        if (!done && (pending->on_device || (traced && !last_values_landed(device, pending)))) {
             device->busy |= traced;
             break;
         }
