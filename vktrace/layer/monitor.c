@@ -110,6 +110,7 @@ static void stop_at_exit(void) {
 static void before_fork(void) {
     pthread_mutex_lock(&devices_lock);
     EACH_DEVICE(device) pthread_mutex_lock(&device->lock);
+    EACH_DEVICE(device) pthread_mutex_lock(&device->store_lock);
     pthread_mutex_lock(&handles_lock);
     pthread_mutex_lock(&capture_lock);
 }
@@ -117,6 +118,7 @@ static void before_fork(void) {
 static void after_fork(void) {
     pthread_mutex_unlock(&capture_lock);
     pthread_mutex_unlock(&handles_lock);
+    EACH_DEVICE(device) pthread_mutex_unlock(&device->store_lock);
     EACH_DEVICE(device) pthread_mutex_unlock(&device->lock);
     pthread_mutex_unlock(&devices_lock);
 }
