@@ -75,7 +75,7 @@ VkResult hook_AllocateCommandBuffers(VkDevice handle, const VkCommandBufferAlloc
     for (uint32_t i = 0; pool && i < info->commandBufferCount; i++) {
         Buffer *buffer = allocate_essential(sizeof *buffer);
         if (!buffer) break;
-        *buffer = (Buffer){device, handles[i], pool, pool->buffers, &pool->buffers,
+        *buffer = (Buffer){device, handles[i], pool, .next = pool->buffers, .link = &pool->buffers,
                            .secondary = info->level == VK_COMMAND_BUFFER_LEVEL_SECONDARY};
         if (buffer->next) buffer->next->link = &buffer->next;
         pool->buffers = buffer;

@@ -63,7 +63,8 @@ void enter_pass(Buffer *buffer) {
     RecordingState *state = &buffer->state;
     state->pass.inside = true;
     if (!state->pass.resumes || !state->pass.takes_stamps || state->pass.command == NO_INDEX) return;
-    uint32_t stamp = buffer->recording->commands.items[state->pass.command].begin_stamp = write_stamp(buffer);
+    uint32_t stamp = write_stamp(buffer);
+    buffer->recording->commands.items[state->pass.command].begin_stamp = stamp;
     state->span = (Span){stamp != NO_INDEX, false, state->pass.command, stamp, 1u << STAGE_GRAPHICS};
 }
 

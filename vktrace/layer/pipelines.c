@@ -169,8 +169,9 @@ static uint32_t add_shader(Device *device, VkShaderEXT shader, const VkShaderCre
         stage.pSpecializationInfo = info->pSpecializationInfo;
     }
     bool wanted = device->wants_shader_timing && info->stage == VK_SHADER_STAGE_COMPUTE_BIT;
-    return add_kernel(device, (KernelSource){VK_OBJECT_TYPE_SHADER_EXT, KEY(shader), NULL, &stage, 1,
-                                             {.outcome = wanted ? REWRITE_SHADER_OBJECT : REWRITE_NOT_ASKED}});
+    KernelSource source = {VK_OBJECT_TYPE_SHADER_EXT, KEY(shader), .stages = &stage, .stage_count = 1,
+                           .rewritten.outcome = wanted ? REWRITE_SHADER_OBJECT : REWRITE_NOT_ASKED};
+    return add_kernel(device, source);
 }
 
 VkResult hook_CreateShadersEXT(VkDevice handle, uint32_t count, const VkShaderCreateInfoEXT *infos,

@@ -51,7 +51,7 @@ static bool last_values_landed(Device *device, const Pending *pending) {
     return spaces[VALUE_KIND_STAMP].count;
 }
 
-/* Gathers the values in `device->values`. Those that are missing stay 0, or all ones for a count. */
+/* Gathers the values in `device->values`. Missing ones stay 0, or all ones for a count. */
 static bool read_on_host(Device *device, const Pending *pending) {
     for (int kind = 0; kind < VALUE_KIND_SLOT; kind++) {
         EACH(recording, pending->recordings) {
@@ -146,8 +146,8 @@ void queue_destroy(Queue *queue) {
         device->next.WaitForFences(device->handle, 1, &last, VK_TRUE, TEARDOWN_PATIENCE_NS);
     }
     collect_queue(queue);
-    for (Pending *pending; (pending = pending_pop(&queue->running)) || (pending = pending_pop(&queue->collected));)
-        pending_free(queue, pending);
+    while (queue->running.first) pending_free(queue, pending_pop(&queue->running));
+    while (queue->collected.first) pending_free(queue, pending_pop(&queue->collected));
     EACH(marker, queue->markers) device->next.DestroyFence(device->handle, marker->fence, NULL);
     if (queue->courier_pool) device->next.DestroyCommandPool(device->handle, queue->courier_pool, NULL);
     free(queue->markers.items);

@@ -58,8 +58,9 @@ void note_barrier(Buffer *buffer, VkPipelineStageFlags2 from, VkPipelineStageFla
 }
 
 #define NOTE_EACH(count, barriers) \
-    for (uint32_t i = 0; i < (count); i++) \
-        note_barrier(buffer, (barriers)[i].srcStageMask, (barriers)[i].dstStageMask, 0, NULL)
+    for (uint32_t i = 0; i < (count); i++) { \
+        note_barrier(buffer, (barriers)[i].srcStageMask, (barriers)[i].dstStageMask, 0, NULL); \
+    }
 
 void note_transitions(Buffer *buffer, const VkDependencyInfo *info) {
     CLOSE_AT_TRANSITIONS(buffer, info->imageMemoryBarrierCount, info->pImageMemoryBarriers);
@@ -92,7 +93,7 @@ uint32_t write_stamp(Buffer *buffer) {
     if (!space_take(buffer->device, VALUE_KIND_STAMP, stamps, 1, other_views, &query)) return NO_INDEX;
     buffer->device->next.CmdWriteTimestamp(buffer->handle, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
                                            query.slab->pool, query.first);
-    /* Once lavapipe has drawn, it reads the clock only at its next barrier, after the next command. */
+    /* Once lavapipe has drawn, it reads the clock only at its next barrier, a command too late. */
     if (buffer->device->defers_stamps && !buffer->state.pass.inside) await_all(buffer);
     return stamps->count - 1;
 }
