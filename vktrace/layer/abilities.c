@@ -14,7 +14,8 @@ typedef struct {
 
 #define CORE(member) .offset = offsetof(VkPhysicalDeviceFeatures, member)
 #define OWN(TYPE, Name, member) \
-    .type = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##TYPE, .offset = offsetof(VkPhysicalDevice##Name, member)
+    .type = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##TYPE, \
+    .offset = offsetof(VkPhysicalDevice##Name, member)
 #define PROMOTED(TYPE, Name, member) \
     OWN(TYPE, Name, member), .offset_in_1_2 = offsetof(VkPhysicalDeviceVulkan12Features, member)
 
@@ -34,7 +35,8 @@ static const Feature FEATURES[] = {
     {ABILITY_INT64_ATOMICS, "VK_KHR_shader_atomic_int64",
      PROMOTED(SHADER_ATOMIC_INT64_FEATURES, ShaderAtomicInt64Features, shaderBufferInt64Atomics)},
     {ABILITY_DEVICE_SCOPE, "VK_KHR_vulkan_memory_model",
-     PROMOTED(VULKAN_MEMORY_MODEL_FEATURES, VulkanMemoryModelFeatures, vulkanMemoryModelDeviceScope)},
+     PROMOTED(VULKAN_MEMORY_MODEL_FEATURES, VulkanMemoryModelFeatures,
+              vulkanMemoryModelDeviceScope)},
     {ABILITY_UNIT_ID, "VK_NV_shader_sm_builtins",
      OWN(SHADER_SM_BUILTINS_FEATURES_NV, ShaderSMBuiltinsFeaturesNV, shaderSMBuiltins)},
 };
@@ -81,7 +83,8 @@ static bool enable_core_feature(Request *request, size_t offset) {
     if (!*member(&offered, offset)) return false;
     VkStructureType features2 = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
     if (chain_find(request->info->pNext, features2))
-        return set_in_chain(request, features2, offsetof(VkPhysicalDeviceFeatures2, features) + offset);
+        return set_in_chain(request, features2,
+                            offsetof(VkPhysicalDeviceFeatures2, features) + offset);
     const VkPhysicalDeviceFeatures *own = request->info->pEnabledFeatures;
     void *copy = scratch_copy(request->scratch, own, own ? sizeof *own : 0, sizeof *own);
     if (!copy) return false;
@@ -95,7 +98,8 @@ static bool enable_chained_feature(Request *request, const Feature *feature) {
     VkBaseInStructure *fresh = scratch_copy(request->scratch, NULL, 0, bytes);
     if (!fresh) return false;
     fresh->sType = feature->type;
-    VkPhysicalDeviceFeatures2 offered = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, .pNext = fresh};
+    VkPhysicalDeviceFeatures2 offered = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+                                         .pNext = fresh};
     request->device->instance->next.GetPhysicalDeviceFeatures2(request->device->physical, &offered);
     if (!*member(fresh, feature->offset)) return false;
 
@@ -174,7 +178,8 @@ static uint32_t shader_timing_needs(const VkDeviceCreateInfo *info) {
         chain_find(info->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
     const VkPhysicalDeviceVulkanMemoryModelFeatures *own =
         chain_find(info->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES);
-    bool memory_model = (gathered && gathered->vulkanMemoryModel) || (own && own->vulkanMemoryModel);
+    bool memory_model =
+        (gathered && gathered->vulkanMemoryModel) || (own && own->vulkanMemoryModel);
     return SHADER_TIMING | (memory_model ? ABILITY_DEVICE_SCOPE : 0);
 }
 
@@ -191,7 +196,8 @@ uint32_t add_abilities(Device *device, VkDeviceCreateInfo *info, Scratch *scratc
     PFN_vkEnumerateDeviceExtensionProperties list =
         device->instance->next.EnumerateDeviceExtensionProperties;
     if (!wanted || list(device->physical, NULL, &request.offered_count, NULL) < 0) return 0;
-    request.offered = scratch_copy(scratch, NULL, 0, request.offered_count * sizeof *request.offered);
+    request.offered =
+        scratch_copy(scratch, NULL, 0, request.offered_count * sizeof *request.offered);
     request.enabled = scratch_copy(scratch, info->ppEnabledExtensionNames,
                                    info->enabledExtensionCount * sizeof(char *),
                                    (LENGTH(FEATURES) + 1) * sizeof(char *));
@@ -205,6 +211,7 @@ uint32_t add_abilities(Device *device, VkDeviceCreateInfo *info, Scratch *scratc
                            "vkGetPhysicalDeviceCalibrateableTimeDomainsEXT"))
         added |= ABILITY_CALIBRATION;
     for (const Feature *feature = FEATURES; feature < FEATURES + LENGTH(FEATURES); feature++)
-        if (wanted & feature->ability && enable_feature(&request, feature)) added |= feature->ability;
+        if (wanted & feature->ability && enable_feature(&request, feature))
+            added |= feature->ability;
     return added;
 }

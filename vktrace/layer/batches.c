@@ -16,7 +16,8 @@ static VkTimelineSemaphoreSubmitInfo timeline_values(const VkSubmitInfo *info) {
     return values ? *values : (VkTimelineSemaphoreSubmitInfo){0};
 }
 
-static bool point_of_two(uint32_t count, const VkSemaphoreSubmitInfo *infos, uint32_t index, Point *point) {
+static bool point_of_two(uint32_t count, const VkSemaphoreSubmitInfo *infos, uint32_t index,
+                         Point *point) {
     if (index < count) *point = (Point){infos[index].semaphore, infos[index].value};
     return index < count;
 }
@@ -24,21 +25,25 @@ static bool point_of_two(uint32_t count, const VkSemaphoreSubmitInfo *infos, uin
 /* These two return false past the last semaphore. */
 bool batch_wait(Batch batch, uint32_t index, Point *point) {
     if (batch.two)
-        return point_of_two(batch.two->waitSemaphoreInfoCount, batch.two->pWaitSemaphoreInfos, index, point);
+        return point_of_two(batch.two->waitSemaphoreInfoCount, batch.two->pWaitSemaphoreInfos,
+                            index, point);
     if (index >= batch.one->waitSemaphoreCount) return false;
     VkTimelineSemaphoreSubmitInfo values = timeline_values(batch.one);
     bool has_value = index < values.waitSemaphoreValueCount && values.pWaitSemaphoreValues;
-    *point = (Point){batch.one->pWaitSemaphores[index], has_value ? values.pWaitSemaphoreValues[index] : 0};
+    *point = (Point){batch.one->pWaitSemaphores[index],
+                     has_value ? values.pWaitSemaphoreValues[index] : 0};
     return true;
 }
 
 bool batch_signal(Batch batch, uint32_t index, Point *point) {
     if (batch.two)
-        return point_of_two(batch.two->signalSemaphoreInfoCount, batch.two->pSignalSemaphoreInfos, index, point);
+        return point_of_two(batch.two->signalSemaphoreInfoCount, batch.two->pSignalSemaphoreInfos,
+                            index, point);
     if (index >= batch.one->signalSemaphoreCount) return false;
     VkTimelineSemaphoreSubmitInfo values = timeline_values(batch.one);
     bool has_value = index < values.signalSemaphoreValueCount && values.pSignalSemaphoreValues;
-    *point = (Point){batch.one->pSignalSemaphores[index], has_value ? values.pSignalSemaphoreValues[index] : 0};
+    *point = (Point){batch.one->pSignalSemaphores[index],
+                     has_value ? values.pSignalSemaphoreValues[index] : 0};
     return true;
 }
 
@@ -49,11 +54,13 @@ void batch_signal_at_end(Batch batch, Scratch *scratch) {
     VkSemaphoreSubmitInfo *signals =
         scratch_copy(scratch, batch.two->pSignalSemaphoreInfos, count * sizeof *signals, 0);
     if (!signals) return;
-    for (uint32_t i = 0; i < count; i++) signals[i].stageMask = VK_PIPELINE_STAGE_2_ALL_COMMANDS_BIT;
+    for (uint32_t i = 0; i < count; i++)
+        signals[i].stageMask = VK_PIPELINE_STAGE_2_ALL_COMMANDS_BIT;
     batch.two->pSignalSemaphoreInfos = signals;
 }
 
-static bool rearrange_one(VkSubmitInfo *info, const Place *places, uint32_t count, Scratch *scratch) {
+static bool rearrange_one(VkSubmitInfo *info, const Place *places, uint32_t count,
+                          Scratch *scratch) {
     VkCommandBuffer *buffers = scratch_copy(scratch, NULL, 0, count * sizeof *buffers);
     if (!buffers) return false;
     VkStructureType group_type = VK_STRUCTURE_TYPE_DEVICE_GROUP_SUBMIT_INFO;
@@ -67,7 +74,8 @@ static bool rearrange_one(VkSubmitInfo *info, const Place *places, uint32_t coun
         group->pCommandBufferDeviceMasks = masks;
     }
     for (uint32_t i = 0; i < count; i++)
-        buffers[i] = places[i].courier ? places[i].courier : info->pCommandBuffers[places[i].original];
+        buffers[i] =
+            places[i].courier ? places[i].courier : info->pCommandBuffers[places[i].original];
     info->commandBufferCount = count;
     info->pCommandBuffers = buffers;
     return true;
@@ -80,7 +88,8 @@ bool batch_rearrange(Batch batch, const Place *places, uint32_t count, Scratch *
     for (uint32_t i = 0; i < count; i++) {
         VkCommandBufferSubmitInfo courier = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_SUBMIT_INFO,
                                              .commandBuffer = places[i].courier};
-        buffers[i] = places[i].courier ? courier : batch.two->pCommandBufferInfos[places[i].original];
+        buffers[i] =
+            places[i].courier ? courier : batch.two->pCommandBufferInfos[places[i].original];
     }
     batch.two->commandBufferInfoCount = count;
     batch.two->pCommandBufferInfos = buffers;

@@ -47,19 +47,22 @@ VkResult hook_CreateCommandPool(VkDevice handle, const VkCommandPoolCreateInfo *
     VkResult result = device->next.CreateCommandPool(handle, info, allocator, created);
     Pool *pool = result == VK_SUCCESS ? allocate_essential(sizeof *pool) : NULL;
     if (pool) {
-        *pool = (Pool){NULL, info->queueFamilyIndex, info->flags & VK_COMMAND_POOL_CREATE_PROTECTED_BIT};
+        *pool = (Pool){NULL, info->queueFamilyIndex,
+                       info->flags & VK_COMMAND_POOL_CREATE_PROTECTED_BIT};
         keep_state(device, VK_OBJECT_TYPE_COMMAND_POOL, KEY(*created), pool);
     }
     return result;
 }
 
-void hook_DestroyCommandPool(VkDevice handle, VkCommandPool pool, const VkAllocationCallbacks *allocator) {
+void hook_DestroyCommandPool(VkDevice handle, VkCommandPool pool,
+                             const VkAllocationCallbacks *allocator) {
     Device *device = find_device(handle);
     release_state(VK_OBJECT_TYPE_COMMAND_POOL, TAKE_STATE(device, COMMAND_POOL, pool));
     device->next.DestroyCommandPool(handle, pool, allocator);
 }
 
-VkResult hook_ResetCommandPool(VkDevice handle, VkCommandPool which, VkCommandPoolResetFlags flags) {
+VkResult hook_ResetCommandPool(VkDevice handle, VkCommandPool which,
+                               VkCommandPoolResetFlags flags) {
     Device *device = find_device(handle);
     Pool *pool = STATE(device, COMMAND_POOL, which);
     for (Buffer *buffer = pool ? pool->buffers : NULL; buffer; buffer = buffer->next)
@@ -75,7 +78,11 @@ VkResult hook_AllocateCommandBuffers(VkDevice handle, const VkCommandBufferAlloc
     for (uint32_t i = 0; pool && i < info->commandBufferCount; i++) {
         Buffer *buffer = allocate_essential(sizeof *buffer);
         if (!buffer) break;
-        *buffer = (Buffer){device, handles[i], pool, .next = pool->buffers, .link = &pool->buffers,
+        *buffer = (Buffer){device,
+                           handles[i],
+                           pool,
+                           .next = pool->buffers,
+                           .link = &pool->buffers,
                            .secondary = info->level == VK_COMMAND_BUFFER_LEVEL_SECONDARY};
         if (buffer->next) buffer->next->link = &buffer->next;
         pool->buffers = buffer;
@@ -136,8 +143,9 @@ static void start_recording(Buffer *buffer, const VkCommandBufferBeginInfo *info
     *buffer->recording = (Recording){1, device, .simultaneous = simultaneous};
     state->timing = LOAD(control->timing);
     state->obstacle = find_obstacle(buffer, simultaneous);
-    state->labels = LOAD(control->labels) && device->instance->has_labels && takes_commands(buffer) &&
-                    device->next.CmdBeginDebugUtilsLabelEXT && device->next.CmdEndDebugUtilsLabelEXT;
+    state->labels = LOAD(control->labels) && device->instance->has_labels &&
+                    takes_commands(buffer) && device->next.CmdBeginDebugUtilsLabelEXT &&
+                    device->next.CmdEndDebugUtilsLabelEXT;
     state->counters = LOAD(control->counters) && device->abilities & ABILITY_PIPELINE_STATISTICS;
     break_span(buffer);
     if (!buffer->secondary) return;

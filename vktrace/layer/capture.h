@@ -32,11 +32,12 @@ uint64_t capture_blob(const void *data, size_t bytes);
 uint64_t capture_text(const char *text);
 
 /* Writes one record. Its initialiser runs under the lock, so it may call capture_text. */
-#define CAPTURE(stream, Record, ...) do { \
-    pthread_mutex_lock(&capture_lock); \
-    if (capture_running()) capture_append(stream, &(Record){__VA_ARGS__}, 1); \
-    pthread_mutex_unlock(&capture_lock); \
-} while (0)
+#define CAPTURE(stream, Record, ...) \
+    do { \
+        pthread_mutex_lock(&capture_lock); \
+        if (capture_running()) capture_append(stream, &(Record){__VA_ARGS__}, 1); \
+        pthread_mutex_unlock(&capture_lock); \
+    } while (0)
 
 /* calls.c */
 extern _Thread_local ThreadContextRecord thread_context;

@@ -16,7 +16,8 @@ void claim_queries(Recording *recording, Use use, bool on_device) {
         /* On one queue, couriers keep executions apart. */
         if (queue == use.queue && on_device && recording->had_couriers) continue;
         /* Without the flag, submitting it again proves that it has finished. */
-        if (!recording->simultaneous) queue->done_serial = GREATER(queue->done_serial, earlier->serial);
+        if (!recording->simultaneous)
+            queue->done_serial = GREATER(queue->done_serial, earlier->serial);
         collect_queue(queue);
         if (earlier->serial <= queue->done_serial || queue_follows(use.queue, *earlier)) continue;
         spoil_running_uses(queue, recording);
@@ -41,5 +42,6 @@ void reset_on_host(const Recording *recording) {
     const Device *device = recording->device;
     for (int kind = 0; kind < VALUE_KIND_SLOT; kind++)
         EACH(run, recording->spaces[kind].runs)
-            device->next.ResetQueryPool(device->handle, run->slab->pool, run->first, run->count + run->padding);
+            device->next.ResetQueryPool(device->handle, run->slab->pool, run->first,
+                                        run->count + run->padding);
 }

@@ -10,7 +10,8 @@ uint32_t add_command(Buffer *buffer, CommandRecord command) {
 
 bool begin_label(Buffer *buffer, const char *text) {
     VkDebugUtilsLabelEXT label = {VK_STRUCTURE_TYPE_DEBUG_UTILS_LABEL_EXT, .pLabelName = text};
-    if (buffer->state.labels) buffer->device->next.CmdBeginDebugUtilsLabelEXT(buffer->handle, &label);
+    if (buffer->state.labels)
+        buffer->device->next.CmdBeginDebugUtilsLabelEXT(buffer->handle, &label);
     return buffer->state.labels;
 }
 
@@ -20,11 +21,14 @@ void end_label(Buffer *buffer) { buffer->device->next.CmdEndDebugUtilsLabelEXT(b
 static void begin_statistic(Buffer *buffer, Work work, CommandRecord *command) {
     RecordingState *state = &buffer->state;
     bool multiview = state->pass.inside && state->pass.view_mask;
-    if (!buffer->recording || state->obstacle || state->active_queries || state->per_tile || multiview)
+    if (!buffer->recording || state->obstacle || state->active_queries || state->per_tile ||
+        multiview)
         return;
-    if (buffer->device->fragile_queries && state->graphics_touched && !state->bound[BIND_GRAPHICS].id)
+    if (buffer->device->fragile_queries && state->graphics_touched &&
+        !state->bound[BIND_GRAPHICS].id)
         return;
-    int kind = work.stage == STAGE_COMPUTE ? VALUE_KIND_DISPATCH_STATISTIC : VALUE_KIND_DRAW_STATISTIC;
+    int kind =
+        work.stage == STAGE_COMPUTE ? VALUE_KIND_DISPATCH_STATISTIC : VALUE_KIND_DRAW_STATISTIC;
     Space *space = &buffer->recording->spaces[kind];
     Run query;
     if (!space_take(buffer->device, kind, space, 1, 0, &query)) return;
@@ -36,10 +40,15 @@ static void begin_statistic(Buffer *buffer, Work work, CommandRecord *command) {
 void begin_command(Buffer *buffer, Work work, Size size) {
     RecordingState *state = &buffer->state;
     const Binding *bound = work.bind_point == BIND_NONE ? NULL : &state->bound[work.bind_point];
-    CommandRecord command = {
-        work.operation, size.flags, state->obstacle, .kernel = bound ? bound->id : 0,
-        .begin_stamp = NO_INDEX, .end_stamp = NO_INDEX, .statistic = NO_INDEX, .slot = NO_INDEX,
-        .size = {size.words[0], size.words[1], size.words[2]}};
+    CommandRecord command = {work.operation,
+                             size.flags,
+                             state->obstacle,
+                             .kernel = bound ? bound->id : 0,
+                             .begin_stamp = NO_INDEX,
+                             .end_stamp = NO_INDEX,
+                             .statistic = NO_INDEX,
+                             .slot = NO_INDEX,
+                             .size = {size.words[0], size.words[1], size.words[2]}};
     state->work_count++;
     bool reads_clock = bound && bound->slot.layout;
     if (state->pushed.overwritten && work.stage != STAGE_TRANSFER)

@@ -27,9 +27,11 @@ VkFence take_fence(Device *device) {
 static VkCommandBuffer new_courier(Queue *queue) {
     Device *device = queue->device;
     VkCommandPoolCreateInfo pool_info = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, NULL,
-                                         VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT, queue->family};
+                                         VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
+                                         queue->family};
     VkCommandPool pool = queue->courier_pool;
-    if (!pool && device->next.CreateCommandPool(device->handle, &pool_info, NULL, &pool)) return NULL;
+    if (!pool && device->next.CreateCommandPool(device->handle, &pool_info, NULL, &pool))
+        return NULL;
     queue->courier_pool = pool;
     VkCommandBufferAllocateInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL, pool,
                                         VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
@@ -56,7 +58,8 @@ static VkCommandBuffer begin_courier(Plan *plan) {
 static void barrier(const Plan *plan, VkCommandBuffer courier, VkPipelineStageFlags from,
                     VkAccessFlags written, VkPipelineStageFlags to, VkAccessFlags needed) {
     VkMemoryBarrier memory = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, written, needed};
-    plan->queue->device->next.CmdPipelineBarrier(courier, from, to, 0, 1, &memory, 0, NULL, 0, NULL);
+    plan->queue->device->next.CmdPipelineBarrier(courier, from, to, 0, 1, &memory, 0, NULL, 0,
+                                                 NULL);
 }
 
 static bool have_slots(Recording *const *recordings, size_t count) {
@@ -76,13 +79,16 @@ static void add_reset(Plan *plan, Recording *const *recordings, size_t count) {
         if (recordings[i]->contested) continue;
         for (int kind = 0; kind < VALUE_KIND_SLOT; kind++)
             EACH(run, recordings[i]->spaces[kind].runs)
-                device->next.CmdResetQueryPool(courier, run->slab->pool, run->first, run->count + run->padding);
+                device->next.CmdResetQueryPool(courier, run->slab->pool, run->first,
+                                               run->count + run->padding);
         EACH(run, recordings[i]->spaces[VALUE_KIND_SLOT].runs)
-            device->next.CmdFillBuffer(courier, run->slab->buffer, run->first * WORD_BYTES, run->count * WORD_BYTES, 0);
+            device->next.CmdFillBuffer(courier, run->slab->buffer, run->first * WORD_BYTES,
+                                       run->count * WORD_BYTES, 0);
     }
     if (have_slots(recordings, count))
         barrier(plan, courier, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_WRITE_BIT,
-                VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
+                VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
     plan->failed |= device->next.EndCommandBuffer(courier) != VK_SUCCESS;
 }
 
@@ -92,13 +98,15 @@ static void copy_run(Plan *plan, VkCommandBuffer courier, int kind, Run source) 
     while (source.count) {
         const Run *landing = &plan->pending->landings[kind].runs.items[plan->cursors[kind].run];
         uint32_t count = LESSER(source.count, (landing->count - *used_words) / width);
-        VkBufferCopy region = {source.first * WORD_BYTES, (landing->first + *used_words) * WORD_BYTES,
-                               count * WORD_BYTES};
+        VkBufferCopy region = {source.first * WORD_BYTES,
+                               (landing->first + *used_words) * WORD_BYTES, count * WORD_BYTES};
         if (kind == VALUE_KIND_SLOT)
-            device->next.CmdCopyBuffer(courier, source.slab->buffer, landing->slab->buffer, 1, &region);
+            device->next.CmdCopyBuffer(courier, source.slab->buffer, landing->slab->buffer, 1,
+                                       &region);
         else /* only the wait orders a copy after the writes */
             device->next.CmdCopyQueryPoolResults(courier, source.slab->pool, source.first, count,
-                                                 landing->slab->buffer, region.dstOffset, width * WORD_BYTES,
+                                                 landing->slab->buffer, region.dstOffset,
+                                                 width * WORD_BYTES,
                                                  VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
         source.first += count;
         source.count -= count;
@@ -126,7 +134,8 @@ static void add_copy(Plan *plan, Recording *const *recordings, size_t count) {
 static bool take_landings(Queue *queue, Pending *pending) {
     for (int kind = 0; kind < VALUE_KINDS; kind++) {
         uint32_t words = 0;
-        EACH(recording, pending->recordings) words += (*recording)->spaces[kind].count * VALUES_PER_QUERY[kind];
+        EACH(recording, pending->recordings)
+            words += (*recording)->spaces[kind].count * VALUES_PER_QUERY[kind];
         if (!space_take_landing(queue, &pending->landings[kind], words)) return false;
     }
     return true;
@@ -137,7 +146,8 @@ static bool take_landings(Queue *queue, Pending *pending) {
 void add_couriers(Queue *queue, Pending *pending, Batch batch, Scratch *scratch) {
     Device *device = queue->device;
     Plan plan = {queue, .pending = pending};
-    plan.copies = pending->submission != NO_INDEX && !pending->outcome && take_landings(queue, pending);
+    plan.copies =
+        pending->submission != NO_INDEX && !pending->outcome && take_landings(queue, pending);
     Recording **recordings = pending->recordings.items;
     size_t left = pending->recordings.count;
     for (uint32_t first = 0, end = 0; first < batch_buffer_count(batch); first = end) {
@@ -151,13 +161,15 @@ void add_couriers(Queue *queue, Pending *pending, Batch batch, Scratch *scratch)
             count++;
         }
         add_reset(&plan, recordings, count);
-        for (uint32_t i = first; i < end; i++) plan.failed |= !APPEND(plan.places, (Place){NULL, i});
+        for (uint32_t i = first; i < end; i++)
+            plan.failed |= !APPEND(plan.places, (Place){NULL, i});
         add_copy(&plan, recordings, count);
         recordings += count;
         left -= count;
     }
     if (plan.failed) capture_stop(STOP_REASON_DEVICE_MEMORY, 0);
-    bool sent = !plan.failed && batch_rearrange(batch, plan.places.items, plan.places.count, scratch);
+    bool sent =
+        !plan.failed && batch_rearrange(batch, plan.places.items, plan.places.count, scratch);
     if (!pending->outcome && !(sent && plan.copies)) pending->outcome = OUTCOME_UNREAD;
     free(plan.places.items);
 }

@@ -67,13 +67,15 @@ static bool can_read_on_host(const Device *device, const VkPhysicalDevicePropert
 static void describe(Device *device, const VkPhysicalDeviceProperties *properties) {
     VkPhysicalDeviceDriverProperties driver = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
-    VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &driver};
+    VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                       .pNext = &driver};
     if (device->instance->has_properties2 && properties->apiVersion >= VK_API_VERSION_1_2)
         device->instance->next.GetPhysicalDeviceProperties2(device->physical, &all);
     /* Older lavapipes crash when a query begins with graphics state set but no pipeline for it. */
     int mesa_major;
     bool is_mesa = sscanf(driver.driverInfo, "Mesa %d", &mesa_major) == 1;
-    device->fragile_queries = driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && is_mesa && mesa_major < 24;
+    device->fragile_queries =
+        driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && is_mesa && mesa_major < 24;
     device->fragile_labels = is_mesa && mesa_major < 26;
     device->defers_stamps = driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
     char text[sizeof driver.driverName + sizeof driver.driverInfo + 1];
@@ -105,13 +107,16 @@ VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *
     Device *device = allocate(sizeof *device);
     if (!device) return VK_ERROR_OUT_OF_HOST_MEMORY;
     *device = (Device){
-        .instance = instance, .physical = physical, .id = new_object_id(),
+        .instance = instance,
+        .physical = physical,
+        .id = new_object_id(),
         .get_proc = link->get_device_proc,
         .api_version = LESSER(instance->api_version, properties.apiVersion),
         .push_bytes = LESSER(properties.limits.maxPushConstantsSize, PUSH_WORDS * sizeof(uint32_t)),
         .grouped = group && group->physicalDeviceCount > 1,
         .wants_shader_timing = wanted_abilities() & ABILITY_SHADER_CLOCK,
-        .lock = PTHREAD_MUTEX_INITIALIZER, .store_lock = PTHREAD_MUTEX_INITIALIZER,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .store_lock = PTHREAD_MUTEX_INITIALIZER,
     };
     instance->next.GetPhysicalDeviceMemoryProperties(physical, &device->memory);
 

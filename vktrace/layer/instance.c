@@ -21,8 +21,8 @@ void fill_table(void *table, const Slot *slots, uint32_t api_version, const Inst
     }
 }
 
-VkResult hook_CreateInstance(const VkInstanceCreateInfo *info, const VkAllocationCallbacks *allocator,
-                             VkInstance *handle) {
+VkResult hook_CreateInstance(const VkInstanceCreateInfo *info,
+                             const VkAllocationCallbacks *allocator, VkInstance *handle) {
     LoaderInfo *loader =
         loader_info(info->pNext, VK_STRUCTURE_TYPE_LOADER_INSTANCE_CREATE_INFO, LAYER_LINK_INFO);
     if (!loader) return VK_ERROR_INITIALIZATION_FAILED;
@@ -63,7 +63,8 @@ VkResult hook_CreateInstance(const VkInstanceCreateInfo *info, const VkAllocatio
         instance->has_labels = has_name(names, count, labels);
         instance->has_properties2 = !old || has_name(names, count, properties2);
         fill_table(&instance->next, INSTANCE_SLOTS, instance->api_version, instance, NULL);
-        if (handle_add(NULL, VK_OBJECT_TYPE_INSTANCE, DISPATCH_KEY(*handle), instance)) return result;
+        if (handle_add(NULL, VK_OBJECT_TYPE_INSTANCE, DISPATCH_KEY(*handle), instance))
+            return result;
         instance->next.DestroyInstance(*handle, allocator);
         result = VK_ERROR_OUT_OF_HOST_MEMORY;
     }
@@ -92,7 +93,8 @@ static PFN_vkVoidFunction hook_or(const char *name, PFN_vkVoidFunction below) {
 /* Names and labels are wanted even where nothing below takes them. */
 static PFN_vkVoidFunction offer(const Instance *instance, const char *name,
                                 PFN_vkVoidFunction below) {
-    return below || (instance->has_labels && strstr(name, "DebugUtils")) ? hook_or(name, below) : NULL;
+    return below || (instance->has_labels && strstr(name, "DebugUtils")) ? hook_or(name, below)
+                                                                         : NULL;
 }
 
 PFN_vkVoidFunction hook_GetInstanceProcAddr(VkInstance handle, const char *name) {

@@ -37,7 +37,8 @@ void kernel_set_label(Kernel *kernel, const char *text) {
     size_t bytes = strnlen(text, LABEL_BYTES - 1);
     while (bytes && (text[bytes] & 0xC0) == 0x80) bytes--; /* cut between UTF-8 characters */
     Label *current = LOAD(kernel->label);
-    if (!bytes || (current && !strncmp(current->text, text, bytes) && !current->text[bytes])) return;
+    if (!bytes || (current && !strncmp(current->text, text, bytes) && !current->text[bytes]))
+        return;
     Label *label = allocate(sizeof *label + bytes + 1);
     if (!label) return;
     label->replaced = current;
@@ -59,7 +60,8 @@ static uint64_t hash_constants(const VkSpecializationInfo *constants) {
     for (uint32_t i = 0; constants && i < constants->mapEntryCount; i++) {
         const VkSpecializationMapEntry *entry = &constants->pMapEntries[i];
         if (entry->size && entry->offset + entry->size <= constants->dataSize)
-            hash += hash_bytes(entry->constantID, (const char *)constants->pData + entry->offset, entry->size);
+            hash += hash_bytes(entry->constantID, (const char *)constants->pData + entry->offset,
+                               entry->size);
     }
     return hash;
 }
@@ -67,13 +69,16 @@ static uint64_t hash_constants(const VkSpecializationInfo *constants) {
 /* Returns the hash of a stage, and sets `module_id` if its code is known. */
 static uint64_t hash_stage(Device *device, const VkPipelineShaderStageCreateInfo *stage,
                            uint32_t *module_id) {
-    const VkShaderModuleCreateInfo *code = chain_find(stage->pNext, VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
-    const VkPipelineShaderStageModuleIdentifierCreateInfoEXT *identifier =
-        chain_find(stage->pNext, VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_MODULE_IDENTIFIER_CREATE_INFO_EXT);
-    Module *inlined = !stage->module && code ? module_new(device, code->pCode, code->codeSize) : NULL;
+    const VkShaderModuleCreateInfo *code =
+        chain_find(stage->pNext, VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
+    const VkPipelineShaderStageModuleIdentifierCreateInfoEXT *identifier = chain_find(
+        stage->pNext, VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_MODULE_IDENTIFIER_CREATE_INFO_EXT);
+    Module *inlined =
+        !stage->module && code ? module_new(device, code->pCode, code->codeSize) : NULL;
     const Module *module = inlined ? inlined : STATE(device, SHADER_MODULE, stage->module);
     uint64_t hash = module ? module->hash : 0;
-    if (!module && identifier) hash = hash_bytes(0, identifier->pIdentifier, identifier->identifierSize);
+    if (!module && identifier)
+        hash = hash_bytes(0, identifier->pIdentifier, identifier->identifierSize);
     *module_id = module ? module->id : 0;
     free(inlined);
     const char *entry = stage->pName ? stage->pName : "";
@@ -119,9 +124,11 @@ uint32_t add_kernel(Device *device, KernelSource source) {
         CAPTURE(STREAM_NAME, NameRecord, capture_text(module_name->pObjectName), module_id);
     uint32_t id = kernel->id;
     CAPTURE(STREAM_KERNEL, KernelRecord, kernel->hash, capture_text(last.pName),
-            capture_blob(constants.pMapEntries, constants.mapEntryCount * sizeof *constants.pMapEntries),
-            capture_blob(constants.pData, constants.dataSize), capture_text(source.rewritten.refusal),
-            id, module_id, source.rewritten.outcome, thread_context);
+            capture_blob(constants.pMapEntries,
+                         constants.mapEntryCount * sizeof *constants.pMapEntries),
+            capture_blob(constants.pData, constants.dataSize),
+            capture_text(source.rewritten.refusal), id, module_id, source.rewritten.outcome,
+            thread_context);
     keep_state(device, source.type, source.handle, kernel);
     return handle_find(device, source.type, source.handle) ? id : 0;
 }

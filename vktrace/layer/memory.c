@@ -21,8 +21,8 @@ void sample_heaps(Device *device, bool unchanged_too) {
         device->instance->next.GetPhysicalDeviceMemoryProperties2(device->physical, &all);
     for (uint32_t i = 0; i < device->memory.memoryHeapCount; i++) {
         HeapRecord *heap = &device->heaps[i];
-        bool changed = heap->usage_bytes != budget.heapUsage[i] ||
-                       heap->budget_bytes != budget.heapBudget[i];
+        bool changed =
+            heap->usage_bytes != budget.heapUsage[i] || heap->budget_bytes != budget.heapBudget[i];
         heap->usage_bytes = budget.heapUsage[i];
         heap->budget_bytes = budget.heapBudget[i];
         if (changed || unchanged_too) write_heap(device, i);
@@ -57,7 +57,8 @@ VkResult hook_AllocateMemory(VkDevice handle, const VkMemoryAllocateInfo *info,
     return result;
 }
 
-void hook_FreeMemory(VkDevice handle, VkDeviceMemory memory, const VkAllocationCallbacks *allocator) {
+void hook_FreeMemory(VkDevice handle, VkDeviceMemory memory,
+                     const VkAllocationCallbacks *allocator) {
     Device *device = find_device(handle);
     Allocation *allocation = TAKE_STATE(device, DEVICE_MEMORY, memory);
     int64_t start_ns = now_ns();
@@ -89,7 +90,8 @@ VkResult hook_CreateImage(VkDevice handle, const VkImageCreateInfo *info,
     VkResult result = device->next.CreateImage(handle, info, allocator, image);
     Image *kept = result == VK_SUCCESS ? allocate(sizeof *kept) : NULL;
     if (kept) {
-        *kept = (Image){info->format, info->extent, info->mipLevels, info->arrayLayers, info->samples};
+        *kept =
+            (Image){info->format, info->extent, info->mipLevels, info->arrayLayers, info->samples};
         keep_state(device, VK_OBJECT_TYPE_IMAGE, KEY(*image), kept);
     }
     return result;

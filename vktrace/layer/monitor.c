@@ -37,8 +37,12 @@ static void calibrate(Device *device) {
             return;
         int64_t after_ns = now_ns();
         if (after_ns - before_ns < best.after_ns - best.before_ns)
-            best = (CalibrationRecord){.ticks = readings[0], .host_ns = readings[1], .before_ns = before_ns, .after_ns = after_ns,
-                                       .deviation_ns = LESSER(deviation_ns, UINT32_MAX), .device = device->id};
+            best = (CalibrationRecord){.ticks = readings[0],
+                                       .host_ns = readings[1],
+                                       .before_ns = before_ns,
+                                       .after_ns = after_ns,
+                                       .deviation_ns = LESSER(deviation_ns, UINT32_MAX),
+                                       .device = device->id};
     }
     pthread_mutex_lock(&capture_lock);
     capture_append(STREAM_CALIBRATION, &best, 1);

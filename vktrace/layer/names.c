@@ -2,8 +2,9 @@
 #include "layer.h"
 
 static void add_label_command(Buffer *buffer, Operation operation, uint32_t text_offset) {
-    add_command(buffer, (CommandRecord){operation, .begin_stamp = NO_INDEX, .end_stamp = NO_INDEX,
-                                        .statistic = NO_INDEX, .slot = NO_INDEX, .size = {text_offset}});
+    add_command(buffer,
+                (CommandRecord){operation, .begin_stamp = NO_INDEX, .end_stamp = NO_INDEX,
+                                .statistic = NO_INDEX, .slot = NO_INDEX, .size = {text_offset}});
 }
 
 void hook_CmdBeginDebugUtilsLabelEXT(VkCommandBuffer handle, const VkDebugUtilsLabelEXT *label) {
@@ -13,7 +14,8 @@ void hook_CmdBeginDebugUtilsLabelEXT(VkCommandBuffer handle, const VkDebugUtilsL
     size_t bytes = strlen(text) + 1;
     buffer->state.open_labels++;
     if (recording && RESERVE(recording->label_texts, bytes)) {
-        add_label_command(buffer, OPERATION_CmdBeginDebugUtilsLabelEXT, recording->label_texts.count);
+        add_label_command(buffer, OPERATION_CmdBeginDebugUtilsLabelEXT,
+                          recording->label_texts.count);
         memcpy(recording->label_texts.items + recording->label_texts.count, text, bytes);
         recording->label_texts.count += bytes;
     }
@@ -39,8 +41,10 @@ static void label_queue(VkQueue handle, const VkDebugUtilsLabelEXT *label) {
     if (queue && tracing_at(now_ns()))
         CAPTURE(STREAM_QUEUE_LABEL, QueueLabelRecord, LOAD(queue->submitted_serial) + 1,
                 capture_text(label ? label->pLabelName : NULL), queue->id, label != NULL);
-    if (label && device->next.QueueBeginDebugUtilsLabelEXT) device->next.QueueBeginDebugUtilsLabelEXT(handle, label);
-    if (!label && device->next.QueueEndDebugUtilsLabelEXT) device->next.QueueEndDebugUtilsLabelEXT(handle);
+    if (label && device->next.QueueBeginDebugUtilsLabelEXT)
+        device->next.QueueBeginDebugUtilsLabelEXT(handle, label);
+    if (!label && device->next.QueueEndDebugUtilsLabelEXT)
+        device->next.QueueEndDebugUtilsLabelEXT(handle);
     if (queue) pthread_mutex_unlock(&queue->submit_lock);
 }
 
@@ -58,9 +62,7 @@ static uint32_t name_object(Device *device, VkObjectType type, uint64_t key, con
     case VK_OBJECT_TYPE_QUEUE: return ((Queue *)state)->id;
     case VK_OBJECT_TYPE_SHADER_MODULE: return ((Module *)state)->id;
     case VK_OBJECT_TYPE_PIPELINE:
-    case VK_OBJECT_TYPE_SHADER_EXT:
-        kernel_set_label(state, name);
-        return ((Kernel *)state)->id;
+    case VK_OBJECT_TYPE_SHADER_EXT: kernel_set_label(state, name); return ((Kernel *)state)->id;
     case VK_OBJECT_TYPE_COMMAND_BUFFER: {
         /* These may be renamed for every submission, so the name is written only with one. */
         Buffer *buffer = state;
@@ -74,7 +76,8 @@ static uint32_t name_object(Device *device, VkObjectType type, uint64_t key, con
     }
 }
 
-VkResult hook_SetDebugUtilsObjectNameEXT(VkDevice handle, const VkDebugUtilsObjectNameInfoEXT *info) {
+VkResult hook_SetDebugUtilsObjectNameEXT(VkDevice handle,
+                                         const VkDebugUtilsObjectNameInfoEXT *info) {
     Device *device = find_device(handle);
     const char *name = info->pObjectName ? info->pObjectName : "";
     uint32_t id = name_object(device, info->objectType, info->objectHandle, name);

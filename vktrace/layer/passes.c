@@ -27,7 +27,8 @@ static void start(Buffer *buffer, Operation operation, PassState pass) {
     command.obstacle = state->obstacle;
     state->work_count++;
     pass.command = add_command(buffer, command);
-    pass.labelled = !pass.resumes && !pass.suspends && begin_label(buffer, OPERATIONS[operation].name);
+    pass.labelled =
+        !pass.resumes && !pass.suspends && begin_label(buffer, OPERATIONS[operation].name);
     pass.last_stamp = NO_INDEX;
     state->pass = pass;
 }
@@ -38,21 +39,26 @@ void begin_pass(Buffer *buffer, Operation operation, VkRenderPass handle) {
 }
 
 void begin_rendering(Buffer *buffer, const VkRenderingInfo *info) {
-    start(buffer, OPERATION_CmdBeginRendering, (PassState){
-        .takes_stamps = !(info->flags & VK_RENDERING_CONTENTS_SECONDARY_COMMAND_BUFFERS_BIT),
-        .suspends = info->flags & VK_RENDERING_SUSPENDING_BIT,
-        .resumes = info->flags & VK_RENDERING_RESUMING_BIT,
-        .view_mask = info->viewMask,
-    });
+    start(buffer, OPERATION_CmdBeginRendering,
+          (PassState){
+              .takes_stamps = !(info->flags & VK_RENDERING_CONTENTS_SECONDARY_COMMAND_BUFFERS_BIT),
+              .suspends = info->flags & VK_RENDERING_SUSPENDING_BIT,
+              .resumes = info->flags & VK_RENDERING_RESUMING_BIT,
+              .view_mask = info->viewMask,
+          });
 }
 
 void inherit_pass(Buffer *buffer, const VkCommandBufferInheritanceInfo *info) {
     const VkCommandBufferInheritanceRenderingInfo *rendering =
         chain_find(info->pNext, VK_STRUCTURE_TYPE_COMMAND_BUFFER_INHERITANCE_RENDERING_INFO);
     PassState *pass = &buffer->state.pass;
-    *pass = (PassState){.inside = true, .handle = info->renderPass, .subpass = info->subpass,
-                        .command = NO_INDEX, .last_stamp = NO_INDEX};
-    pass->view_mask = !info->renderPass && rendering ? rendering->viewMask : subpass_view_mask(buffer);
+    *pass = (PassState){.inside = true,
+                        .handle = info->renderPass,
+                        .subpass = info->subpass,
+                        .command = NO_INDEX,
+                        .last_stamp = NO_INDEX};
+    pass->view_mask =
+        !info->renderPass && rendering ? rendering->viewMask : subpass_view_mask(buffer);
     const VkRenderPassTileShadingCreateInfoQCOM *tiles =
         chain_find(info->pNext, VK_STRUCTURE_TYPE_RENDER_PASS_TILE_SHADING_CREATE_INFO_QCOM);
     buffer->state.per_tile =
@@ -62,10 +68,12 @@ void inherit_pass(Buffer *buffer, const VkCommandBufferInheritanceInfo *info) {
 void enter_pass(Buffer *buffer) {
     RecordingState *state = &buffer->state;
     state->pass.inside = true;
-    if (!state->pass.resumes || !state->pass.takes_stamps || state->pass.command == NO_INDEX) return;
+    if (!state->pass.resumes || !state->pass.takes_stamps || state->pass.command == NO_INDEX)
+        return;
     uint32_t stamp = write_stamp(buffer);
     buffer->recording->commands.items[state->pass.command].begin_stamp = stamp;
-    state->span = (Span){stamp != NO_INDEX, false, state->pass.command, stamp, 1u << STAGE_GRAPHICS};
+    state->span =
+        (Span){stamp != NO_INDEX, false, state->pass.command, stamp, 1u << STAGE_GRAPHICS};
 }
 
 void next_subpass(Buffer *buffer) {
@@ -89,8 +97,8 @@ void end_pass(Buffer *buffer) {
 }
 
 /* Keeps each subpass's view mask, `stride` bytes apart at `first`, if the pass is multiview. */
-static void keep_view_masks(Device *device, VkRenderPass pass, uint32_t count, const uint32_t *first,
-                            size_t stride) {
+static void keep_view_masks(Device *device, VkRenderPass pass, uint32_t count,
+                            const uint32_t *first, size_t stride) {
     uint32_t *view_masks = count && *first ? allocate(count * sizeof *view_masks) : NULL;
     for (uint32_t i = 0; view_masks && i < count; i++)
         view_masks[i] = *(const uint32_t *)((const char *)first + i * stride);
@@ -118,7 +126,8 @@ VkResult hook_CreateRenderPass2(VkDevice handle, const VkRenderPassCreateInfo2 *
     return result;
 }
 
-void hook_DestroyRenderPass(VkDevice handle, VkRenderPass pass, const VkAllocationCallbacks *allocator) {
+void hook_DestroyRenderPass(VkDevice handle, VkRenderPass pass,
+                            const VkAllocationCallbacks *allocator) {
     Device *device = find_device(handle);
     free(TAKE_STATE(device, RENDER_PASS, pass));
     device->next.DestroyRenderPass(handle, pass, allocator);

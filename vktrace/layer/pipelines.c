@@ -2,8 +2,8 @@
 #include "layer.h"
 
 /* A chained 64-bit set of flags overrides the plain one. */
-static bool ask_for_statistics(const Device *device, const void **chain, VkPipelineCreateFlags *flags,
-                               Scratch *scratch) {
+static bool ask_for_statistics(const Device *device, const void **chain,
+                               VkPipelineCreateFlags *flags, Scratch *scratch) {
     if (!(device->abilities & ABILITY_COMPILER_STATISTICS)) return false;
     VkStructureType type = VK_STRUCTURE_TYPE_PIPELINE_CREATE_FLAGS_2_CREATE_INFO;
     const VkPipelineCreateFlags2CreateInfo *wide = chain_find(*chain, type);
@@ -32,10 +32,13 @@ static double statistic_value(const VkPipelineExecutableStatisticKHR *statistic)
     }
 }
 
-static void record_statistics(Device *device, VkPipeline pipeline, uint32_t kernel_id, Scratch *scratch) {
+static void record_statistics(Device *device, VkPipeline pipeline, uint32_t kernel_id,
+                              Scratch *scratch) {
     enum { MOST_EXECUTABLES = 8, MOST_STATISTICS = 64 };
-    VkPipelineExecutablePropertiesKHR *executables = scratch_copy(scratch, NULL, 0, MOST_EXECUTABLES * sizeof *executables);
-    VkPipelineExecutableStatisticKHR *statistics = scratch_copy(scratch, NULL, 0, MOST_STATISTICS * sizeof *statistics);
+    VkPipelineExecutablePropertiesKHR *executables =
+        scratch_copy(scratch, NULL, 0, MOST_EXECUTABLES * sizeof *executables);
+    VkPipelineExecutableStatisticKHR *statistics =
+        scratch_copy(scratch, NULL, 0, MOST_STATISTICS * sizeof *statistics);
     if (!executables || !statistics) return;
     for (int i = 0; i < MOST_EXECUTABLES; i++)
         executables[i].sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_PROPERTIES_KHR;
@@ -43,12 +46,15 @@ static void record_statistics(Device *device, VkPipeline pipeline, uint32_t kern
         statistics[i].sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_STATISTIC_KHR;
     uint32_t executable_count = MOST_EXECUTABLES;
     VkPipelineInfoKHR whole = {VK_STRUCTURE_TYPE_PIPELINE_INFO_KHR, NULL, pipeline};
-    if (device->next.GetPipelineExecutablePropertiesKHR(device->handle, &whole, &executable_count, executables) < 0)
+    if (device->next.GetPipelineExecutablePropertiesKHR(device->handle, &whole, &executable_count,
+                                                        executables) < 0)
         return;
     for (uint32_t i = 0; i < executable_count; i++) {
         uint32_t count = MOST_STATISTICS;
-        VkPipelineExecutableInfoKHR part = {VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INFO_KHR, NULL, pipeline, i};
-        if (device->next.GetPipelineExecutableStatisticsKHR(device->handle, &part, &count, statistics) < 0)
+        VkPipelineExecutableInfoKHR part = {VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INFO_KHR, NULL,
+                                            pipeline, i};
+        if (device->next.GetPipelineExecutableStatisticsKHR(device->handle, &part, &count,
+                                                            statistics) < 0)
             return;
         for (uint32_t j = 0; j < count; j++)
             CAPTURE(STREAM_STATISTIC, StatisticRecord, capture_text(executables[i].name),
@@ -76,7 +82,8 @@ static uint32_t add_pipeline(Device *device, VkPipeline pipeline, KernelSource s
 
 VkResult hook_CreateComputePipelines(VkDevice handle, VkPipelineCache cache, uint32_t count,
                                      const VkComputePipelineCreateInfo *infos,
-                                     const VkAllocationCallbacks *allocator, VkPipeline *pipelines) {
+                                     const VkAllocationCallbacks *allocator,
+                                     VkPipeline *pipelines) {
     Device *device = find_device(handle);
     int64_t start_ns = now_ns();
     Scratch scratch = {0};
@@ -84,12 +91,13 @@ VkResult hook_CreateComputePipelines(VkDevice handle, VkPipelineCache cache, uin
     Changes *changes = copies ? scratch_copy(&scratch, NULL, 0, count * sizeof *changes) : NULL;
     bool any_rewritten = false;
     for (uint32_t i = 0; changes && i < count; i++) {
-        changes[i].has_statistics = ask_for_statistics(device, &copies[i].pNext, &copies[i].flags, &scratch);
+        changes[i].has_statistics =
+            ask_for_statistics(device, &copies[i].pNext, &copies[i].flags, &scratch);
         changes[i].rewritten = rewrite_stage(device, &copies[i], &scratch);
         any_rewritten |= changes[i].rewritten.outcome == REWRITE_DONE;
     }
-    VkResult result = device->next.CreateComputePipelines(handle, cache, count, changes ? copies : infos,
-                                                          allocator, pipelines);
+    VkResult result = device->next.CreateComputePipelines(
+        handle, cache, count, changes ? copies : infos, allocator, pipelines);
     for (uint32_t i = 0; any_rewritten && i < count; i++) {
         Rewritten *rewritten = &changes[i].rewritten;
         if (rewritten->module) device->next.DestroyShaderModule(handle, rewritten->module, NULL);
@@ -99,12 +107,15 @@ VkResult hook_CreateComputePipelines(VkDevice handle, VkPipelineCache cache, uin
         *rewritten = (Rewritten){.outcome = REWRITE_DRIVER_REFUSED};
     }
     if (any_rewritten && result < 0)
-        result = device->next.CreateComputePipelines(handle, cache, count, copies, allocator, pipelines);
+        result =
+            device->next.CreateComputePipelines(handle, cache, count, copies, allocator, pipelines);
 
     uint32_t first_id = 0;
     for (uint32_t i = 0; i < count; i++) {
-        KernelSource source = {.chain = infos[i].pNext, .stages = &infos[i].stage, .stage_count = 1};
-        uint32_t id = add_pipeline(device, pipelines[i], source, changes ? &changes[i] : NULL, &scratch);
+        KernelSource source = {
+            .chain = infos[i].pNext, .stages = &infos[i].stage, .stage_count = 1};
+        uint32_t id =
+            add_pipeline(device, pipelines[i], source, changes ? &changes[i] : NULL, &scratch);
         if (!id && pipelines[i] && changes && changes[i].rewritten.outcome == REWRITE_DONE) {
             /* Without its state nobody would push its slot's address. */
             device->next.DestroyPipeline(handle, pipelines[i], allocator);
@@ -123,8 +134,9 @@ static bool has_stages(const VkGraphicsPipelineCreateInfo *info) {
     const VkGraphicsPipelineLibraryCreateInfoEXT *part =
         chain_find(info->pNext, VK_STRUCTURE_TYPE_GRAPHICS_PIPELINE_LIBRARY_CREATE_INFO_EXT);
     if (part)
-        return info->pStages && part->flags & (VK_GRAPHICS_PIPELINE_LIBRARY_PRE_RASTERIZATION_SHADERS_BIT_EXT |
-                                               VK_GRAPHICS_PIPELINE_LIBRARY_FRAGMENT_SHADER_BIT_EXT);
+        return info->pStages &&
+               part->flags & (VK_GRAPHICS_PIPELINE_LIBRARY_PRE_RASTERIZATION_SHADERS_BIT_EXT |
+                              VK_GRAPHICS_PIPELINE_LIBRARY_FRAGMENT_SHADER_BIT_EXT);
     const VkPipelineLibraryCreateInfoKHR *linked =
         chain_find(info->pNext, VK_STRUCTURE_TYPE_PIPELINE_LIBRARY_CREATE_INFO_KHR);
     return info->pStages && !(linked && linked->libraryCount);
@@ -132,21 +144,25 @@ static bool has_stages(const VkGraphicsPipelineCreateInfo *info) {
 
 VkResult hook_CreateGraphicsPipelines(VkDevice handle, VkPipelineCache cache, uint32_t count,
                                       const VkGraphicsPipelineCreateInfo *infos,
-                                      const VkAllocationCallbacks *allocator, VkPipeline *pipelines) {
+                                      const VkAllocationCallbacks *allocator,
+                                      VkPipeline *pipelines) {
     Device *device = find_device(handle);
     int64_t start_ns = now_ns();
     Scratch scratch = {0};
     VkGraphicsPipelineCreateInfo *copies = scratch_copy(&scratch, infos, count * sizeof *infos, 0);
     Changes *changes = copies ? scratch_copy(&scratch, NULL, 0, count * sizeof *changes) : NULL;
     for (uint32_t i = 0; changes && i < count; i++)
-        changes[i].has_statistics = ask_for_statistics(device, &copies[i].pNext, &copies[i].flags, &scratch);
-    VkResult result = device->next.CreateGraphicsPipelines(handle, cache, count, changes ? copies : infos,
-                                                           allocator, pipelines);
+        changes[i].has_statistics =
+            ask_for_statistics(device, &copies[i].pNext, &copies[i].flags, &scratch);
+    VkResult result = device->next.CreateGraphicsPipelines(
+        handle, cache, count, changes ? copies : infos, allocator, pipelines);
     uint32_t first_id = 0;
     for (uint32_t i = 0; i < count; i++) {
-        KernelSource source = {.chain = infos[i].pNext, .stages = infos[i].pStages,
+        KernelSource source = {.chain = infos[i].pNext,
+                               .stages = infos[i].pStages,
                                .stage_count = has_stages(&infos[i]) ? infos[i].stageCount : 0};
-        uint32_t id = add_pipeline(device, pipelines[i], source, changes ? &changes[i] : NULL, &scratch);
+        uint32_t id =
+            add_pipeline(device, pipelines[i], source, changes ? &changes[i] : NULL, &scratch);
         if (!first_id) first_id = id;
     }
     scratch_free(&scratch);
@@ -154,7 +170,8 @@ VkResult hook_CreateGraphicsPipelines(VkDevice handle, VkPipelineCache cache, ui
     return result;
 }
 
-void hook_DestroyPipeline(VkDevice handle, VkPipeline pipeline, const VkAllocationCallbacks *allocator) {
+void hook_DestroyPipeline(VkDevice handle, VkPipeline pipeline,
+                          const VkAllocationCallbacks *allocator) {
     Device *device = find_device(handle);
     release_state(VK_OBJECT_TYPE_PIPELINE, TAKE_STATE(device, PIPELINE, pipeline));
     device->next.DestroyPipeline(handle, pipeline, allocator);
@@ -169,7 +186,8 @@ static uint32_t add_shader(Device *device, VkShaderEXT shader, const VkShaderCre
         stage.pSpecializationInfo = info->pSpecializationInfo;
     }
     bool wanted = device->wants_shader_timing && info->stage == VK_SHADER_STAGE_COMPUTE_BIT;
-    KernelSource source = {VK_OBJECT_TYPE_SHADER_EXT, KEY(shader), .stages = &stage, .stage_count = 1,
+    KernelSource source = {VK_OBJECT_TYPE_SHADER_EXT, KEY(shader), .stages = &stage,
+                           .stage_count = 1,
                            .rewritten.outcome = wanted ? REWRITE_SHADER_OBJECT : REWRITE_NOT_ASKED};
     return add_kernel(device, source);
 }
@@ -182,8 +200,10 @@ VkResult hook_CreateShadersEXT(VkDevice handle, uint32_t count, const VkShaderCr
     VkShaderCreateInfoEXT *copies = scratch_copy(&scratch, infos, count * sizeof *infos, 0);
     /* Their ranges must stay identical to those of the layouts that they are used with. */
     for (uint32_t i = 0; copies && i < count; i++)
-        extend_ranges(device, &copies[i].pPushConstantRanges, &copies[i].pushConstantRangeCount, &scratch);
-    VkResult result = device->next.CreateShadersEXT(handle, count, copies ? copies : infos, allocator, shaders);
+        extend_ranges(device, &copies[i].pPushConstantRanges, &copies[i].pushConstantRangeCount,
+                      &scratch);
+    VkResult result =
+        device->next.CreateShadersEXT(handle, count, copies ? copies : infos, allocator, shaders);
     uint32_t first_id = 0;
     for (uint32_t i = 0; i < count; i++) {
         uint32_t id = shaders[i] ? add_shader(device, shaders[i], &infos[i]) : 0;
@@ -194,7 +214,8 @@ VkResult hook_CreateShadersEXT(VkDevice handle, uint32_t count, const VkShaderCr
     return result;
 }
 
-void hook_DestroyShaderEXT(VkDevice handle, VkShaderEXT shader, const VkAllocationCallbacks *allocator) {
+void hook_DestroyShaderEXT(VkDevice handle, VkShaderEXT shader,
+                           const VkAllocationCallbacks *allocator) {
     Device *device = find_device(handle);
     release_state(VK_OBJECT_TYPE_SHADER_EXT, TAKE_STATE(device, SHADER_EXT, shader));
     device->next.DestroyShaderEXT(handle, shader, allocator);

@@ -26,12 +26,15 @@ static void pending_free(Queue *queue, Pending *pending) {
     free(pending);
 }
 
-void note_result(Device *device, VkResult result) { device->lost |= result == VK_ERROR_DEVICE_LOST; }
+void note_result(Device *device, VkResult result) {
+    device->lost |= result == VK_ERROR_DEVICE_LOST;
+}
 
 static VkResult read_queries(Device *device, int kind, Run run, uint64_t *values) {
     size_t stride = VALUES_PER_QUERY[kind] * sizeof *values;
-    VkResult result = device->next.GetQueryPoolResults(device->handle, run.slab->pool, run.first, run.count,
-                                                       run.count * stride, values, stride, VK_QUERY_RESULT_64_BIT);
+    VkResult result = device->next.GetQueryPoolResults(device->handle, run.slab->pool, run.first,
+                                                       run.count, run.count * stride, values,
+                                                       stride, VK_QUERY_RESULT_64_BIT);
     note_result(device, result);
     return result;
 }
@@ -75,11 +78,14 @@ static void write_completion(Device *device, const Pending *pending) {
         outcome = OUTCOME_UNREAD;
     if (device->lost) outcome = OUTCOME_DEVICE_LOST;
     pthread_mutex_lock(&capture_lock);
-    CompletionRecord completion = {now_ns(), capture_count(STREAM_VALUE), pending->submission, outcome};
-    bool whole = outcome || capture_append(STREAM_VALUE, device->values.items, device->values.count);
+    CompletionRecord completion = {now_ns(), capture_count(STREAM_VALUE), pending->submission,
+                                   outcome};
+    bool whole =
+        outcome || capture_append(STREAM_VALUE, device->values.items, device->values.count);
     for (int kind = 0; !outcome && kind < VALUE_KINDS; kind++)
         EACH(run, pending->landings[kind].runs)
-            whole = whole && capture_append(STREAM_VALUE, run->slab->mapped + run->first, run->count);
+            whole =
+                whole && capture_append(STREAM_VALUE, run->slab->mapped + run->first, run->count);
     if (!whole) completion.outcome = OUTCOME_UNREAD;
     capture_append(STREAM_COMPLETION, &completion, 1);
     pthread_mutex_unlock(&capture_lock);
@@ -92,7 +98,8 @@ static void poll_markers(Queue *queue) {
         Marker marker = queue->markers.items[queue->markers.head];
         VkResult result = device->next.GetFenceStatus(device->handle, marker.fence);
         note_result(device, result);
-        if (result != VK_SUCCESS || device->next.ResetFences(device->handle, 1, &marker.fence)) return;
+        if (result != VK_SUCCESS || device->next.ResetFences(device->handle, 1, &marker.fence))
+            return;
         queue->marked_serial = marker.serial;
         queue->done_serial = GREATER(queue->done_serial, marker.serial);
         APPEND(device->idle_fences, marker.fence);
@@ -149,7 +156,8 @@ void queue_destroy(Queue *queue) {
     while (queue->running.first) pending_free(queue, pending_pop(&queue->running));
     while (queue->collected.first) pending_free(queue, pending_pop(&queue->collected));
     EACH(marker, queue->markers) device->next.DestroyFence(device->handle, marker->fence, NULL);
-    if (queue->courier_pool) device->next.DestroyCommandPool(device->handle, queue->courier_pool, NULL);
+    if (queue->courier_pool)
+        device->next.DestroyCommandPool(device->handle, queue->courier_pool, NULL);
     free(queue->markers.items);
     free(queue->awaited.items);
     free(queue->idle_couriers.items);

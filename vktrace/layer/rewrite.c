@@ -14,7 +14,8 @@ static bool rewriter_stuck;
 
 static bool transfer(int connection, void *data, size_t bytes, bool sending) {
     for (char *at = data; bytes;) {
-        ssize_t moved = sending ? send(connection, at, bytes, MSG_NOSIGNAL) : recv(connection, at, bytes, 0);
+        ssize_t moved =
+            sending ? send(connection, at, bytes, MSG_NOSIGNAL) : recv(connection, at, bytes, 0);
         if (moved < 0 && errno == EINTR) continue;
         if (moved < 0 && errno == EAGAIN) STORE(rewriter_stuck, true);
         if (moved <= 0) return false;
@@ -35,7 +36,8 @@ static void *ask(const Device *device, uint32_t offset, const char *entry, const
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     memcpy(address.sun_path, control->rewriter_socket, sizeof address.sun_path - 1);
     RewriteRequestRecord request = {offset, device->abilities, strlen(entry), code_bytes};
-    bool answered = *address.sun_path && !connect(connection, (struct sockaddr *)&address, sizeof address) &&
+    bool answered = *address.sun_path &&
+                    !connect(connection, (struct sockaddr *)&address, sizeof address) &&
                     transfer(connection, &request, sizeof request, true) &&
                     transfer(connection, (void *)entry, request.entry_bytes, true) &&
                     transfer(connection, (void *)code, code_bytes, true) &&
@@ -63,11 +65,13 @@ Rewritten rewrite_stage(Device *device, VkComputePipelineCreateInfo *info, Scrat
         own.pCode = module->code;
         own.codeSize = module->code_bytes;
     }
-    VkShaderModuleCreateInfo *code = info->stage.module ? &own : chain_edit(&info->stage.pNext, own.sType, scratch);
+    VkShaderModuleCreateInfo *code =
+        info->stage.module ? &own : chain_edit(&info->stage.pNext, own.sType, scratch);
     if (!code || !code->codeSize) return refused(REWRITE_NO_CODE);
 
     RewriteReplyRecord reply;
-    void *payload = ask(device, slot->offset, info->stage.pName, code->pCode, code->codeSize, &reply, scratch);
+    void *payload =
+        ask(device, slot->offset, info->stage.pName, code->pCode, code->codeSize, &reply, scratch);
     if (!payload) return refused(REWRITE_NO_ANSWER);
     if (!reply.rewritten) return (Rewritten){REWRITE_DECLINED, .refusal = payload};
     code->pCode = payload;

@@ -13,7 +13,8 @@ static void splice(Recording *outer, Recording *inner, uint32_t enclosing_stamp)
     EACH(original, inner->commands) {
         CommandRecord command = *original;
         OperationKind kind = OPERATIONS[command.operation].kind;
-        int statistics = kind == OPERATION_KIND_DRAW ? VALUE_KIND_DRAW_STATISTIC : VALUE_KIND_DISPATCH_STATISTIC;
+        int statistics =
+            kind == OPERATION_KIND_DRAW ? VALUE_KIND_DRAW_STATISTIC : VALUE_KIND_DISPATCH_STATISTIC;
         command.begin_stamp = shifted(command.begin_stamp, &outer->spaces[VALUE_KIND_STAMP]);
         command.end_stamp = shifted(command.end_stamp, &outer->spaces[VALUE_KIND_STAMP]);
         command.statistic = shifted(command.statistic, &outer->spaces[statistics]);
@@ -65,7 +66,8 @@ static uint32_t execute_group(Buffer *buffer, uint32_t available, const VkComman
     return count;
 }
 
-void hook_CmdExecuteCommands(VkCommandBuffer handle, uint32_t count, const VkCommandBuffer *handles) {
+void hook_CmdExecuteCommands(VkCommandBuffer handle, uint32_t count,
+                             const VkCommandBuffer *handles) {
     uint64_t work_count = 0;
     for (uint32_t i = 0; i < count; i++) work_count += find_buffer(handles[i])->state.work_count;
     Buffer *buffer = find_buffer(handle);

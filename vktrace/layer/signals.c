@@ -33,7 +33,8 @@ void signal_withdraw(VkObjectType type, uint64_t key, Use from) {
     Signals *signals = handle_find(from.queue->device, type, key);
     if (!signals) return;
     EACH(signal, *signals)
-        if (signal->use.queue == from.queue && signal->use.serial >= from.serial) signal->use.serial = 0;
+        if (signal->use.queue == from.queue && signal->use.serial >= from.serial)
+            signal->use.serial = 0;
 }
 
 /* A signal covers all earlier batches of its queue. Returns whether the program learnt anything. */
@@ -47,7 +48,8 @@ bool queue_seen(Use use) {
 bool signal_seen(Device *device, VkObjectType type, uint64_t key, uint64_t value) {
     Signals *signals = handle_find(device, type, key);
     bool news = false;
-    for (Signal *first; (first = oldest(signals)) && (first->value <= value || !first->use.serial);) {
+    for (Signal *first;
+         (first = oldest(signals)) && (first->value <= value || !first->use.serial);) {
         news |= queue_seen(first->use);
         DROP_FIRST(*signals);
     }
@@ -114,7 +116,8 @@ VkResult hook_GetFenceFdKHR(VkDevice handle, const VkFenceGetFdInfoKHR *info, in
     return result;
 }
 
-void hook_DestroySemaphore(VkDevice handle, VkSemaphore semaphore, const VkAllocationCallbacks *allocator) {
+void hook_DestroySemaphore(VkDevice handle, VkSemaphore semaphore,
+                           const VkAllocationCallbacks *allocator) {
     Device *device = find_device(handle);
     forget(device, VK_OBJECT_TYPE_SEMAPHORE, KEY(semaphore));
     device->next.DestroySemaphore(handle, semaphore, allocator);

@@ -20,11 +20,13 @@ static inline Size fill_size(Device *device, VkBuffer buffer, uint64_t offset, u
 }
 
 /* A swapchain's images are not known. */
-static inline uint64_t texel_bytes(const Image *image, VkImageSubresourceLayers part, VkExtent3D extent) {
+static inline uint64_t texel_bytes(const Image *image, VkImageSubresourceLayers part,
+                                   VkExtent3D extent) {
     VkFormat format = image ? image->format : VK_FORMAT_UNDEFINED;
     TexelBlock block = texel_block(format);
     if (!image || !block.bytes) return UNKNOWN_BYTES;
-    if (part.layerCount == VK_REMAINING_ARRAY_LAYERS) part.layerCount = image->layers - part.baseArrayLayer;
+    if (part.layerCount == VK_REMAINING_ARRAY_LAYERS)
+        part.layerCount = image->layers - part.baseArrayLayer;
     /* One aspect of a depth-stencil texel is copied at its own width. */
     bool short_depth = format == VK_FORMAT_D16_UNORM || format == VK_FORMAT_D16_UNORM_S8_UINT;
     if (part.aspectMask == VK_IMAGE_ASPECT_DEPTH_BIT) block.bytes = short_depth ? 2 : 4;
@@ -38,12 +40,14 @@ static inline uint64_t texel_bytes(const Image *image, VkImageSubresourceLayers 
 static inline uint64_t range_bytes(const Image *image, VkImageSubresourceRange range) {
     if (!image || !texel_block(image->format).bytes) return UNKNOWN_BYTES;
     VkImageSubresourceLayers part = {range.aspectMask, 0, range.baseArrayLayer, range.layerCount};
-    uint32_t end = range.baseMipLevel + LESSER(range.levelCount, image->levels - range.baseMipLevel);
+    uint32_t end =
+        range.baseMipLevel + LESSER(range.levelCount, image->levels - range.baseMipLevel);
     uint64_t total = 0;
     for (uint32_t level = range.baseMipLevel; level < end; level++)
-        total += texel_bytes(image, part, (VkExtent3D){GREATER(image->extent.width >> level, 1),
-                                                       GREATER(image->extent.height >> level, 1),
-                                                       GREATER(image->extent.depth >> level, 1)});
+        total += texel_bytes(image, part,
+                             (VkExtent3D){GREATER(image->extent.width >> level, 1),
+                                          GREATER(image->extent.height >> level, 1),
+                                          GREATER(image->extent.depth >> level, 1)});
     return total;
 }
 
@@ -52,18 +56,22 @@ static inline VkExtent3D between(const VkOffset3D corners[2]) {
                         abs(corners[1].z - corners[0].z)};
 }
 
-#define SUM_OF_REGIONS(count, expression) __extension__({ \
-    uint64_t total = 0; \
-    for (uint32_t i = 0; i < (count); i++) \
-        if (__builtin_add_overflow(total, expression, &total)) total = UNKNOWN_BYTES; \
-    bytes(total); \
-})
+#define SUM_OF_REGIONS(count, expression) \
+    __extension__({ \
+        uint64_t total = 0; \
+        for (uint32_t i = 0; i < (count); i++) \
+            if (__builtin_add_overflow(total, expression, &total)) total = UNKNOWN_BYTES; \
+        bytes(total); \
+    })
 #define BUFFER_REGIONS(count, regions) SUM_OF_REGIONS(count, (regions)[i].size)
-#define IMAGE_REGIONS(image, count, regions, part, extent) SUM_OF_REGIONS(count, \
-    texel_bytes(STATE(self->device, IMAGE, image), (regions)[i].part, (regions)[i].extent))
+#define IMAGE_REGIONS(image, count, regions, part, extent) \
+    SUM_OF_REGIONS(count, texel_bytes(STATE(self->device, IMAGE, image), (regions)[i].part, \
+                                      (regions)[i].extent))
 /* Blits, resolves and clears count what they write. */
-#define BLIT_REGIONS(image, count, regions) SUM_OF_REGIONS(count, \
-    texel_bytes(STATE(self->device, IMAGE, image), (regions)[i].dstSubresource, between((regions)[i].dstOffsets)))
+#define BLIT_REGIONS(image, count, regions) \
+    SUM_OF_REGIONS(count, \
+                   texel_bytes(STATE(self->device, IMAGE, image), (regions)[i].dstSubresource, \
+                               between((regions)[i].dstOffsets)))
 #define IMAGE_RANGES(image, count, ranges) \
     SUM_OF_REGIONS(count, range_bytes(STATE(self->device, IMAGE, image), (ranges)[i]))
 #define TEXEL_REGIONS(image, count, regions) \

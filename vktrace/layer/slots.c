@@ -28,7 +28,8 @@ SlotLayout extend_ranges(const Device *device, const VkPushConstantRange **range
     if (!device->times_shaders || offset < end || !is_last) return (SlotLayout){0};
     VkPushConstantRange *copy = scratch_copy(scratch, *ranges, *count * sizeof *copy, sizeof *copy);
     if (!copy) return (SlotLayout){0};
-    if (own == *count) copy[(*count)++] = (VkPushConstantRange){VK_SHADER_STAGE_COMPUTE_BIT, offset, 0};
+    if (own == *count)
+        copy[(*count)++] = (VkPushConstantRange){VK_SHADER_STAGE_COMPUTE_BIT, offset, 0};
     copy[own].size = offset + sizeof(uint64_t) - copy[own].offset;
     *ranges = copy;
     return (SlotLayout){.stages = copy[own].stageFlags, .offset = offset};
@@ -40,7 +41,8 @@ static VkPipelineLayout layout_with_ranges(Device *device, const VkPipelineLayou
                                   like->pushConstantRangeCount * sizeof *like->pPushConstantRanges);
     OwnLayout *own = handle_find(device, VK_OBJECT_TYPE_UNKNOWN, key);
     if (own) return own->layout;
-    VkPipelineLayoutCreateInfo info = {like->sType, .pushConstantRangeCount = like->pushConstantRangeCount,
+    VkPipelineLayoutCreateInfo info = {like->sType,
+                                       .pushConstantRangeCount = like->pushConstantRangeCount,
                                        .pPushConstantRanges = like->pPushConstantRanges};
     if (!(own = allocate(sizeof *own))) return VK_NULL_HANDLE;
     own->device = device;
@@ -58,12 +60,13 @@ void slot_layout_destroy(void *state) {
 }
 
 VkResult hook_CreatePipelineLayout(VkDevice handle, const VkPipelineLayoutCreateInfo *info,
-                                   const VkAllocationCallbacks *allocator, VkPipelineLayout *layout) {
+                                   const VkAllocationCallbacks *allocator,
+                                   VkPipelineLayout *layout) {
     Device *device = find_device(handle);
     Scratch scratch = {0};
     VkPipelineLayoutCreateInfo extended = *info;
-    SlotLayout slot =
-        extend_ranges(device, &extended.pPushConstantRanges, &extended.pushConstantRangeCount, &scratch);
+    SlotLayout slot = extend_ranges(device, &extended.pPushConstantRanges,
+                                    &extended.pushConstantRangeCount, &scratch);
     VkResult result = device->next.CreatePipelineLayout(handle, &extended, allocator, layout);
     if (result == VK_SUCCESS && slot.stages) slot.layout = layout_with_ranges(device, &extended);
     SlotLayout *kept = slot.layout ? allocate(sizeof *kept) : NULL;
@@ -130,7 +133,8 @@ void note_push(Buffer *buffer, VkPipelineLayout layout, VkShaderStageFlags stage
     for (uint32_t i = first; i < LESSER(end, PUSH_WORDS); i++) {
         pushed->words[i].layout = layout;
         pushed->words[i].stages = stages;
-        memcpy(&pushed->words[i].value, (const char *)values + (i - first) * sizeof(uint32_t), sizeof(uint32_t));
+        memcpy(&pushed->words[i].value, (const char *)values + (i - first) * sizeof(uint32_t),
+               sizeof(uint32_t));
         pushed->set |= 1ull << i;
         pushed->overwritten &= ~(1ull << i);
     }
@@ -146,7 +150,8 @@ void restore_push_constants(Buffer *buffer, const SlotLayout *slot) {
     for (uint32_t i = 0; i < (slot ? slot->offset / sizeof(uint32_t) : PUSH_WORDS); i++) {
         if (!(pushed->overwritten >> i & 1)) continue;
         pushed->overwritten &= ~(1ull << i);
-        buffer->device->next.CmdPushConstants(buffer->handle, pushed->words[i].layout, pushed->words[i].stages,
-                                              i * sizeof(uint32_t), sizeof(uint32_t), &pushed->words[i].value);
+        buffer->device->next.CmdPushConstants(buffer->handle, pushed->words[i].layout,
+                                              pushed->words[i].stages, i * sizeof(uint32_t),
+                                              sizeof(uint32_t), &pushed->words[i].value);
     }
 }

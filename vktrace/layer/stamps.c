@@ -9,10 +9,12 @@
 #define ALL_WORK (2 * EARLIER_WORK - 1)
 
 #define TRANSFER_STAGES \
-    (VK_PIPELINE_STAGE_2_ALL_TRANSFER_BIT | VK_PIPELINE_STAGE_2_COPY_BIT | VK_PIPELINE_STAGE_2_BLIT_BIT | \
-     VK_PIPELINE_STAGE_2_CLEAR_BIT | VK_PIPELINE_STAGE_2_RESOLVE_BIT)
+    (VK_PIPELINE_STAGE_2_ALL_TRANSFER_BIT | VK_PIPELINE_STAGE_2_COPY_BIT | \
+     VK_PIPELINE_STAGE_2_BLIT_BIT | VK_PIPELINE_STAGE_2_CLEAR_BIT | \
+     VK_PIPELINE_STAGE_2_RESOLVE_BIT)
 #define OTHER_STAGES \
-    (VK_PIPELINE_STAGE_2_RAY_TRACING_SHADER_BIT_KHR | VK_PIPELINE_STAGE_2_ACCELERATION_STRUCTURE_BUILD_BIT_KHR)
+    (VK_PIPELINE_STAGE_2_RAY_TRACING_SHADER_BIT_KHR | \
+     VK_PIPELINE_STAGE_2_ACCELERATION_STRUCTURE_BUILD_BIT_KHR)
 
 /* The work that a barrier's source stages wait for. */
 static uint32_t work_awaited(VkPipelineStageFlags2 stages) {
@@ -21,8 +23,8 @@ static uint32_t work_awaited(VkPipelineStageFlags2 stages) {
     VkPipelineStageFlags2 graphics =
         VK_PIPELINE_STAGE_2_ALL_GRAPHICS_BIT | VK_PIPELINE_STAGE_2_COLOR_ATTACHMENT_OUTPUT_BIT;
     return !!(stages & VK_PIPELINE_STAGE_2_COMPUTE_SHADER_BIT) << STAGE_COMPUTE |
-           !!(stages & TRANSFER_STAGES) << STAGE_TRANSFER | !!(stages & graphics) << STAGE_GRAPHICS |
-           !!(stages & OTHER_STAGES) << STAGE_OTHER;
+           !!(stages & TRANSFER_STAGES) << STAGE_TRANSFER |
+           !!(stages & graphics) << STAGE_GRAPHICS | !!(stages & OTHER_STAGES) << STAGE_OTHER;
 }
 
 /* The work that a barrier's destination stages hold back. */
@@ -31,10 +33,11 @@ static uint32_t work_held(VkPipelineStageFlags2 stages) {
         return ALL_WORK;
     VkPipelineStageFlags2 first = VK_PIPELINE_STAGE_2_DRAW_INDIRECT_BIT;
     VkPipelineStageFlags2 graphics = first | VK_PIPELINE_STAGE_2_ALL_GRAPHICS_BIT |
-        VK_PIPELINE_STAGE_2_VERTEX_INPUT_BIT | VK_PIPELINE_STAGE_2_VERTEX_SHADER_BIT;
+                                     VK_PIPELINE_STAGE_2_VERTEX_INPUT_BIT |
+                                     VK_PIPELINE_STAGE_2_VERTEX_SHADER_BIT;
     return !!(stages & (first | VK_PIPELINE_STAGE_2_COMPUTE_SHADER_BIT)) << STAGE_COMPUTE |
-           !!(stages & TRANSFER_STAGES) << STAGE_TRANSFER | !!(stages & graphics) << STAGE_GRAPHICS |
-           !!(stages & OTHER_STAGES) << STAGE_OTHER;
+           !!(stages & TRANSFER_STAGES) << STAGE_TRANSFER |
+           !!(stages & graphics) << STAGE_GRAPHICS | !!(stages & OTHER_STAGES) << STAGE_OTHER;
 }
 
 static void order(RecordingState *state, uint32_t awaited, uint32_t held) {
@@ -80,7 +83,8 @@ static bool can_stamp(const Buffer *buffer) {
 
 static void await_all(const Buffer *buffer) {
     buffer->device->next.CmdPipelineBarrier(buffer->handle, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
-                                            VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0, NULL, 0, NULL, 0, NULL);
+                                            VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0, NULL, 0, NULL,
+                                            0, NULL);
 }
 
 /* The last stage waits for all earlier work, and for the batch's semaphores whatever their mask. */
@@ -90,7 +94,8 @@ uint32_t write_stamp(Buffer *buffer) {
     uint32_t view_mask = buffer->state.pass.inside ? buffer->state.pass.view_mask : 0;
     uint32_t other_views = view_mask ? __builtin_popcount(view_mask) - 1 : 0;
     Run query;
-    if (!space_take(buffer->device, VALUE_KIND_STAMP, stamps, 1, other_views, &query)) return NO_INDEX;
+    if (!space_take(buffer->device, VALUE_KIND_STAMP, stamps, 1, other_views, &query))
+        return NO_INDEX;
     buffer->device->next.CmdWriteTimestamp(buffer->handle, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
                                            query.slab->pool, query.first);
     /* Once lavapipe has drawn, it reads the clock only at its next barrier, a command too late. */
@@ -109,7 +114,8 @@ void end_span_at(Buffer *buffer, uint32_t stamp) {
 }
 
 void close_span(Buffer *buffer) {
-    if (buffer->state.span.open && !buffer->state.pass.inside) end_span_at(buffer, write_stamp(buffer));
+    if (buffer->state.span.open && !buffer->state.pass.inside)
+        end_span_at(buffer, write_stamp(buffer));
 }
 
 void break_span(Buffer *buffer) {

@@ -4,8 +4,10 @@
 #define LARGEST_SLOT_WORDS (SLOT_HEADER_WORDS + (SLOT_SAMPLE_WORDS << SLOT_MAX_SAMPLE_BITS))
 
 const uint32_t VALUES_PER_QUERY[VALUE_KINDS] = {
-    [VALUE_KIND_STAMP] = 1, [VALUE_KIND_DISPATCH_STATISTIC] = 1,
-    [VALUE_KIND_DRAW_STATISTIC] = 2, [VALUE_KIND_SLOT] = 1,
+    [VALUE_KIND_STAMP] = 1,
+    [VALUE_KIND_DISPATCH_STATISTIC] = 1,
+    [VALUE_KIND_DRAW_STATISTIC] = 2,
+    [VALUE_KIND_SLOT] = 1,
 };
 
 static const struct {
@@ -13,21 +15,25 @@ static const struct {
     VkQueryPipelineStatisticFlags statistics;
 } SHAPES[STORE_KINDS] = {
     [VALUE_KIND_STAMP] = {64, 64, 0},
-    [VALUE_KIND_DISPATCH_STATISTIC] = {64, 64, VK_QUERY_PIPELINE_STATISTIC_COMPUTE_SHADER_INVOCATIONS_BIT},
-    [VALUE_KIND_DRAW_STATISTIC] = {64, 64, VK_QUERY_PIPELINE_STATISTIC_VERTEX_SHADER_INVOCATIONS_BIT |
-                                           VK_QUERY_PIPELINE_STATISTIC_FRAGMENT_SHADER_INVOCATIONS_BIT},
+    [VALUE_KIND_DISPATCH_STATISTIC] = {64, 64,
+                                       VK_QUERY_PIPELINE_STATISTIC_COMPUTE_SHADER_INVOCATIONS_BIT},
+    [VALUE_KIND_DRAW_STATISTIC] = {64, 64,
+                                   VK_QUERY_PIPELINE_STATISTIC_VERTEX_SHADER_INVOCATIONS_BIT |
+                                       VK_QUERY_PIPELINE_STATISTIC_FRAGMENT_SHADER_INVOCATIONS_BIT},
     [VALUE_KIND_SLOT] = {2 * LARGEST_SLOT_WORDS, 64, 0},
     [STORE_LANDING] = {128, 1024, 0},
 };
 
 static uint32_t memory_type(const Device *device, uint32_t allowed, VkMemoryPropertyFlags needed) {
     for (uint32_t i = 0; i < device->memory.memoryTypeCount; i++)
-        if (allowed >> i & 1 && (device->memory.memoryTypes[i].propertyFlags & needed) == needed) return i;
+        if (allowed >> i & 1 && (device->memory.memoryTypes[i].propertyFlags & needed) == needed)
+            return i;
     return NO_INDEX;
 }
 
 static bool create_memory(Device *device, Slab *slab, uint32_t words, bool for_shaders) {
-    VkBufferCreateInfo info = {VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = words * sizeof(uint64_t),
+    VkBufferCreateInfo info = {VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+                               .size = words * sizeof(uint64_t),
                                .usage = VK_BUFFER_USAGE_TRANSFER_DST_BIT};
     if (for_shaders)
         info.usage |= VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
@@ -38,8 +44,9 @@ static bool create_memory(Device *device, Slab *slab, uint32_t words, bool for_s
 
     VkMemoryRequirements needs;
     device->next.GetBufferMemoryRequirements(device->handle, buffer, &needs);
-    VkMemoryPropertyFlags needed = for_shaders ? VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
-        : VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+    VkMemoryPropertyFlags needed =
+        for_shaders ? VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
+                    : VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
     VkMemoryPropertyFlags cached = for_shaders ? 0 : VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
     uint32_t type = memory_type(device, needs.memoryTypeBits, needed | cached);
     if (type == NO_INDEX) type = memory_type(device, needs.memoryTypeBits, needed);
@@ -53,7 +60,8 @@ static bool create_memory(Device *device, Slab *slab, uint32_t words, bool for_s
     slab->memory = memory;
     if (device->next.BindBufferMemory(device->handle, buffer, memory, 0)) return false;
     if (!for_shaders)
-        return !device->next.MapMemory(device->handle, memory, 0, VK_WHOLE_SIZE, 0, (void **)&slab->mapped);
+        return !device->next.MapMemory(device->handle, memory, 0, VK_WHOLE_SIZE, 0,
+                                       (void **)&slab->mapped);
     VkBufferDeviceAddressInfo which = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, NULL, buffer};
     slab->address = device->next.GetBufferDeviceAddress(device->handle, &which);
     return true;
@@ -61,9 +69,10 @@ static bool create_memory(Device *device, Slab *slab, uint32_t words, bool for_s
 
 static bool create_pool(Device *device, Slab *slab, uint32_t queries,
                         VkQueryPipelineStatisticFlags statistics) {
-    VkQueryPoolCreateInfo info = {
-        VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, .queryCount = queries, .pipelineStatistics = statistics,
-        .queryType = statistics ? VK_QUERY_TYPE_PIPELINE_STATISTICS : VK_QUERY_TYPE_TIMESTAMP};
+    VkQueryPoolCreateInfo info = {VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, .queryCount = queries,
+                                  .pipelineStatistics = statistics,
+                                  .queryType = statistics ? VK_QUERY_TYPE_PIPELINE_STATISTICS
+                                                          : VK_QUERY_TYPE_TIMESTAMP};
     VkQueryPool pool;
     if (device->next.CreateQueryPool(device->handle, &info, NULL, &pool)) return false;
     slab->pool = pool;
@@ -116,7 +125,8 @@ bool space_add_run(Space *space, Run run) {
 }
 
 /* Takes `count` neighbours, which must fit in a chunk together with their padding. */
-bool space_take(Device *device, int kind, Space *space, uint32_t count, uint32_t padding, Run *got) {
+bool space_take(Device *device, int kind, Space *space, uint32_t count, uint32_t padding,
+                Run *got) {
     if (space->room < count + padding && !add_chunk(device, kind, space)) return false;
     uint32_t first = space->chunks->first + SHAPES[kind].chunk_size - space->room;
     space->room -= count + padding;

@@ -16,7 +16,8 @@ static void write_commands(Recording *recording) {
         capture_append(STREAM_COMMAND, &label, 1);
         from = i + 1;
     }
-    if (from < count) capture_append(STREAM_COMMAND, recording->commands.items + from, count - from);
+    if (from < count)
+        capture_append(STREAM_COMMAND, recording->commands.items + from, count - from);
 }
 
 /* Returns the submission's index. If tracing has stopped, counts its commands instead. */
@@ -51,8 +52,7 @@ static void prepare_queries(Batch batch, Use use, uint32_t submission, Scratch *
         if (!pending && !(pending = allocate(sizeof *pending))) return;
         if (RESERVE(pending->recordings, 1))
             pending->recordings.items[pending->recordings.count++] = recording_hold(recording);
-        else
-            pending->outcome = OUTCOME_UNREAD; /* the others' values would pass for this one's */
+        else pending->outcome = OUTCOME_UNREAD; /* the others' values would pass for this one's */
         pending->on_device |= !device->reads_on_host || recording->simultaneous ||
                               recording->spaces[VALUE_KIND_SLOT].count;
     }
@@ -103,7 +103,8 @@ static bool prepare(Call *call, Scratch *scratch) {
         call->first_submission = capture_count(STREAM_SUBMISSION);
         for (uint32_t i = 0; i < call->count; i++) {
             Use use = {queue, call->first_serial + i};
-            call->traced_count += write_submission(batch_at(call, i), use, call->start_ns) != NO_INDEX;
+            call->traced_count +=
+                write_submission(batch_at(call, i), use, call->start_ns) != NO_INDEX;
         }
         pthread_mutex_unlock(&capture_lock);
     } else if (!device->inherited) {
@@ -114,7 +115,8 @@ static bool prepare(Call *call, Scratch *scratch) {
         Batch batch = batch_at(call, i);
         Use use = {queue, call->first_serial + i};
         note_waits(queue, batch);
-        prepare_queries(batch, use, i < call->traced_count ? call->first_submission + i : NO_INDEX, scratch);
+        prepare_queries(batch, use, i < call->traced_count ? call->first_submission + i : NO_INDEX,
+                        scratch);
         Pending *last = queue->running.last;
         has_couriers |= last && last->serial == use.serial && last->on_device;
         batch_signal_at_end(batch, scratch);
@@ -122,7 +124,8 @@ static bool prepare(Call *call, Scratch *scratch) {
         for (uint32_t j = 0; batch_signal(batch, j, &point); j++)
             signal_add(VK_OBJECT_TYPE_SEMAPHORE, KEY(point.semaphore), point.value, use);
     }
-    if (call->fence) signal_add(VK_OBJECT_TYPE_FENCE, KEY(call->fence), 0, (Use){queue, queue->last_serial});
+    if (call->fence)
+        signal_add(VK_OBJECT_TYPE_FENCE, KEY(call->fence), 0, (Use){queue, queue->last_serial});
     return has_couriers;
 }
 
@@ -137,7 +140,8 @@ static void roll_back(const Call *call) {
         for (uint32_t j = 0; batch_signal(batch_at(call, i), j, &point); j++)
             signal_withdraw(VK_OBJECT_TYPE_SEMAPHORE, KEY(point.semaphore), first);
     for (uint32_t i = 0; i < call->traced_count; i++)
-        CAPTURE(STREAM_COMPLETION, CompletionRecord, now_ns(), 0, call->first_submission + i, OUTCOME_REFUSED);
+        CAPTURE(STREAM_COMPLETION, CompletionRecord, now_ns(), 0, call->first_submission + i,
+                OUTCOME_REFUSED);
 }
 
 static VkResult submit(Call *call, Scratch *scratch) {
@@ -150,10 +154,12 @@ static VkResult submit(Call *call, Scratch *scratch) {
     pthread_mutex_unlock(&device->lock);
 
     VkFence fence = call->fence ? call->fence : marker;
-    VkResult result = call->ones ? device->next.QueueSubmit(queue->handle, call->count, call->ones, fence)
-                                 : device->next.QueueSubmit2(queue->handle, call->count, call->twos, fence);
-    bool marked = marker && result == VK_SUCCESS &&
-                  (!call->fence || device->next.QueueSubmit(queue->handle, 0, NULL, marker) == VK_SUCCESS);
+    VkResult result =
+        call->ones ? device->next.QueueSubmit(queue->handle, call->count, call->ones, fence)
+                   : device->next.QueueSubmit2(queue->handle, call->count, call->twos, fence);
+    bool marked =
+        marker && result == VK_SUCCESS &&
+        (!call->fence || device->next.QueueSubmit(queue->handle, 0, NULL, marker) == VK_SUCCESS);
     if (result == VK_SUCCESS) STORE(queue->submitted_serial, queue->last_serial);
     if (marker || result != VK_SUCCESS) {
         pthread_mutex_lock(&device->lock);
@@ -172,13 +178,15 @@ static VkResult submit(Call *call, Scratch *scratch) {
 
 /* For a call that there was no memory to follow. Tracing has stopped by then. */
 static VkResult pass_on(Device *device, VkQueue handle, Call call) {
-    VkResult result = call.twos ? device->next.QueueSubmit2(handle, call.count, call.twos, call.fence)
-                                : device->next.QueueSubmit(handle, call.count, call.ones, call.fence);
+    VkResult result = call.twos
+                          ? device->next.QueueSubmit2(handle, call.count, call.twos, call.fence)
+                          : device->next.QueueSubmit(handle, call.count, call.ones, call.fence);
     if (result == VK_SUCCESS) count_untraced(&call);
     return result;
 }
 
-VkResult hook_QueueSubmit(VkQueue handle, uint32_t count, const VkSubmitInfo *infos, VkFence fence) {
+VkResult hook_QueueSubmit(VkQueue handle, uint32_t count, const VkSubmitInfo *infos,
+                          VkFence fence) {
     Device *device = find_device(handle);
     Scratch scratch = {0};
     Call call = {STATE(device, QUEUE, handle), count, .fence = fence, .start_ns = now_ns()};
@@ -190,7 +198,8 @@ VkResult hook_QueueSubmit(VkQueue handle, uint32_t count, const VkSubmitInfo *in
     return result;
 }
 
-VkResult hook_QueueSubmit2(VkQueue handle, uint32_t count, const VkSubmitInfo2 *infos, VkFence fence) {
+VkResult hook_QueueSubmit2(VkQueue handle, uint32_t count, const VkSubmitInfo2 *infos,
+                           VkFence fence) {
     Device *device = find_device(handle);
     Scratch scratch = {0};
     Call call = {STATE(device, QUEUE, handle), count, .fence = fence, .start_ns = now_ns()};

@@ -36,21 +36,27 @@ void *allocate_essential(size_t bytes);
 void free_essential(void *memory);
 
 /* `head` stays 0 unless the vector is used as a queue, with DROP_FIRST. */
-#define VECTOR(Type) struct { Type *items; size_t count, capacity, head; }
+#define VECTOR(Type) \
+    struct { \
+        Type *items; \
+        size_t count, capacity, head; \
+    }
 #define FITS(v, extra) ((v).count + (extra) <= (v).capacity)
-#define RESERVE(v, extra) (FITS(v, extra) || \
-    ((v).items = grow((v).items, &(v).capacity, (v).count + (extra), sizeof *(v).items), \
-     FITS(v, extra)))
+#define RESERVE(v, extra) \
+    (FITS(v, extra) || \
+     ((v).items = grow((v).items, &(v).capacity, (v).count + (extra), sizeof *(v).items), \
+      FITS(v, extra)))
 #define APPEND(v, ...) (RESERVE(v, 1) ? ((v).items[(v).count++] = (__VA_ARGS__), true) : false)
 #define EACH(item, v) \
     for (__typeof__(&*(v).items) item = (v).count ? (v).items + (v).head : NULL; \
          item && item < (v).items + (v).count; item++)
-#define DROP_FIRST(v) do { \
-    if (++(v).head * 2 < (v).count) break; \
-    memmove((v).items, (v).items + (v).head, ((v).count - (v).head) * sizeof *(v).items); \
-    (v).count -= (v).head; \
-    (v).head = 0; \
-} while (0)
+#define DROP_FIRST(v) \
+    do { \
+        if (++(v).head * 2 < (v).count) break; \
+        memmove((v).items, (v).items + (v).head, ((v).count - (v).head) * sizeof *(v).items); \
+        (v).count -= (v).head; \
+        (v).head = 0; \
+    } while (0)
 
 /* Memory that lasts for one Vulkan call. */
 typedef VECTOR(void *) Scratch;

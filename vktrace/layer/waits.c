@@ -24,7 +24,8 @@ static bool wait_returned(Wait *wait, VkResult result) {
 
 static VkResult end_wait(Wait *wait) {
     Device *device = wait->device;
-    if (wait->result > VK_SUCCESS || (wait->result == VK_SUCCESS && !wait->blocking && !wait->news)) {
+    if (wait->result > VK_SUCCESS ||
+        (wait->result == VK_SUCCESS && !wait->blocking && !wait->news)) {
         record_poll(wait->operation, wait->start_ns, wait->end_ns);
     } else {
         uint32_t call = record_wait(wait->operation, wait->start_ns, wait->end_ns, wait->result);
@@ -61,15 +62,18 @@ VkResult hook_GetFenceStatus(VkDevice handle, VkFence fence) {
     return end_wait(&wait);
 }
 
-VkResult hook_WaitSemaphores(VkDevice handle, const VkSemaphoreWaitInfo *info, uint64_t timeout_ns) {
+VkResult hook_WaitSemaphores(VkDevice handle, const VkSemaphoreWaitInfo *info,
+                             uint64_t timeout_ns) {
     Wait wait = begin_wait(handle, OPERATION_WaitSemaphores, timeout_ns);
     Device *device = wait.device;
     if (wait_returned(&wait, device->next.WaitSemaphores(handle, info, timeout_ns))) {
         bool unsure = info->flags & VK_SEMAPHORE_WAIT_ANY_BIT && info->semaphoreCount > 1;
         for (uint32_t i = 0; i < info->semaphoreCount; i++) {
             uint64_t value = info->pValues[i];
-            if (!unsure || !device->next.GetSemaphoreCounterValue(handle, info->pSemaphores[i], &value))
-                wait.news |= signal_seen(device, VK_OBJECT_TYPE_SEMAPHORE, KEY(info->pSemaphores[i]), value);
+            if (!unsure ||
+                !device->next.GetSemaphoreCounterValue(handle, info->pSemaphores[i], &value))
+                wait.news |=
+                    signal_seen(device, VK_OBJECT_TYPE_SEMAPHORE, KEY(info->pSemaphores[i]), value);
         }
         if (unsure) wait.end_ns = now_ns();
     }
