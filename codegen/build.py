@@ -17,7 +17,7 @@ from vktrace.layer.environment import LIBRARY, manifest
 
 SOURCES = LIBRARY.parent
 FLAGS = (
-    *("-std=c11", "-D_GNU_SOURCE", "-O2", "-flto=auto", "-Wall", "-Wextra", "-Wshadow", "-pthread"),
+    *("-std=c11", "-D_GNU_SOURCE", "-O3", "-flto=auto", "-Wall", "-Wextra", "-Wshadow", "-pthread"),
     *("-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-z,defs"),
     # The loader unloads layers with each instance, but the capture belongs to the process.
     "-Wl,-z,nodelete",

@@ -10,8 +10,8 @@ from vktrace.timeline.model import Measure
 TIMED = Measure.TIMESTAMPS
 
 
-@pytest.mark.gpu
 def test_a_program_outlives_an_instance_whose_device_it_leaked(stack):
+    """Only on lavapipe: NVIDIA's driver crashes here untraced."""
     timeline = traced(stack, case("rules", "leaked_device"), validate=False)
     assert measures(timeline) == {TIMED: 2}
 

@@ -60,6 +60,9 @@ typedef struct Chunk {
     const Slab *slab;
     uint32_t first;
 } Chunk;
+typedef struct {
+    Chunk *first, *last;
+} FreeChunks;
 /* Neighbouring queries or 64-bit words. Padding is reset but never read. */
 typedef struct {
     const Slab *slab;
@@ -68,7 +71,7 @@ typedef struct {
 typedef struct {
     VECTOR(Run) runs;
     Chunk *chunks;
-    Chunk **home; /* the free list that they came from */
+    FreeChunks *home; /* where they came from */
     uint32_t room, count;
 } Space;
 #define MOST_VALUES_PER_QUERY 2
@@ -233,7 +236,7 @@ struct Queue {
     VECTOR(Marker) markers;
     VkCommandPool courier_pool;
     VECTOR(VkCommandBuffer) idle_couriers;
-    Chunk *free_landings; /* under the store's lock */
+    FreeChunks free_landings; /* under the store's lock */
 };
 
 struct Device {
@@ -263,7 +266,7 @@ struct Device {
 
     pthread_mutex_t store_lock;
     Slab *slabs;
-    Chunk *free_chunks[VALUE_KINDS];
+    FreeChunks free_chunks[VALUE_KINDS];
 };
 
 /* instance.c, device.c. An object shares its dispatch key with the instance or device it is of. */

@@ -79,7 +79,7 @@ static bool create_pool(Device *device, Slab *slab, uint32_t queries,
     return true;
 }
 
-static void add_slab(Device *device, int kind, Chunk **home) {
+static void add_slab(Device *device, int kind, FreeChunks *home) {
     uint32_t count = SHAPES[kind].chunks_per_slab, size = SHAPES[kind].chunk_size;
     Slab *slab = allocate(sizeof *slab + count * sizeof(Chunk));
     if (!slab) return;
@@ -95,15 +95,15 @@ static void add_slab(Device *device, int kind, Chunk **home) {
     Chunk *chunks = (Chunk *)(slab + 1);
     for (uint32_t i = 0; i < count; i++)
         chunks[i] = (Chunk){i + 1 < count ? &chunks[i + 1] : NULL, slab, i * size};
-    *home = chunks;
+    *home = (FreeChunks){chunks, &chunks[count - 1]};
 }
 
 static bool add_chunk(Device *device, int kind, Space *space) {
     if (kind < VALUE_KINDS) space->home = &device->free_chunks[kind];
     pthread_mutex_lock(&device->store_lock);
-    if (!*space->home && capture_running()) add_slab(device, kind, space->home);
-    Chunk *chunk = *space->home;
-    if (chunk) *space->home = chunk->next;
+    if (!space->home->first && capture_running()) add_slab(device, kind, space->home);
+    Chunk *chunk = space->home->first;
+    if (chunk) space->home->first = chunk->next;
     pthread_mutex_unlock(&device->store_lock);
     if (!chunk) return false;
     chunk->next = space->chunks;
@@ -146,16 +146,20 @@ bool space_take_landing(Queue *queue, Space *space, uint32_t words) {
     return true;
 }
 
-/* The newest chunk goes back first, so the next taker finds neighbours in order. */
+/* Chunks go round in the order in which they were taken. Neighbours then stay neighbours, and one
+   call resets or copies them all. */
 void space_release(Device *device, Space *space) {
     free(space->runs.items);
     if (!space->chunks) return;
-    pthread_mutex_lock(&device->store_lock);
+    Chunk *oldest = NULL;
     for (Chunk *chunk = space->chunks, *next; chunk; chunk = next) {
         next = chunk->next;
-        chunk->next = *space->home;
-        *space->home = chunk;
+        chunk->next = oldest;
+        oldest = chunk;
     }
+    pthread_mutex_lock(&device->store_lock);
+    *(space->home->first ? &space->home->last->next : &space->home->first) = oldest;
+    space->home->last = space->chunks;
     pthread_mutex_unlock(&device->store_lock);
 }
 
