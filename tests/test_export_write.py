@@ -343,6 +343,16 @@ def test_host_only_and_a_process_that_called_exec(see):
     assert "clock_error_ns" not in seen.named("GPU 0: No clock")["args"]
 
 
+def test_a_process_and_threads_without_names(see):
+    timeline = timelines.showcase()
+    timeline.processes = [replace(process, name="") for process in timeline.processes]
+    timeline.threads = [replace(thread, name="") for thread in timeline.threads]
+    seen = see(timeline)
+    assert seen.work() == expected_work(timeline)
+    if seen.is_json:
+        assert "Thread 4242 #2" in {thread["name"] for thread in seen.threads}
+
+
 def test_equal_queues_of_two_devices_stay_apart(see):
     timeline = timelines.showcase()
     timeline.devices[1] = replace(timeline.devices[1], process=0)

@@ -79,6 +79,11 @@ def _flags(mask: NDArray[np.bool_]) -> Column:
     return _column(mask.astype(np.int8) - 1, [True])
 
 
+def _naming(kind: str, name: str, **ids: int) -> list[Any]:
+    """Perfetto counts an empty name as an import error, and warns of lost data."""
+    return [{"ph": "M", "name": kind, **ids, "args": {"name": name}}] if name else []
+
+
 class _Encoder:
     def __init__(self, layout: Layout) -> None:
         self._strings = layout.strings
@@ -110,16 +115,16 @@ class _Encoder:
         if track.is_group:
             return []
         if track.pid is not None and track.parent is None:
-            return [{"ph": "M", "name": "process_name", "pid": pid, "args": {"name": track.name}}]
-        name = f"{track.name} #{track.lane + 1}" if track.lane else track.name
+            return _naming("process_name", track.name, pid=pid)
+        name = track.name
+        if track.lane:
+            name = f"{name or f'Thread {track.tid}'} #{track.lane + 1}"
         group = track.parent
         while group and group.is_group:
             name += f" [{group.name}]"
             group = group.parent if pid in self._several_devices else None
         if track.unit is None:
-            return [
-                {"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": name}}
-            ]
+            return _naming("thread_name", name, pid=pid, tid=tid)
         self._name_uses[pid, name] += 1  # counters of one name would be merged
         uses = self._name_uses[pid, name]
         self._counter_names[track.number] = name if uses == 1 else f"{name} #{uses}"
