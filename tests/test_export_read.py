@@ -90,6 +90,8 @@ def test_files_as_users_save_them(written, load):
         pretty.encode(),
         pretty.replace("\n", "\r\n").encode("utf-8-sig"),
         pretty.replace("/", "\\/").encode(),
+        text.replace(b"+", rb"\u002B"),
+        text.replace(b"=", rb"\u003d"),
         b"\n" + text,
         json.dumps(dict(reversed(document.items()))).encode(),
     ):
@@ -245,6 +247,8 @@ def test_each_refusal_names_its_cause(load, tmp_path):
         (b"PK\x03\x04 an archive", "not a vktrace trace"),
         (b"\n\x04\x40\x01\x50\x01" * 9, "not a vktrace trace"),
         (b'{"traceEvents": []}', 'JSON with no "storedTimeline"'),
+        (rb'{"storedTimeline": ["\x"]}', "cannot be decoded"),
+        (rb'{"storedTimeline": ["\ud800"]}', "cannot be decoded"),
         (b"\x1f\x8b" + bytes(30), "gzip stream is corrupt"),
         (trace_of([stored.seal(Header(), version=2)]), "version 2.*Upgrade"),
         (sealed([Header(tables=[{"name": "host", "rows": 1 << 60}])]), "limit is 250,000,000"),

@@ -3,6 +3,7 @@
 import binascii
 import gzip
 import itertools
+import json
 import re
 import zlib
 from collections.abc import Iterator
@@ -63,7 +64,7 @@ def _records(stream: _Stream) -> Iterator[Record]:
         return
     except (gzip.BadGzipFile, zlib.error) as error:
         raise DamageError("its gzip stream is corrupt") from error
-    except (DecodeError, binascii.Error) as error:
+    except (DecodeError, binascii.Error, json.JSONDecodeError, UnicodeError) as error:
         raise DamageError("a record cannot be decoded") from error
 
 
@@ -92,12 +93,18 @@ def _json_records(front: bytes, stream: _Stream) -> Iterator[Record]:
         *ended, rest = chunk.split(b'"')
         for part in ended:
             if quoted:
-                yield Record.FromString(binascii.a2b_base64(b"".join([*parts, part])))
+                yield Record.FromString(_from_base64(b"".join([*parts, part])))
             parts, size, quoted = [], 0, not quoted
         if quoted:
             parts.append(rest)
         size += len(rest)
         _check_size(size * 3 // 4)
+
+
+def _from_base64(text: bytes) -> bytes:
+    if b"\\" in text:  # some JSON libraries escape `+`, `=` or `/`
+        text = json.loads(b'"%b"' % text).encode()
+    return binascii.a2b_base64(text)
 
 
 def _after_key(text: bytes, chunks: Iterator[bytes]) -> bytes:
