@@ -367,13 +367,16 @@ def test_equal_queues_of_two_devices_stay_apart(see):
 
 def test_the_name_picks_the_format(tmp_path):
     timeline = timelines.showcase()
-    for name in "a.JSON", "a.Json.GZ", "a.pftrace", "json":
+    for name in "a.JSON", "a.Json.GZ", "a.pftrace", "a.pftrace.gz", "json":
         write_trace(timeline, tmp_path / name)
     plain = (tmp_path / "a.JSON").read_bytes()
     assert json.loads(plain)["otherData"]["origin_ns"] == str(extent_ns(timeline)[0])
     assert gzip.decompress((tmp_path / "a.Json.GZ").read_bytes()) == plain
-    assert (tmp_path / "json").read_bytes() == (tmp_path / "a.pftrace").read_bytes()
-    assert query(tmp_path / "a.Json.GZ", "select count(*) as n from flow") == [[{"n": 8}]]
+    packets = (tmp_path / "a.pftrace").read_bytes()
+    assert (tmp_path / "json").read_bytes() == packets
+    assert gzip.decompress((tmp_path / "a.pftrace.gz").read_bytes()) == packets
+    for name in "a.Json.GZ", "a.pftrace.gz":
+        assert query(tmp_path / name, "select count(*) as n from flow") == [[{"n": 8}]]
 
 
 @pytest.mark.parametrize("shape", [(10, 10_000), (20_000, 1), (10, 10_000, 3000, 32, 50)])

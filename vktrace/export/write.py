@@ -30,7 +30,7 @@ def write_trace(
         from vktrace.export.pftrace import write
     report = progress or (lambda fraction: None)
     try:
-        with open_sink(path, gzipped=name.endswith(".json.gz")) as sink:
+        with open_sink(path, gzipped=name.endswith(".gz")) as sink:
             write(Layout(_encodable(timeline), report), sink)
     except OSError as error:
         cause = error.strerror or error
