@@ -98,11 +98,26 @@ def test_files_as_users_save_them(written, load):
         assert_same(load(content), timeline)
 
 
+def holds(found, kept):
+    """Equal, but for the members that a later release has added."""
+    if isinstance(kept, dict):
+        return all(key in found and holds(found[key], value) for key, value in kept.items())
+    if isinstance(kept, list):
+        return len(found) == len(kept) and all(map(holds, found, kept))
+    return found == kept
+
+
 @pytest.mark.parametrize("name", ["version-1.pftrace", "version-1.json.gz"])
 def test_version_1_opens_for_ever(name):
     """Never rewrite these files: they stand for the traces that users have kept."""
     timeline = read_trace(ROOT / "tests" / "data" / name)
     assert [notice.kind for notice in timeline.notices] == ["device_lost"]
+    # A reader skips what it does not know, so a renamed field would pass for a default.
+    front = timeline_pb2.Trace.FromString((ROOT / "tests/data/version-1.pftrace").read_bytes())
+    header = Header.FromString(zlib.decompress(front.packet[0].record.deflated))
+    for field, packed in header.fields.items():
+        found = msgspec.msgpack.decode(msgspec.msgpack.encode(getattr(timeline, field)))
+        assert holds(found, msgspec.msgpack.decode(packed)), field
     assert timeline.kernels[0].statistics == {"Register Count": 40, "Occupancy": 0.75}
     assert (timeline.devices[1].clock_error_ns, timeline.dropped_commands) == (25_000, 7)
     assert timeline.counters.value.tolist() == [1 << 20, 0.5, -0.25]
@@ -110,6 +125,22 @@ def test_version_1_opens_for_ever(name):
     for where, values in stored_columns.items():
         table, column = where.split(".")
         assert getattr(getattr(timeline, table), column).tolist() == values, where
+
+
+def test_the_numbers_of_version_1_keep_their_meaning():
+    """A trace holds these only as numbers, so a change to one needs a new version."""
+    assert (stored.VERSION, stored.BLOCK_ROWS, ABSENT) == (1, 65_536, -1)
+    for enum, names in {
+        model.Category: "gpu_dispatch gpu_transfer gpu_draw gpu_pass gpu_batch gpu_label "
+        "gpu_submit host_api host_span host_python host_mark",
+        model.Measure: "timestamps shader_clock enclosed no_timestamps forbidden no_readback "
+        "raced invalid unfinished device_lost",
+        model.State: "finished untimed unfinished device_lost",
+        model.Activity: "user submit wait record compile allocate present copy",
+    }.items():
+        assert {m.value: m.name.lower() for m in enum} == dict(enumerate(names.split()))
+    traits = {trait.value: trait.name.lower() for trait in model.Trait}
+    assert traits == {1: "may_overlap", 2: "serialised", 4: "clamped", 8: "sampled"}
 
 
 def test_later_additions_are_skipped_and_earlier_gaps_get_defaults(load):
