@@ -3,10 +3,12 @@
 import gzip
 import json
 import os
+import re
 import resource
 import stat
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -341,6 +343,15 @@ def test_host_only_and_a_process_that_called_exec(see):
     assert seen.work() == expected_work(timeline)
     assert {thread["process"] for thread in seen.threads if thread["pid"] == 1} == {"app"}
     assert "clock_error_ns" not in seen.named("GPU 0: No clock")["args"]
+
+
+def test_the_documented_queries_find_rows(tmp_path):
+    page = (Path(__file__).parent.parent / "docs/trace-format.md").read_text()
+    statements = "".join(re.findall(r"```sql\n(.*?)```", page, re.S)).split(";")[:-1]
+    assert statements
+    for name in FORMATS:
+        write_trace(timelines.showcase(), tmp_path / f"run.{name}")
+        assert all(query(tmp_path / f"run.{name}", *statements))
 
 
 def test_a_process_and_threads_without_names(see):
