@@ -133,6 +133,23 @@ def test_a_huge_dispatch_is_sampled_and_says_so(stack):
 
 
 @pytest.mark.gpu
+def test_late_dispatches_of_a_long_buffer_keep_enough_entries(stack):
+    timeline = traced(stack, kernel("spin", (2048, 1), rounds=0, dispatches=400), SHADER)
+    kept = np.bincount(timeline.workgroups.command).tolist()
+    assert kept == [512] * 128 + [256] * 272
+
+
+@pytest.mark.gpu
+@pytest.mark.newest
+def test_a_buffer_with_too_many_slots_goes_on_with_timestamps(stack):
+    command = kernel("spin", (257, 1), rounds=0, dispatches=8200)
+    timeline = traced(stack, command, SHADER, validate=False)
+    assert measures(timeline) == {CLOCK: 8177, STAMPS: 23}
+    assert [(notice.kind, notice.count) for notice in timeline.notices] == [("no_slot", 23)]
+    assert_one_after_another(timeline)
+
+
+@pytest.mark.gpu
 def test_one_slow_workgroup_stands_out(stack):
     timeline = traced(stack, kernel("straggler", (64, 1), rounds=15_000, runs=9), SHADER)
     groups = timeline.workgroups

@@ -122,6 +122,17 @@ def test_many_slots_of_mixed_sizes_decode_as_they_were_made():
     assert np.bincount(result.sample_dispatch).tolist() == [len(own) for own in groups]
 
 
+def test_a_long_run_keeps_exact_spans_and_an_even_share_of_workgroups(monkeypatch):
+    monkeypatch.setattr("vktrace.spirv.slots._ROOMY_ENTRIES", 512)
+    many = [(NOW + number, NOW + 1000 + number, number) for number in range(256)]
+    result = decoded([slot(8, many)] * 7 + [slot(8, many[:20])], (NOW, NOW + SECOND))
+    assert spans(result) == [(NOW, NOW + 1255)] * 7 + [(NOW, NOW + 1019)]
+    assert result.groups.tolist() == [256] * 7 + [20]
+    assert result.sampled.tolist() == [True] * 7 + [False]
+    assert np.bincount(result.sample_dispatch).tolist() == [64] * 7 + [20]
+    assert sorted(samples(result)[:256]) == many
+
+
 def test_noise_and_missing_slots_give_no_times():
     values = np.random.default_rng(4).integers(0, 2**64, 5000, np.uint64)
     starts = np.array([-1, 0, 100, 4999, 10**9, 200])

@@ -27,7 +27,7 @@ NO_INDEX = 0xFFFFFFFF
 SLOT_HEADER_WORDS = 2
 SLOT_SAMPLE_WORDS = 2
 SLOT_MAX_SAMPLE_BITS = 10
-SLOT_INDIRECT_SAMPLE_BITS = 8
+SLOT_LEAN_SAMPLE_BITS = 9  # fewer entries would make a large dispatch's workgroups queue for them
 
 
 class TimingMode(IntEnum):
@@ -66,6 +66,7 @@ class CommandFlag(IntFlag):
     IN_PASS = 2
     HAS_GROUPS = 4  # size holds the workgroup counts
     HAS_BYTES = 8  # size holds a byte count, low word first
+    NO_SLOT = 16  # its kernel reads the clock, but its buffer has no room for more slots
 
 
 class Obstacle(IntEnum):

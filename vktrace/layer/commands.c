@@ -53,25 +53,25 @@ void begin_command(Buffer *buffer, Work work, Size size) {
     bool reads_clock = bound && bound->slot.layout;
     if (state->pushed.overwritten && work.stage != STAGE_TRANSFER)
         restore_push_constants(buffer, reads_clock ? &bound->slot : NULL);
+    uint64_t slot_address = 0;
+    bool by_shader =
+        reads_clock && !state->pass.inside && take_slot(buffer, &command, &slot_address);
     /* Beginning and ending a query take microseconds, which a span of its own must leave out. */
     state->command.statistic.slab = NULL;
     bool counted = state->counters && work.counted;
-    bool alone = state->timing == TIMING_MODE_COMMANDS ||
-                 (state->timing == TIMING_MODE_SHADER && (state->pass.inside || !reads_clock));
+    bool alone = state->timing != TIMING_MODE_BATCHES && !by_shader;
     state->command.counted_outside = counted && alone;
     if (state->command.counted_outside) {
         close_span(buffer);
         state->pass.last_stamp = NO_INDEX;
         begin_statistic(buffer, work, &command);
     }
-    uint64_t slot_address = 0;
     if (state->pass.inside) {
         command.flags |= COMMAND_FLAG_IN_PASS;
         if (state->timing != TIMING_MODE_BATCHES)
             command.begin_stamp =
                 state->pass.last_stamp != NO_INDEX ? state->pass.last_stamp : write_stamp(buffer);
     } else {
-        bool by_shader = reads_clock && take_slot(buffer, &command, &slot_address);
         join_span(buffer, work.stage, by_shader, &command);
     }
     if (counted && !alone) begin_statistic(buffer, work, &command);

@@ -1,9 +1,10 @@
 /* Tells each rewritten dispatch where its slot is, through 8 more bytes of push constants. */
 #include "layer.h"
 
-/* Beyond these sizes, each doubling halves the workgroups that a new slot keeps. */
+/* Beyond these sizes, new slots are lean. */
 #define ROOMY_RECORDING_WORDS (256u << 10)
 #define ROOMY_CAPTURE_BYTES (32u << 20)
+#define MOST_RECORDING_WORDS (8u << 20)
 
 typedef struct {
     Device *device;
@@ -88,20 +89,22 @@ void hook_DestroyPipelineLayout(VkDevice handle, VkPipelineLayout layout,
 static int bit_length(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
 
 static int sample_bits(const CommandRecord *command, const Space *slots) {
-    int wanted = SLOT_INDIRECT_SAMPLE_BITS;
-    if (command->flags & COMMAND_FLAG_HAS_GROUPS) {
-        uint64_t groups = (uint64_t)command->size[0] * command->size[1] * command->size[2];
-        wanted = bit_length(groups ? groups - 1 : 0);
-    }
-    int crowding = bit_length(slots->count / ROOMY_RECORDING_WORDS |
-                              LOAD(control->used_bytes) / ROOMY_CAPTURE_BYTES);
-    return LESSER(wanted, GREATER((int)SLOT_MAX_SAMPLE_BITS - 2 * crowding, 0));
+    if (!(command->flags & COMMAND_FLAG_HAS_GROUPS)) return SLOT_LEAN_SAMPLE_BITS;
+    uint64_t groups = (uint64_t)command->size[0] * command->size[1] * command->size[2];
+    bool roomy =
+        slots->count < ROOMY_RECORDING_WORDS && LOAD(control->used_bytes) < ROOMY_CAPTURE_BYTES;
+    int most_bits = roomy ? SLOT_MAX_SAMPLE_BITS : SLOT_LEAN_SAMPLE_BITS;
+    return LESSER(bit_length(groups ? groups - 1 : 0), most_bits);
 }
 
 bool take_slot(Buffer *buffer, CommandRecord *command, uint64_t *address) {
     if (!buffer->recording || buffer->state.obstacle || buffer->state.timing != TIMING_MODE_SHADER)
         return false;
     Space *slots = &buffer->recording->spaces[VALUE_KIND_SLOT];
+    if (slots->count >= MOST_RECORDING_WORDS) {
+        command->flags |= COMMAND_FLAG_NO_SLOT;
+        return false;
+    }
     int bits = sample_bits(command, slots);
     /* An even count keeps addresses 16-aligned, which leaves their low bits for `bits`. */
     uint32_t words = (SLOT_HEADER_WORDS + (SLOT_SAMPLE_WORDS << bits) + 1) & ~1u;

@@ -22,6 +22,8 @@ CLOCK_STEP_TICKS = 1024
 _WRAP_TICKS = 1 << NARROW_BITS
 _SILENCE_TICKS = _WRAP_TICKS - 4 * LATE_TICKS  # a narrow clock may wrap unseen in a gap this long
 _CHUNK_ENTRIES = 1 << 16  # keeps temporary arrays in the processor's cache
+_ROOMY_ENTRIES = 1 << 21  # a run with more keeps only every so many workgroups
+_LEAST_SAMPLES = 16  # of a dispatch that is thinned
 
 
 @dataclass(eq=False)
@@ -58,21 +60,23 @@ def decode(values: U64, slot_start: I64, sample_bits: U8, begin_tick: U64, end_t
 
 def _read_slots(values: U64, slot_start: I64, capacity: I64, rows: I64) -> Slots:
     """Times are still as the shader read them, and `valid` says only that a slot is whole."""
-    count, limit = len(slot_start), int(capacity[rows].sum())
+    count, entries = len(slot_start), int(capacity[rows].sum())
+    step = max(-(-entries // _ROOMY_ENTRIES), 1)
+    limit = min(entries, entries // step + 2 * _LEAST_SAMPLES * len(rows))
     per_dispatch = (np.uint64, np.uint64, np.bool_, np.bool_, np.int64, np.bool_)
     per_sample = (np.int32, np.uint64, np.uint64, np.int32)
     columns: list[Any] = [np.zeros(count, dtype) for dtype in per_dispatch]
     slots = Slots(*columns, *(np.empty(limit, dtype) for dtype in per_sample))
-    cuts = np.searchsorted(np.cumsum(capacity[rows]), range(_CHUNK_ENTRIES, limit, _CHUNK_ENTRIES))
+    cuts = range(_CHUNK_ENTRIES, entries, _CHUNK_ENTRIES)
     kept = 0
-    for chunk in np.split(rows, cuts):
-        kept += _read_chunk(slots, kept, values, chunk, slot_start[chunk], capacity[chunk])
+    for chunk in np.split(rows, np.searchsorted(np.cumsum(capacity[rows]), cuts)):
+        kept += _read_chunk(slots, kept, values, chunk, slot_start[chunk], capacity[chunk], step)
     _keep_samples(slots, slice(kept))
     return slots
 
 
 def _read_chunk(
-    slots: Slots, kept: int, values: U64, rows: I64, slot_start: I64, capacity: I64
+    slots: Slots, kept: int, values: U64, rows: I64, slot_start: I64, capacity: I64, step: int
 ) -> int:
     """Fill in `rows`, and samples from `kept` on. Returns the number of those."""
     first = np.cumsum(capacity) - capacity
@@ -97,6 +101,13 @@ def _read_chunk(
     slots.valid[rows] = written & ~np.logical_or.reduceat(broken, first)
     owners = np.add.reduceat(own, first, dtype=np.int64)
     slots.groups[rows] = np.where(sampled, groups, owners)
+    if step > 1:
+        steps = np.clip(owners // _LEAST_SAMPLES, 1, step)
+        # The pick moves from one dispatch to the next, so that no workgroup is always left out.
+        rank = np.cumsum(own) + np.repeat(rows + owners - np.cumsum(owners), capacity)
+        own &= rank % np.repeat(steps, capacity) == 0
+        owners = np.add.reduceat(own, first, dtype=np.int64)
+        sampled |= steps > 1
     slots.sampled[rows] = sampled
 
     samples = slice(kept, kept + int(owners.sum()))

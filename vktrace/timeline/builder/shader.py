@@ -3,7 +3,7 @@
 import numpy as np
 
 from vktrace.capture import records
-from vktrace.capture.records import SLOT_HEADER_WORDS, ValueKind
+from vktrace.capture.records import SLOT_HEADER_WORDS, CommandFlag, ValueKind
 from vktrace.spirv.slots import Slots, decode
 from vktrace.table import ABSENT, I64, U64, Mask
 from vktrace.timeline.builder.commands import Timed
@@ -19,6 +19,9 @@ def apply_shader_times(draft: Draft, work: Work, stamps: Stamps, timed: Timed) -
     slot_words = work.value_counts[:, ValueKind.SLOT]
     if not slot_words.any():
         return Workgroups.of()
+    if unslotted := np.count_nonzero(work.field("flags") & CommandFlag.NO_SLOT):
+        reason = "their command buffer held too many others; split it up"
+        draft.notice("no_slot", f"Timed by timestamps: some dispatches ({reason}).", int(unslotted))
     slot = work.field("slot").astype(np.int64)
     came_back = slot + SLOT_HEADER_WORDS <= slot_words[work.execution]
     rows = np.flatnonzero(came_back & timed.commands.timed)
