@@ -443,3 +443,18 @@ def test_links_pipes_and_modes_survive(tmp_path):
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         write_trace(timelines.showcase(), pipe)
         assert pipe.is_fifo() and reader.read() == target.read_bytes()
+
+
+def test_events_on_the_boot_clock_line_up_when_merged(tmp_path):
+    slept_ns, path = 7_000_000_123, tmp_path / "merged.pftrace"
+    write_trace(replace(timelines.showcase(), boot_offset_ns=slept_ns), path)
+    other = pf.Trace()
+    other.packet.add(
+        timestamp=ORIGIN_NS + slept_ns + 500,
+        timestamp_clock_id=pf.BUILTIN_CLOCK_BOOTTIME,
+        trusted_packet_sequence_id=99,
+        track_event={"type": "TYPE_INSTANT", "name": "system"},
+    )
+    path.write_bytes(path.read_bytes() + other.SerializeToString())
+    (rows,) = query(path, "select ts from slice where name = 'system'")
+    assert [int(row["ts"]) for row in rows] == [ORIGIN_NS + 500]

@@ -13,7 +13,7 @@ from vktrace.analysis.tables import Block, plain
 from vktrace.errors import VktraceError
 from vktrace.timeline.model import TimelineData
 
-_SUFFIXES = (".pftrace", ".perfetto-trace", ".json", ".json.gz")
+_SUFFIXES = (".pftrace", ".pftrace.gz", ".perfetto-trace", ".json", ".json.gz")
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import mmap
 import shutil
 import tempfile
+import time
 from ctypes import sizeof
 from pathlib import Path
 
@@ -41,6 +42,9 @@ class CaptureFolder:
         self.control.counters = options.counters
         self.control.python = options.python
         self.control.max_bytes = self.control.used_bytes + options.max_bytes
+        self.control.boot_offset_ns = (
+            time.clock_gettime_ns(time.CLOCK_BOOTTIME) - time.monotonic_ns()
+        )
 
     def set_window(self, from_ns: int, until_ns: int = NEVER_NS) -> None:
         self.control.window_serial += 1

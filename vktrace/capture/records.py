@@ -141,6 +141,7 @@ class Control(Structure):
         ("window_serial", c_uint64),
         ("from_ns", c_int64),
         ("until_ns", c_int64),
+        ("boot_offset_ns", c_int64),
         ("max_bytes", c_uint64),
         ("pause_bytes", c_uint64),  # a Tracer's limit, past which work is only counted; 0 for none
         ("used_bytes", c_uint64),

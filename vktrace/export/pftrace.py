@@ -15,7 +15,7 @@ def write(layout: Layout, sink: Sink) -> None:
     for record in stored.encode(layout.timeline):
         front = timeline_pb2.Trace(packet=[timeline_pb2.Packet(record=record)])
         sink.write(front.SerializeToString())
-    sink.write(_preamble(layout.first_ns))
+    sink.write(_preamble(layout.first_ns, layout.timeline.boot_offset_ns))
     encoder = packets.SliceEncoder(layout.strings)
     pending: list[Packets] = []
     size = 0
@@ -41,10 +41,13 @@ def _compress(batches: list[Packets]) -> bytes:
     return trace.SerializeToString()
 
 
-def _preamble(first_ns: int) -> bytes:
+def _preamble(first_ns: int, boot_offset_ns: int) -> bytes:
     clock = pf.BUILTIN_CLOCK_MONOTONIC
     snapshot = pf.ClockSnapshot(primary_trace_clock=clock)
     snapshot.clocks.add(clock_id=clock, timestamp=first_ns)
+    # Perfetto merges traces through this clock.
+    boot_ns = (first_ns + boot_offset_ns) % 2**63
+    snapshot.clocks.add(clock_id=pf.BUILTIN_CLOCK_BOOTTIME, timestamp=boot_ns)
     categories = [{"iid": iid, "name": name} for iid, name in enumerate(CATEGORIES, 1)]
     return packets.one(clock_snapshot=snapshot) + packets.one(
         sequence_flags=pf.TracePacket.SEQ_INCREMENTAL_STATE_CLEARED,

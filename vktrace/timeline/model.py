@@ -262,6 +262,7 @@ class TimelineData:
     timing: str = "commands"
     partial: bool = False  # tracing stopped early, the program died, or the input was damaged
     dropped_commands: int = 0  # ran after tracing stopped, and so have no row
+    boot_offset_ns: int = 0  # CLOCK_BOOTTIME less CLOCK_MONOTONIC: how long the machine had slept
     notices: list[Notice] = field(default_factory=list)
     strings: list[str] = field(default_factory=list)
     processes: list[Process] = field(default_factory=list)

@@ -37,6 +37,7 @@ def build_timeline(capture: Capture) -> TimelineData:
     if capture.control.timing > max(TimingMode):
         raise VktraceError(f"The capture {capture.path} is corrupt. Record the program again.")
     draft = Draft(TimingMode(capture.control.timing).name.lower())
+    draft.timeline.boot_offset_ns = capture.control.boot_offset_ns
     add_annotations(draft, capture)
     for process in capture.processes:
         try:
