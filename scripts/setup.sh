@@ -4,13 +4,14 @@ say() { echo "vktrace: $*" >&2; }
 fail() { say "$*"; exit 1; }
 has() { command -v "$1" >/dev/null; }
 
-as_root() {
-    if [ "$(id -u)" = 0 ]; then
-        "$@"
-    else
-        has sudo || fail "This needs root, and there is no sudo. As root, run: $*"
-        sudo "$@"
-    fi
+is_root() { [ "$(id -u)" = 0 ]; }
+as_root() { if is_root; then "$@"; else sudo "$@"; fi; }
+
+# need_root COMMAND: unless as_root will work, stops with COMMAND for someone who has the right.
+need_root() {
+    is_root || { has sudo && sudo true; } ||
+        fail "That needs root. Have root run this, then try again:
+  $1"
 }
 
 # need PACKAGE[:COMMAND]...: notes each package that is absent, unless its command is there.
@@ -28,6 +29,7 @@ install_missing() {
     [ -n "$missing" ] || return 0
     has apt-get || fail "This script is for Debian and Ubuntu, where it would install:$missing"
     say "Installing system packages:$missing"
+    need_root "apt-get update && apt-get install --no-install-recommends$missing"
     as_root apt-get update -qq || say "Going on with the package lists at hand."
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq -y --no-install-recommends $missing >/dev/null

@@ -1,0 +1,49 @@
+"""Runs scripts/demo and scripts/test on a pretended machine, whose commands are stubs."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from tests.harness import ROOT
+
+
+class Machine:
+    """A checkout, and a user who is not root. No package is installed."""
+
+    def __init__(self, folder):
+        self.bin, self.checkout = folder / "bin", folder / "dépôt de test"
+        shutil.copytree(ROOT / "scripts", self.checkout / "scripts")
+        self.bin.mkdir()
+        for name in ("dirname", "find", "grep"):
+            (self.bin / name).symlink_to(shutil.which(name))
+        self.stub("id", "echo 1000")
+        self.stub("apt-get", "exit 100")
+
+    def stub(self, name, body="", folder=None):
+        path = (folder or self.bin) / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"#!/bin/sh\n{body}\n")
+        path.chmod(0o755)
+
+    def run(self, script):
+        variables = {"PATH": str(self.bin), "HOME": str(self.bin.parent)}
+        command = [self.checkout / "scripts" / script]
+        return subprocess.run(command, env=variables, capture_output=True, text=True)
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path)
+
+
+@pytest.mark.parametrize("sudo", ["absent", "refusing"])
+def test_a_user_without_root_gets_the_whole_command(machine, sudo):
+    if sudo == "refusing":
+        machine.stub("sudo", "echo refused >&2; exit 1")
+    done = machine.run("demo")
+    assert done.returncode == 1
+    assert done.stderr.count("refused") == (sudo == "refusing")
+    command = done.stderr.splitlines()[-1]
+    assert "apt-get update && apt-get install " in command
+    assert command.endswith(" gcc libc6-dev libvulkan1 python3-venv")
