@@ -1,5 +1,6 @@
 """Runs scripts/demo and scripts/test on a pretended machine, whose commands are stubs."""
 
+import os
 import shutil
 import subprocess
 
@@ -26,6 +27,16 @@ class Machine:
         path.write_text(f"#!/bin/sh\n{body}\n")
         path.chmod(0o755)
 
+    def set_up(self):
+        """As an earlier run leaves it."""
+        self.stub("dpkg-query", "echo installed")
+        self.stub("python3")
+        for name in ("pyproject.toml", "codegen/build.py", "vktrace/layer/libVkLayer_vktrace.so"):
+            self.stub(name, folder=self.checkout)
+            os.utime(self.checkout / name, (0, 0))
+        for name in ("pip", "vktrace"):
+            self.stub(name, f'echo {name} "$@"', self.checkout / ".venv/bin")
+
     def run(self, script):
         variables = {"PATH": str(self.bin), "HOME": str(self.bin.parent)}
         command = [self.checkout / "scripts" / script]
@@ -47,3 +58,10 @@ def test_a_user_without_root_gets_the_whole_command(machine, sudo):
     command = done.stderr.splitlines()[-1]
     assert "apt-get update && apt-get install " in command
     assert command.endswith(" gcc libc6-dev libvulkan1 python3-venv")
+
+
+def test_the_demo_installs_again_only_after_a_change(machine):
+    machine.set_up()
+    assert machine.run("demo").stdout == "vktrace demo\n"
+    os.utime(machine.checkout / "codegen/build.py", (2**32, 2**32))
+    assert machine.run("demo").stdout == "pip install -q -e .\nvktrace demo\n"
