@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -62,15 +63,12 @@ def _eventually(attempt, seconds=120):
 
 @contextmanager
 def chromium(*ports):
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium") or "google-chrome"
     rules = [*(f"MAP 127.0.0.1:{port} 127.0.0.1:{port}" for port in ports), "MAP * ^NOTFOUND"]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
         command = [
             *("sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh"),
-            *(
-                os.environ.get("CHROMIUM", "chromium"),
-                *_FLAGS.split(),
-                f"--user-data-dir={profile}",
-            ),
+            *(program, *_FLAGS.split(), f"--user-data-dir={profile}"),
             f"--host-resolver-rules={', '.join(rules)}",
             *(["--no-sandbox"] if os.getuid() == 0 else []),
         ]
