@@ -22,13 +22,14 @@ FLAGS = (
     # The loader unloads layers with each instance, but the capture belongs to the process.
     "-Wl,-z,nodelete",
 )
+_INSTALL = "On Debian or Ubuntu: sudo apt install gcc libc6-dev"
 
 
 def build_layer(folder: Path = SOURCES, extra_flags: Sequence[str] = ()) -> Path:
     """Write the library and its manifest to `folder`, and return the library's path."""
     compiler = shlex.split(os.environ.get("CC", "cc"))
     if not shutil.which(compiler[0]):
-        sys.exit(f"vktrace needs a C compiler, and {compiler[0]} was not found. Install gcc.")
+        sys.exit(f"vktrace needs a C compiler, and {compiler[0]} was not found. {_INSTALL}")
     flags = [*FLAGS, *shlex.split(os.environ.get("VKTRACE_CFLAGS", "")), *extra_flags]
     sources = sorted(SOURCES.glob("*.c"))
     with tempfile.TemporaryDirectory() as scratch:
@@ -43,7 +44,8 @@ def build_layer(folder: Path = SOURCES, extra_flags: Sequence[str] = ()) -> Path
         fresh = folder / f".{os.getpid()}.{LIBRARY.name}"
         includes = [f"-I{generated}", f"-I{SOURCES}"]
         command = [*compiler, *flags, *includes, *map(str, sources), "-ldl", "-o", str(fresh)]
-        subprocess.run(command, check=True)
+        if subprocess.run(command).returncode:
+            sys.exit(f"vktrace's layer did not compile. It needs libc's headers too. {_INSTALL}")
         fresh.replace(library)
     (folder / "VkLayer_vktrace.json").write_text(manifest())
     return library

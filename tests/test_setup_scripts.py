@@ -1,8 +1,9 @@
-"""Runs scripts/demo and scripts/test on a pretended machine, whose commands are stubs."""
+"""Runs the set-up on a pretended machine, whose commands are stubs."""
 
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -65,3 +66,12 @@ def test_the_demo_installs_again_only_after_a_change(machine):
     assert machine.run("demo").stdout == "vktrace demo\n"
     os.utime(machine.checkout / "codegen/build.py", (2**32, 2**32))
     assert machine.run("demo").stdout == "pip install -q -e .\nvktrace demo\n"
+
+
+@pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
+def test_a_missing_or_failing_compiler_gets_advice(compiler, tmp_path):
+    command = [sys.executable, "-m", "codegen.build", tmp_path]
+    variables = os.environ | {"CC": compiler}
+    done = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "apt install gcc libc6-dev" in done.stderr and "Traceback" not in done.stderr
