@@ -32,8 +32,8 @@ def sanitized(sanitizer):
     assert all(hook in library.read_bytes() for hook in hooks)
     return {
         LIBRARY_VARIABLE: str(library),
-        "LSAN_OPTIONS": f"suppressions={SUPPRESSIONS / 'leaks.txt'}",
-        "TSAN_OPTIONS": f"suppressions={SUPPRESSIONS / 'races.txt'}",
+        "LSAN_OPTIONS": f'suppressions="{SUPPRESSIONS}/leaks.txt"',
+        "TSAN_OPTIONS": f'suppressions="{SUPPRESSIONS}/races.txt"',
         "UBSAN_OPTIONS": "print_stacktrace=1",
         # A library that has been unloaded can match no suppression.
         "VK_LOADER_DISABLE_DYNAMIC_LIBRARY_UNLOADING": "1",
