@@ -1,12 +1,12 @@
 """What tracing adds to a native program: `python -m benchmarks.overhead`.
 
-Each round runs every configuration once, in a new order. Figures are medians over the rounds.
+Each round runs every configuration once, in a new order, and gives the median of many samples.
+The best round counts, since a shared host slows whole processes by more than a tracer does.
 """
 
 import os
 import random
 import shlex
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -71,13 +71,13 @@ def main(
                 if name.startswith("vktrace"):
                     _require_whole(trace, name)
 
-    time_us = {key: statistics.median(values) for key, values in samples.items()}
+    time_us = {key: min(values) for key, values in samples.items()}
     rows = [["untraced", *(f"{time_us['untraced', work]:.2f} µs" for work in _ADDED | _RATIOS)]]
     for name in list(setups)[1:]:
         added = (f"{time_us[name, w] - time_us['untraced', w]:+.2f} µs" for w in _ADDED)
         ratios = (f"{time_us[name, w] / time_us['untraced', w]:.2f}×" for w in _RATIOS)
         rows.append([name, *added, *ratios])
-    print(f"{machine['device']}, for each dispatch, median of {rounds} rounds\n")
+    print(f"{machine['device']}, for each dispatch, best of {rounds} rounds\n")
     print_table(["", *(_ADDED | _RATIOS).values()], rows)
 
 
