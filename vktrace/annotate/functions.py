@@ -5,6 +5,7 @@ import atexit
 import os
 import sys
 import threading
+from collections.abc import Callable
 from time import monotonic_ns
 from types import CodeType, FrameType
 from weakref import WeakKeyDictionary
@@ -60,7 +61,7 @@ class FunctionTracer:
             if self._tool is None:
                 return False
             self._skip, events = monitoring.DISABLE, monitoring.events
-            callbacks = {
+            callbacks: dict[int, Callable[..., object]] = {
                 events.PY_START: self._enter,
                 events.PY_RESUME: self._enter,
                 events.PY_RETURN: self._leave,

@@ -58,4 +58,4 @@ def _punch_hole(process: ProcessCapture, kind: type[Structure]) -> None:
         return
     with process.path_of(kind).open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
         for run in np.split(pages, np.flatnonzero(np.diff(pages) > 1) + 1):
-            mapped.madvise(mmap.MADV_REMOVE, run[0] * mmap.PAGESIZE, len(run) * mmap.PAGESIZE)
+            mapped.madvise(mmap.MADV_REMOVE, int(run[0]) * mmap.PAGESIZE, len(run) * mmap.PAGESIZE)

@@ -34,7 +34,8 @@ def spread_rows(bounds: Bounds, rows: slice) -> I64:
     picked = np.zeros(count + 1, np.bool_)
     picked[np.searchsorted(submit_ns, moments)] = True
     picked[:: count // _MOST_SAMPLES] = picked[count - 1] = True
-    return np.arange(rows.start, rows.stop)[picked[:count]]
+    spread: I64 = np.arange(rows.start, rows.stop)[picked[:count]]
+    return spread
 
 
 def submission_samples(

@@ -88,7 +88,8 @@ def _placed_ns(timeline: TimelineData) -> I64:
         if np.array_equal(outer := holder[holder], holder):
             break
         holder = outer
-    return placed[holder]
+    began: I64 = placed[holder]
+    return began
 
 
 def _is(timeline: TimelineData, names: I32, wanted: set[str]) -> Mask:

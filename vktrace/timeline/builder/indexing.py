@@ -43,7 +43,8 @@ def translate(keys: Integers, known: Integers, rows: Integers) -> I32:
     if largest <= 4 * len(keys) + 4096:
         table = np.full(largest + 2, ABSENT, np.int32)
         table[known] = rows
-        return table[np.minimum(keys, largest + 1)]
+        found: I32 = table[np.minimum(keys, largest + 1)]
+        return found
     order = np.argsort(known)
     place = order[np.minimum(np.searchsorted(known, keys, sorter=order), len(known) - 1)]
     return np.where(known[place] == keys, rows[place], ABSENT).astype(np.int32)

@@ -82,9 +82,10 @@ def _note_fallbacks(draft: Draft, timeline: TimelineData) -> None:
     stamped &= (commands.measure != Measure.SHADER_CLOCK) & (commands.kernel >= 0)
     counts: Counter[str] = Counter()
     names: dict[str, list[str]] = {}
-    for kernel, count in zip(timeline.kernels, np.bincount(commands.kernel[stamped]), strict=False):
+    runs: list[int] = np.bincount(commands.kernel[stamped]).tolist()
+    for kernel, count in zip(timeline.kernels, runs, strict=False):
         if count and kernel.fallback:
-            counts[kernel.fallback] += int(count)
+            counts[kernel.fallback] += count
             names.setdefault(kernel.fallback, []).append(kernel.name)
     for reason, count in counts.items():
         listed = _some(list(dict.fromkeys(names[reason])))
