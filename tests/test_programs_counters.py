@@ -10,6 +10,11 @@ from vktrace.timeline.model import Category
 LOCAL_SIZE = 32
 
 
+def on_old_lavapipe(timeline):
+    """Debian 12's. What the system's driver is depends on the distribution."""
+    return "Mesa 22." in timeline.devices[0].driver
+
+
 @pytest.mark.gpu
 def test_invocations_are_workgroups_times_local_size_on_every_run(routed):
     timeline = traced(routed, case("commands", "dispatches"), "--counters")
@@ -27,7 +32,7 @@ def test_invocations_under_simultaneous_use(stack):
 def test_invocations_in_secondaries_are_absent_only_where_they_repeat(stack):
     timeline = traced(stack, case("buffers", "secondaries"), "--counters")
     expected = [LOCAL_SIZE] * 6 + [ABSENT] * 8 + [LOCAL_SIZE]
-    if stack.name == "system":  # which crashes on a query in some states that secondaries can leave
+    if on_old_lavapipe(timeline):  # which crashes on a query in some states that secondaries leave
         expected[1:] = [ABSENT] * 14
     assert rows(timeline).invocations.tolist() == expected * 3
 
@@ -65,7 +70,7 @@ def test_memory_tracks_follow_the_programs_allocations(stack):
     }
     (heap,) = (heap for heap in steps if steps[heap])
     assert steps[heap] == [1, 2, 4, -2, 8, -1, -4, -8]
-    if stack.name == "system":
+    if on_old_lavapipe(timeline):
         assert ("usage", heap) not in tracks
         assert any("VK_EXT_memory_budget" in notice.message for notice in timeline.notices)
     else:
