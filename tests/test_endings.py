@@ -119,10 +119,20 @@ def test_the_size_limit_holds_wherever_it_falls(tmp_path):
         assert timeline.dropped_commands and "damaged" not in notices(timeline)
 
 
-def test_a_file_size_limit_stops_tracing_and_not_the_program():
+def with_small_files(stack):
     limited = ["prlimit", "--fsize=100000", *case("faults", "steady", 3000)]
-    result = record(SYSTEM, limited, validate=False, env={"MESA_SHADER_CACHE_DISABLE": "true"})
-    assert_stopped_early(result, 9000, "File too large")
+    return record(stack, limited, validate=False, env={"MESA_SHADER_CACHE_DISABLE": "true"})
+
+
+def test_a_file_size_limit_stops_tracing_and_not_the_program():
+    assert_stopped_early(with_small_files(SYSTEM.on("host")), 9000, "File too large")
+
+
+def test_a_file_size_limit_also_binds_lavapipes_memory():
+    result = with_small_files(NEWEST.on("copy"))
+    assert result.facts["dispatches"] == 9000
+    check_accounts(result.timeline, 9000)
+    assert_told(result, "stopped", "File too large")
 
 
 def on_a_small_disk(folder, size, script, *arguments):

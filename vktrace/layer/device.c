@@ -1,6 +1,7 @@
 /* The layer's life with a device and its queues. */
 #include <dlfcn.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "layer.h"
 
@@ -78,6 +79,11 @@ static void describe(Device *device, const VkPhysicalDeviceProperties *propertie
         driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && is_mesa && mesa_major < 24;
     device->fragile_labels = is_mesa && mesa_major < 26;
     device->defers_stamps = driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
+    /* Lavapipe keeps all memory in one file, and growing that past the limit raises SIGXFSZ. */
+    struct rlimit files;
+    bool in_file = driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && is_mesa && mesa_major >= 24;
+    device->spare_bytes =
+        in_file && !getrlimit(RLIMIT_FSIZE, &files) ? files.rlim_cur / 4 : UINT64_MAX;
     char text[sizeof driver.driverName + sizeof driver.driverInfo + 1];
     snprintf(text, sizeof text, "%s %s", driver.driverName, driver.driverInfo);
     void *validation = dlopen("libVkLayer_khronos_validation.so", RTLD_LAZY | RTLD_NOLOAD);

@@ -266,6 +266,7 @@ struct Device {
 
     pthread_mutex_t store_lock;
     Slab *slabs;
+    uint64_t spare_bytes; /* how much more device memory slabs may take */
     FreeChunks free_chunks[VALUE_KINDS];
 };
 

@@ -1,6 +1,8 @@
 /* Lends queries and device memory in chunks. Slabs are made on demand and kept for reuse. */
 #include "layer.h"
 
+#include <errno.h>
+
 #define LARGEST_SLOT_WORDS (SLOT_HEADER_WORDS + (SLOT_SAMPLE_WORDS << SLOT_MAX_SAMPLE_BITS))
 
 const uint32_t VALUES_PER_QUERY[VALUE_KINDS] = {
@@ -44,6 +46,11 @@ static bool create_memory(Device *device, Slab *slab, uint32_t words, bool for_s
 
     VkMemoryRequirements needs;
     device->next.GetBufferMemoryRequirements(device->handle, buffer, &needs);
+    if (needs.size > device->spare_bytes) {
+        capture_stop(STOP_REASON_DISK, EFBIG);
+        return false;
+    }
+    device->spare_bytes -= needs.size;
     VkMemoryPropertyFlags needed =
         for_shaders ? VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
                     : VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
