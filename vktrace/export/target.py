@@ -12,9 +12,9 @@ def check_writable(path: Path) -> None:
     try:
         problem = _problem(path)
     except OSError as error:
-        problem = str(error.strerror)
+        problem = f"{error.strerror}. Mend that"
     if problem:
-        raise VktraceError(f"Cannot write the trace to {path}: {problem}. Choose another path.")
+        raise VktraceError(f"Cannot write the trace to {path}: {problem}, or choose another path.")
 
 
 def is_stream(path: Path) -> bool:
@@ -35,15 +35,17 @@ def claim_unused_name(stem: str) -> Path:
 
 
 def _problem(path: Path) -> str:
+    """What is wrong and how to mend it, or nothing."""
     with suppress(FileNotFoundError, NotADirectoryError):
         path.stat()  # the tests below would take a loop of links for a free name
     folder = Path(os.path.realpath(path)).parent
     if path.is_dir():
-        return "it is a folder"
+        return "it is a folder. Name a file in it"
     if path.exists() and not os.access(path, os.W_OK):
-        return "it is read-only"
+        return "it is read-only. Make it writable"
     if is_stream(path):
         return ""
     if not folder.is_dir():
-        return f"the folder {folder} does not exist"
-    return "" if os.access(folder, os.W_OK | os.X_OK) else f"the folder {folder} is read-only"
+        return f"the folder {folder} does not exist. Create it"
+    writable = os.access(folder, os.W_OK | os.X_OK)
+    return "" if writable else f"the folder {folder} is read-only. Make it writable"
