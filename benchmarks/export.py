@@ -1,17 +1,19 @@
 """Export speed, size and memory beside other Python trace writers: `python -m benchmarks.export`.
 
 A capture's export is timed as a whole command, start-up included. The rest time writing alone.
+Each peer runs just before the step that it is compared with, and figures are medians of rounds.
 """
 
 import io
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from multiprocessing import get_context
+from multiprocessing.pool import Pool
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +23,7 @@ from benchmarks.captures import SHAPES, write_capture
 from benchmarks.report import print_table
 
 _PEER_SLICES = 200_000
-_REPEATS = 3
+_ROUNDS = 5
 
 
 def _perfetto_rate(folder: Path) -> float:
@@ -72,17 +74,36 @@ def _json_s(trace: Path) -> float:
 
 
 def _vktrace(*arguments: str | Path) -> tuple[float, int]:
-    """The best time in seconds, and the peak memory in bytes."""
-    results = []
-    for _ in range(_REPEATS):
-        start = time.perf_counter()
-        command = [sys.executable, "-m", "vktrace", *map(str, arguments)]
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            sys.exit(f"{command} failed")
-        results.append((time.perf_counter() - start, usage.ru_maxrss * 1024))
-    return min(results)
+    """The time in seconds, and the peak memory in bytes."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "vktrace", *map(str, arguments)]
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"{command} failed")
+    return time.perf_counter() - start, usage.ru_maxrss * 1024
+
+
+def _figures(helper: Pool, folder: Path, shape: str, wanted: int) -> list[str]:
+    capture, count = helper.apply(write_capture, (folder, SHAPES[shape](wanted), wanted))
+    trace, rounds = folder / "run.pftrace", []
+    for _ in range(_ROUNDS):
+        perfetto = helper.apply(_perfetto_rate, [folder])
+        export_s, peak_bytes = _vktrace("export", capture, "-o", trace)
+        viztracer = helper.apply(_viztracer_rate, [folder])
+        export, json = count / export_s, count / helper.apply(_json_s, [trace])
+        summary_s = _vktrace("summary", trace)[0]
+        rounds.append((export, export / perfetto, json, json / viztracer, peak_bytes, summary_s))
+    export, to_perfetto, json, to_viztracer, peak_bytes, summary_s = map(
+        statistics.median, zip(*rounds, strict=True)
+    )
+    return [
+        f"{export / 1e6:.2f} M/s, {to_perfetto:.1f}×",
+        f"{json / 1e6:.2f} M/s, {to_viztracer:.1f}×",
+        f"{trace.stat().st_size / count:.0f}",
+        f"{peak_bytes / 1e6:,.0f} MB",
+        f"{summary_s:.2f} s",
+    ]
 
 
 def main(
@@ -93,31 +114,14 @@ def main(
 ) -> None:
     rows = []
     # A child inherits its parent's peak memory, so all heavy work goes to a helper.
-    with tempfile.TemporaryDirectory() as scratch, get_context("spawn").Pool(1) as helper:
-
-        def best(rate: Callable[[Path], float]) -> float:
-            return max(helper.apply(rate, [Path(scratch)]) for _ in range(_REPEATS))
-
-        perfetto, viztracer = best(_perfetto_rate), best(_viztracer_rate)
+    with get_context("spawn").Pool(1) as helper:
         for wanted in slices or [1_000_000]:
             for name in (name for name in SHAPES if shape in name):
-                with tempfile.TemporaryDirectory(dir=scratch) as work:
-                    making = (Path(work), SHAPES[name](wanted), wanted)
-                    capture, count = helper.apply(write_capture, making)
-                    trace = Path(work, "run.pftrace")
-                    export_s, peak_bytes = _vktrace("export", capture, "-o", trace)
-                    json_s = min(helper.apply(_json_s, [trace]) for _ in range(_REPEATS))
-                    figures = (
-                        f"{count / export_s / 1e6:.2f} M/s, {count / export_s / perfetto:.1f}×",
-                        f"{count / json_s / 1e6:.2f} M/s, {count / json_s / viztracer:.1f}×",
-                        f"{trace.stat().st_size / count:.0f}",
-                        f"{peak_bytes / 1e6:,.0f} MB",
-                        f"{_vktrace('summary', trace)[0]:.2f} s",
-                    )
+                with tempfile.TemporaryDirectory() as folder:
+                    figures = _figures(helper, Path(folder), name, wanted)
                 rows.append([name, f"{wanted:,}", *figures])
-    print(f"TraceProtoBuilder: {perfetto / 1e3:.0f} k/s. viztracer: {viztracer / 1e3:.0f} k/s.\n")
-    titles = ["capture to .pftrace", "Timeline to JSON", "bytes a slice", "peak memory", "summary"]
-    print_table(["shape", "slices", *titles], rows)
+    writers = ["capture to .pftrace, against TraceProtoBuilder", "to JSON, against viztracer"]
+    print_table(["shape", "slices", *writers, "bytes a slice", "peak memory", "summary"], rows)
 
 
 if __name__ == "__main__":

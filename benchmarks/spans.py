@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import vktrace
 from benchmarks.report import print_table
 
-_CALLS, _REPEATS = 3000, 15
+_CALLS, _ROUNDS = 2000, 60
 _EMPTY = "nullcontext()"
 _MANAGERS = (
     'span("a")',
@@ -17,20 +17,22 @@ _MANAGERS = (
 )
 
 
-def _best_us(manager: str) -> float:
+def _time_us(manager: str) -> float:
     loop = f"for index in range({_CALLS}):\n    with {manager}: pass"
     names = {"span": vktrace.span, "nullcontext": nullcontext}
-    return min(timeit.repeat(loop, number=1, repeat=_REPEATS, globals=names)) / _CALLS * 1e6
+    return timeit.timeit(loop, number=1, globals=names) / _CALLS * 1e6
 
 
 async def _in_a_task_us() -> float:
-    return _best_us(_MANAGERS[0])
+    return _time_us(_MANAGERS[0])
 
 
 def _column() -> list[str]:
-    empty_us = _best_us(_EMPTY)
-    times_us = [empty_us, *map(_best_us, _MANAGERS), asyncio.run(_in_a_task_us())]
-    return [f"{time_us:.2f} µs, {time_us / empty_us:.1f}×" for time_us in times_us]
+    rounds = [
+        [*map(_time_us, (_EMPTY, *_MANAGERS)), asyncio.run(_in_a_task_us())] for _ in range(_ROUNDS)
+    ]
+    best_us = list(map(min, zip(*rounds, strict=True)))
+    return [f"{time_us:.2f} µs, {time_us / best_us[0]:.1f}×" for time_us in best_us]
 
 
 def main() -> None:
