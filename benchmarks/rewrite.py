@@ -3,6 +3,7 @@
 It asks the rewriter, as the layer does, for each shader that the three client programs create.
 """
 
+import gc
 import statistics
 import tempfile
 import time
@@ -33,6 +34,7 @@ def _answer_ms(service: RewriteService, message: bytes) -> float:
 
 
 def main() -> None:
+    gc.freeze()  # the real rewriter has none of the test tools to collect
     rows = []
     with tempfile.TemporaryDirectory() as folder, RewriteService() as service:
         for program in DISPATCHES:
