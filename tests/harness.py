@@ -71,11 +71,18 @@ OLD_SYNC_VALIDATION = {
     "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
 }
 SYNC_VALIDATION = {"VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true"}
+
+
+def _sync_validation(folder):
+    """The switch that the validation layer in `folder` takes. Debian 12 has 1.3, and 13 has 1.4."""
+    manifests = folder.glob("VkLayer_khronos_validation.json")
+    is_old = any('"api_version": "1.3' in manifest.read_text() for manifest in manifests)
+    return OLD_SYNC_VALIDATION if is_old else SYNC_VALIDATION
+
+
+_SYSTEM_LAYERS = Path("/usr/share/vulkan/explicit_layer.d")
 SYSTEM = Stack(
-    "system",
-    (1, 3),
-    _lavapipe(Path("/usr")) | OLD_SYNC_VALIDATION,
-    Path("/usr/share/vulkan/explicit_layer.d"),
+    "system", (1, 3), _lavapipe(Path("/usr")) | _sync_validation(_SYSTEM_LAYERS), _SYSTEM_LAYERS
 )
 NEWEST = Stack(
     "1.4",

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.faults import faulty
-from tests.harness import OLD_SYNC_VALIDATION, SYNC_VALIDATION, case, check_order, record, texts
+from tests.harness import SYNC_VALIDATION, case, check_order, record, texts
 from vktrace.timeline.model import Category, Measure
 
 pytestmark = pytest.mark.gpu
@@ -86,7 +86,5 @@ def test_a_generated_program_matches_its_model(routed, seed, timing, gates):
     how = faulty(queues=1) if seed % 2 == 0 and not routed.gpu else {"env": {}}
     if gates:
         # 1.4's synchronisation validation sees false hazards here and crashes, even untraced.
-        how["env"] |= dict.fromkeys(SYNC_VALIDATION, "false") | dict.fromkeys(
-            OLD_SYNC_VALIDATION, ""
-        )
+        how["env"] |= dict.fromkeys(SYNC_VALIDATION, "false")
     check_against_model(routed, seed + 10 * stack_number, timing, gates, **how)
