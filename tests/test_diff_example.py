@@ -3,13 +3,10 @@
 import json
 import re
 import sys
-from pathlib import Path
 
-from tests.harness import SYSTEM, record
+from tests.harness import ROOT, SYSTEM, record
 from tests.perfetto_sql import query
 from tests.runs import vktrace
-
-ROOT = Path(__file__).parent.parent
 
 
 def test_the_example_sums_as_in_perfetto_and_fails_its_gate(tmp_path):

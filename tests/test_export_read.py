@@ -16,6 +16,7 @@ import pytest
 from google.protobuf import descriptor_pb2
 
 from tests import timelines
+from tests.harness import ROOT
 from tests.timelines import assert_same
 from vktrace.errors import VktraceError
 from vktrace.export import read, stored, timeline_pb2
@@ -27,7 +28,6 @@ from vktrace.table import ABSENT
 from vktrace.timeline import model
 from vktrace.timeline.model import TimelineData
 
-ROOT = Path(__file__).parent.parent
 NAMES = ["run.pftrace", "run.json", "run.json.gz"]
 
 

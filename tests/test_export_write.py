@@ -8,13 +8,13 @@ import resource
 import stat
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as pf
 
 from tests import timelines
+from tests.harness import ROOT
 from tests.perfetto_sql import query
 from tests.timelines import ORIGIN_NS
 from vktrace.errors import VktraceError
@@ -346,7 +346,7 @@ def test_host_only_and_a_process_that_called_exec(see):
 
 
 def test_the_documented_queries_find_rows(tmp_path):
-    page = (Path(__file__).parent.parent / "docs/trace-format.md").read_text()
+    page = (ROOT / "docs/trace-format.md").read_text()
     statements = "".join(re.findall(r"```sql\n(.*?)```", page, re.S)).split(";")[:-1]
     assert statements
     for name in FORMATS:
