@@ -63,8 +63,8 @@ def _viztracer_rate(folder: Path) -> float:
 
 
 def _json_s(trace: Path) -> float:
-    from vktrace.export.read import read_trace
-    from vktrace.export.write import write_trace
+    from vktrace.formats.stored.read import read_trace
+    from vktrace.formats.write import write_trace
 
     timeline, start = read_trace(trace), time.perf_counter()
     write_trace(timeline, trace.with_suffix(".json"))

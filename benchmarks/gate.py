@@ -66,10 +66,10 @@ def stretches(count: int, length: int) -> list[list[int]]:
 
 
 def score(folder: Path) -> None:
-    from vktrace.analysis.diff import Diff, Gate, compare
-    from vktrace.analysis.runs import reduce_run
-    from vktrace.analysis.units import format_time
-    from vktrace.export.read import read_trace
+    from vktrace.analysis.diff.comparison import Diff, Gate, compare
+    from vktrace.analysis.diff.runs import reduce_run
+    from vktrace.formats.stored.read import read_trace
+    from vktrace.units import format_time
 
     same, slowed = (
         [reduce_run(read_trace(path), str(path)) for path in sorted(folder.glob(f"{kind}-*"))]

@@ -18,7 +18,7 @@ import typer
 
 from benchmarks.report import print_table
 from tests.native.build import program
-from vktrace.export.read import read_trace
+from vktrace.formats.stored.read import read_trace
 from vktrace.timeline.model import Measure
 
 _ADDED = {

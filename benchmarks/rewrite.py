@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 
 from benchmarks.report import print_table
-from tests.faults import capture
-from tests.harness import SYSTEM
-from tests.test_clients import DISPATCHES, client
-from tests.test_spirv_service import request, send
+from tests.layer.test_clients import DISPATCHES, client
+from tests.support.faults import capture
+from tests.support.harness import SYSTEM
+from tests.unit.test_spirv_service import request, send
 from vktrace.capture import records
 from vktrace.capture.reader import read_capture
 from vktrace.spirv.service import RewriteService

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.harness")
+pytest.register_assert_rewrite("tests.support.harness")
 
-from tests.harness import NEWEST, SYSTEM, gpu_stack  # noqa: E402
+from tests.support.harness import NEWEST, SYSTEM, gpu_stack  # noqa: E402
 
 ROUTES = ("copy", "host")
 MARKERS = {

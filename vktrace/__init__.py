@@ -4,14 +4,14 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from vktrace import compute
-    from vktrace.analysis.summary import Summary
+    from vktrace.analysis.summary.summary import Summary
     from vktrace.annotate.spans import counter, mark, span
+    from vktrace.api.losses import VktraceWarning
+    from vktrace.api.timeline import Submission, Timeline, load
+    from vktrace.api.tracer import Tracer, enable
     from vktrace.compute.devices import devices
     from vktrace.errors import VktraceError
-    from vktrace.results import Submission, Timeline, load
     from vktrace.timeline.model import Category, Measure, State
-    from vktrace.tracer import Tracer, enable
-    from vktrace.tracing.losses import VktraceWarning
     from vktrace.version import __version__
 
 __all__ = [
@@ -35,15 +35,15 @@ __all__ = [
 ]
 
 _MODULES = {
-    "analysis.summary": ("Summary",),
+    "analysis.summary.summary": ("Summary",),
     "annotate.spans": ("counter", "mark", "span"),
     "compute": ("compute",),
     "compute.devices": ("devices",),
     "errors": ("VktraceError",),
-    "results": ("Submission", "Timeline", "load"),
+    "api.timeline": ("Submission", "Timeline", "load"),
     "timeline.model": ("Category", "Measure", "State"),
-    "tracer": ("Tracer", "enable"),
-    "tracing.losses": ("VktraceWarning",),
+    "api.tracer": ("Tracer", "enable"),
+    "api.losses": ("VktraceWarning",),
     "version": ("__version__",),
 }
 

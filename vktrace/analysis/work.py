@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vktrace.analysis.arrays import number_distinct
-from vktrace.table import ABSENT, I32, I64
+from vktrace.columns import ABSENT, I32, I64, number_distinct
 from vktrace.timeline.model import Category, Commands, Kernel, Measure, TimelineData
 
 Identity = tuple[Category, str, str]

@@ -25,7 +25,7 @@ def _parse_percent(text: str) -> float:
 
 
 def _quantities(texts: list[str] | None) -> list[str]:
-    from vktrace.analysis.runs import QUANTITIES
+    from vktrace.analysis.diff.runs import QUANTITIES
 
     names = [name.strip() for text in texts or () for name in text.split(",")]
     for name in names:
@@ -73,10 +73,10 @@ def diff(
 
     Exits 1 if a gate fails, and 2 if the traces cannot be trusted or compared.
     """
-    from vktrace.analysis.diff import Gate
-    from vktrace.analysis.folders import compare_paths
-    from vktrace.analysis.tables import as_markdown, as_text
-    from vktrace.export.read import read_trace
+    from vktrace.analysis.diff.comparison import Gate
+    from vktrace.analysis.diff.folders import compare_paths
+    from vktrace.formats.stored.read import read_trace
+    from vktrace.report.tables import as_markdown, as_text
 
     def load(path: Path) -> "TimelineData":
         timeline = read_trace(path)

@@ -8,7 +8,7 @@ import typer
 from vktrace.cli.output import report, write
 from vktrace.cli.selection import From, Label, To, apply_selection
 from vktrace.errors import VktraceError
-from vktrace.export.target import check_writable
+from vktrace.formats.target import check_writable
 
 
 def export(
@@ -36,7 +36,7 @@ def export(
         if not timeline.devices:
             raise VktraceError(f"The capture {source} holds no Vulkan device. Record again.")
     else:
-        from vktrace.export.read import read_trace
+        from vktrace.formats.stored.read import read_trace
 
         if source.exists() and output.exists() and source.samefile(output):
             raise VktraceError(f"{output} is the trace being read. Choose another output name.")

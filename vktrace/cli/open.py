@@ -13,6 +13,6 @@ def open_command(
     ] = None,
 ) -> None:
     """Show a trace in ui.perfetto.dev. It stays on this machine."""
-    from vktrace.viewer import PUBLIC_UI, open_trace
+    from vktrace.report.viewer import PUBLIC_UI, open_trace
 
     open_trace(trace, ui or PUBLIC_UI)

@@ -32,7 +32,7 @@ def quoted(path: Path) -> str:
 
 
 def write(timeline: "TimelineData", path: Path) -> None:
-    from vktrace.export.write import write_trace
+    from vktrace.formats.write import write_trace
 
     rows = len(timeline.commands) + len(timeline.host) + len(timeline.labels)
     if rows < _PROGRESS_ROWS or not (sys.stderr and sys.stderr.isatty()):

@@ -12,8 +12,8 @@ from vktrace.capture.options import DEFAULT_MAX_BYTES, Options, Timing, parse_si
 from vktrace.cli.output import quoted, report, say, say_plainly, write
 from vktrace.cli.selection import parse_duration_ns
 from vktrace.errors import VktraceError
-from vktrace.export.target import check_writable, claim_unused_name, is_stream
-from vktrace.recorder import record_program
+from vktrace.formats.target import check_writable, claim_unused_name, is_stream
+from vktrace.record.recorder import record_program
 
 _DEFAULT_STEM = "vktrace"
 _NO_VULKAN = (
@@ -105,7 +105,7 @@ def record(
         raise
     folder.remove()
     if output and show:
-        from vktrace.viewer import open_trace
+        from vktrace.report.viewer import open_trace
 
         open_trace(output)
     status = exit_code if exit_code >= 0 else 128 - exit_code
@@ -133,7 +133,7 @@ def _make_capture(output: Path | None, options: Options) -> CaptureFolder:
 
 def _export(folder: CaptureFolder, output: Path | None, shaders: Path | None) -> Path | None:
     """Write the trace and the closing lines. Returns None if there was nothing to write."""
-    from vktrace.analysis.summary import costliest_kernels
+    from vktrace.analysis.summary.summary import costliest_kernels
     from vktrace.capture.reader import read_capture
     from vktrace.timeline.ending import build_recorded
     from vktrace.timeline.naming import name_from_files

@@ -70,9 +70,9 @@ def apply_selection(
     timeline: "TimelineData", from_ns: int | None, to_ns: int | None, label: str | None
 ) -> "TimelineData":
     """Cut a timeline down as `From`, `To` and `Label` ask."""
-    from vktrace.analysis.units import format_time
     from vktrace.timeline.select import select
     from vktrace.timeline.tracks import extent_ns
+    from vktrace.units import format_time
 
     if from_ns is None and to_ns is None:
         return select(timeline, span=label)

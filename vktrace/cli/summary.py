@@ -28,10 +28,10 @@ def summary(
     label: Label = None,
 ) -> None:
     """Tell where a trace's time went."""
-    from vktrace.analysis import spreadsheet
-    from vktrace.analysis.summary import summarise
-    from vktrace.analysis.summary_blocks import caveats
-    from vktrace.export.read import read_trace
+    from vktrace.analysis.summary.summary import summarise
+    from vktrace.formats.stored.read import read_trace
+    from vktrace.report import spreadsheet
+    from vktrace.report.summary_blocks import caveats
 
     if as_json and as_csv:
         raise VktraceError("--json and --csv both print; choose one")
@@ -43,7 +43,7 @@ def summary(
     timeline = apply_selection(timeline, from_ns, to_ns, label)
     result = summarise(timeline, by)
     if html:
-        from vktrace.analysis.report import html_report
+        from vktrace.report.page import html_report
 
         _write_page(html, html_report(timeline, result, trace.name))
     if as_json:

@@ -12,7 +12,7 @@ from vktrace.clock.model import Alignment, Bounds, Readings
 from vktrace.clock.period import UNKNOWN, choose, measure, plausible
 from vktrace.clock.placing import Placement, ticks_of
 from vktrace.clock.samples import Period, Samples, split
-from vktrace.table import ABSENT, I32, I64, U64, Mask
+from vktrace.columns import ABSENT, I32, I64, U64, Mask
 
 _LOOSE_NS = 50_000  # bounds seldom do better than a calibration that is within this
 _SHORTEST_TICK_NS = 0.01

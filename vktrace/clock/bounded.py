@@ -14,7 +14,7 @@ from vktrace.clock.samples import (
     split,
     starts_of,
 )
-from vktrace.table import F64, I32, I64, U64, Mask
+from vktrace.columns import F64, I32, I64, U64, Mask
 
 _MOST_SAMPLES = 1 << 14
 _WANDERS = (5e-6, 20e-6, 80e-6, 320e-6)  # changes of rate, tried until the bounds agree

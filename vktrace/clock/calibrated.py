@@ -5,7 +5,7 @@ import numpy as np
 from vktrace.clock.clock_map import ClockMap, Knots, Run, Tails, tail_lengths_ns
 from vktrace.clock.model import Readings
 from vktrace.clock.samples import Period, Samples, Segments, ends_of, floors, split, starts_of
-from vktrace.table import F64, I64, Mask
+from vktrace.columns import F64, I64, Mask
 
 # How a clock's rate may change unseen. An H200's moved by 0.1 ppm in 45 s.
 _WANDER_PER_NS = 0.2e-6 / 1e9

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vktrace.clock.samples import Segments, ends_of, signed, starts_of
-from vktrace.table import F64, I64, U64, Mask
+from vktrace.columns import F64, I64, U64, Mask
 
 _MARGIN_NS = 1e6  # the map reaches this far past the run, for ticks that need clamping
 

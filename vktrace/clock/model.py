@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from vktrace.table import I32, I64, U8, U64, Mask, Table, column
+from vktrace.columns import I32, I64, U8, U64, Mask, Table, column
 
 
 @dataclass(eq=False)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vktrace.table import F64, I32, I64, U64, Mask, Table, column
+from vktrace.columns import F64, I32, I64, U64, Mask, Table, column
 
 MAX_DRIFT = 500e-6  # the most that NTP may slew the host clock; crystals differ by less
 _LONGEST_GLITCH = 4  # runs of samples; a counter that stays off its course longer has restarted

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from vktrace.capture.records import SLOT_HEADER_WORDS, SLOT_MAX_SAMPLE_BITS, SLOT_SAMPLE_WORDS
+from vktrace.columns import I32, I64, U8, U64, Mask
 from vktrace.spirv.probe import (
     FIRST_UNIT,
     GROUPS_WORD,
@@ -14,7 +15,6 @@ from vktrace.spirv.probe import (
     NARROW_BITS,
     UNIT_BITS,
 )
-from vktrace.table import I32, I64, U8, U64, Mask
 
 # A shader's clock may move in coarser steps than the timestamps, and so read a little outside them.
 CLOCK_STEP_TICKS = 1024

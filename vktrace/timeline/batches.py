@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vktrace.table import StringTable
+from vktrace.columns import StringTable
 from vktrace.timeline.model import Category, Commands
 
 _LISTED_NAMES = 32

@@ -8,7 +8,7 @@ from enum import IntEnum, IntFlag
 
 import numpy as np
 
-from vktrace.table import ABSENT, F64, I32, I64, U8, Mask, Table, column
+from vktrace.columns import ABSENT, F64, I32, I64, U8, Mask, Table, column
 
 
 class Category(IntEnum):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from vktrace.columns import ABSENT, StringTable
 from vktrace.errors import VktraceError
-from vktrace.table import ABSENT, StringTable
 from vktrace.text import decode
 from vktrace.timeline.batches import describe_batches
 from vktrace.timeline.model import Kernel, Notice, TimelineData

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from vktrace.columns import ABSENT, I32, I64, Mask, T
 from vktrace.errors import VktraceError
-from vktrace.table import ABSENT, I32, I64, Mask, T
 from vktrace.text import printable
 from vktrace.timeline.model import Activity, Category, Counters, Labels, Notice, TimelineData
 from vktrace.timeline.tracks import extent_ns

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vktrace.table import ABSENT, F64, I32, I64, Mask
+from vktrace.columns import ABSENT, F64, I32, I64, Mask
 from vktrace.timeline.model import Category, CounterTrack, State, TimelineData, Trait
 
 QUEUE_POINTS = 1 << 12

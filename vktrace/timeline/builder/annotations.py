@@ -10,10 +10,9 @@ from vktrace.capture import annotations, records
 from vktrace.capture.annotations import Event, EventKind, Sample
 from vktrace.capture.reader import Capture, ProcessCapture, Records
 from vktrace.capture.records import StopReason
-from vktrace.table import ABSENT, I32, Mask
+from vktrace.columns import ABSENT, I32, Integers, Mask, changes, translate
 from vktrace.text import decode
 from vktrace.timeline.builder.draft import Contexts, Draft
-from vktrace.timeline.builder.indexing import Integers, changes, translate
 from vktrace.timeline.builder.work import LATEST_NS, Work
 from vktrace.timeline.model import Category, Counters, CounterTrack, HostSlices, SpanPath
 

@@ -7,8 +7,8 @@ import numpy as np
 from vktrace.capture import records
 from vktrace.capture.reader import Capture, DamagedError, ProcessCapture
 from vktrace.capture.records import Outcome, TimingMode
+from vktrace.columns import ABSENT, I32, changes, range_times, starts_of
 from vktrace.errors import VktraceError
-from vktrace.table import ABSENT, I32
 from vktrace.text import decode
 from vktrace.timeline.batches import describe_batches
 from vktrace.timeline.builder.annotations import add_annotations, find_contexts
@@ -23,7 +23,6 @@ from vktrace.timeline.builder.host import (
     link_calls,
     mark_in_flight,
 )
-from vktrace.timeline.builder.indexing import changes, range_times, starts_of
 from vktrace.timeline.builder.kernels import add_kernels
 from vktrace.timeline.builder.labels import label_ranges, time_labels
 from vktrace.timeline.builder.notices import note_commands, note_process

@@ -6,10 +6,9 @@ import numpy as np
 
 from vktrace.capture import records
 from vktrace.capture.records import NO_INDEX, CommandFlag, Obstacle, Outcome, ValueKind
-from vktrace.table import ABSENT, I32, I64, U8, Mask
+from vktrace.columns import ABSENT, I32, I64, U8, Mask, pick
 from vktrace.timeline.builder.devices import Stamps
 from vktrace.timeline.builder.draft import Draft
-from vktrace.timeline.builder.indexing import pick
 from vktrace.timeline.builder.work import RUNNING, Work, join_words
 from vktrace.timeline.model import Category, Commands, Measure, Trait
 

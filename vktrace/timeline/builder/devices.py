@@ -8,9 +8,8 @@ from vktrace.capture import records
 from vktrace.capture.reader import ProcessCapture
 from vktrace.capture.records import Ability, ValueKind
 from vktrace.clock import Alignment, Bounds, Readings, align
-from vktrace.table import ABSENT, I32, I64, U64, Mask
+from vktrace.columns import ABSENT, I32, I64, U64, Integers, Mask, expand_ranges, starts_of
 from vktrace.timeline.builder.draft import Draft
-from vktrace.timeline.builder.indexing import Integers, expand_ranges, starts_of
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Device, Queue
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from vktrace.capture.reader import ProcessCapture
-from vktrace.table import ABSENT, I32, StringTable, Table
-from vktrace.timeline.builder.indexing import Integers, translate
+from vktrace.columns import ABSENT, I32, Integers, StringTable, Table, translate
 from vktrace.timeline.model import Kernel, Notice, Process, SpanPath, Thread, TimelineData
 
 

@@ -5,9 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from vktrace.table import ABSENT, I64
+from vktrace.columns import ABSENT, I64, Integers, changes
 from vktrace.timeline.builder.commands import Timed
-from vktrace.timeline.builder.indexing import Integers, changes
 from vktrace.timeline.model import Category, Commands, Measure, Trait
 
 

@@ -7,9 +7,8 @@ import numpy as np
 from vktrace.capture import records
 from vktrace.capture.reader import ProcessCapture, require
 from vktrace.capture.records import OperationKind, Outcome
-from vktrace.table import ABSENT, I32, I64
+from vktrace.columns import ABSENT, I32, I64, expand_ranges, pick, translate
 from vktrace.timeline.builder.draft import Draft
-from vktrace.timeline.builder.indexing import expand_ranges, pick, translate
 from vktrace.timeline.builder.kernels import KernelRows
 from vktrace.timeline.builder.work import LATEST_NS, RUNNING, Work
 from vktrace.timeline.model import Activity, Category, Counters, CounterTrack, HostSlices

@@ -12,11 +12,10 @@ import numpy as np
 from vktrace.capture import records
 from vktrace.capture.reader import ProcessCapture, Records
 from vktrace.capture.records import Rewrite
+from vktrace.columns import ABSENT, I32, Integers, pick, translate
 from vktrace.spirv.describe import describe
-from vktrace.table import ABSENT, I32
 from vktrace.timeline.builder.devices import object_names
 from vktrace.timeline.builder.draft import Contexts, Draft
-from vktrace.timeline.builder.indexing import Integers, pick, translate
 from vktrace.timeline.builder.spans import names_from_spans
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Kernel

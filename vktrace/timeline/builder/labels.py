@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from vktrace.capture import records
-from vktrace.table import ABSENT, I32, I64, Mask
+from vktrace.columns import ABSENT, I32, I64, Integers, Mask, pick, range_times
 from vktrace.timeline.builder.draft import Contexts, Draft
 from vktrace.timeline.builder.enclosing import Enclosed
-from vktrace.timeline.builder.indexing import Integers, pick, range_times
 from vktrace.timeline.builder.spans import span_ranges
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Category, Labels

@@ -7,7 +7,7 @@ import numpy as np
 
 from vktrace.capture.reader import ProcessCapture
 from vktrace.capture.records import StopReason
-from vktrace.table import ABSENT
+from vktrace.columns import ABSENT
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.model import Category, Measure, State, TimelineData, Trait
 

@@ -4,12 +4,11 @@ import numpy as np
 
 from vktrace.capture import records
 from vktrace.capture.records import SLOT_HEADER_WORDS, CommandFlag, ValueKind
+from vktrace.columns import ABSENT, I64, U64, Mask, changes
 from vktrace.spirv.slots import Slots, decode
-from vktrace.table import ABSENT, I64, U64, Mask
 from vktrace.timeline.builder.commands import Timed
 from vktrace.timeline.builder.devices import Stamps
 from vktrace.timeline.builder.draft import Draft
-from vktrace.timeline.builder.indexing import changes
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Measure, Trait, Workgroups
 

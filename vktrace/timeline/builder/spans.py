@@ -7,9 +7,8 @@ import numpy as np
 
 from vktrace.capture import records
 from vktrace.capture.records import OperationKind
-from vktrace.table import ABSENT, I32, I64
+from vktrace.columns import ABSENT, I32, I64, Integers, changes, pick
 from vktrace.timeline.builder.draft import Contexts, Draft
-from vktrace.timeline.builder.indexing import Integers, changes, pick
 from vktrace.timeline.builder.work import Work
 
 _LINEAGE_BITS = 4

@@ -9,8 +9,18 @@ from numpy.typing import NDArray
 from vktrace.capture import records
 from vktrace.capture.reader import ProcessCapture, Records, require
 from vktrace.capture.records import OperationKind, Outcome, ValueKind
-from vktrace.table import ABSENT, I32, I64, U8, U64, Mask
-from vktrace.timeline.builder.indexing import expand_ranges, pick, starts_of, translate
+from vktrace.columns import (
+    ABSENT,
+    I32,
+    I64,
+    U8,
+    U64,
+    Mask,
+    expand_ranges,
+    pick,
+    starts_of,
+    translate,
+)
 
 MAX_COMMANDS = 50_000_000  # for each process; building takes about 150 bytes a command
 LATEST_NS = 2**62

@@ -1,0 +1,173 @@
+"""`--python` and `python=True`."""
+
+import os
+import sys
+import venv
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.support.harness import ROOT
+from tests.support.scripts import Scripts, args_of, host
+from vktrace.timeline.model import Category
+
+# Needs only the standard library: it makes a device through the loader's C interface.
+PROGRAM = """\
+import ctypes, importlib.util, json, os, struct, subprocess, sys, threading
+
+def make_device():
+    vulkan, handle = ctypes.CDLL("libvulkan.so.1"), ctypes.c_void_p()
+    assert not vulkan.vkCreateInstance(struct.pack("I60x", 1), None, ctypes.byref(handle))
+    vulkan.vkEnumeratePhysicalDevices(handle, struct.pack("I", 1), ctypes.byref(handle))
+    priority = ctypes.c_float(1)
+    queue = struct.pack("IP3IP", 2, 0, 0, 0, 1, ctypes.addressof(priority))
+    queue = ctypes.create_string_buffer(queue)
+    info = struct.pack("IP2IP40x", 3, 0, 0, 1, ctypes.addressof(queue))
+    assert not vulkan.vkCreateDevice(handle, info, None, ctypes.byref(handle))
+
+def numbers():
+    yield 1
+    yield 2
+
+def fails():
+    raise KeyError
+
+def recurse(depth):
+    return depth and recurse(depth - 1)
+
+def in_thread(): json.dumps([number for number in numbers()])
+def in_child(): pass
+def in_fork(): pass
+
+if sys.argv[1:]:
+    sys.exit(in_child())
+assert not importlib.util.find_spec("vktrace")
+if not os.fork():
+    in_fork()
+    os._exit(0)
+os.wait()
+make_device()
+thread = threading.Thread(target=in_thread, name="worker")
+thread.start(), thread.join()
+try:
+    fails()
+except KeyError:
+    recurse(3)
+subprocess.run([sys.executable, __file__, "child"], check=True, env=dict(os.environ))
+"""
+
+
+@pytest.fixture
+def scripts(tmp_path):
+    return Scripts(tmp_path)
+
+
+def _other_pythons():
+    """Versions differ in how they report calls, so take each one that pyenv has, too."""
+    found = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv").glob("versions/3.1[0-9]*")
+    return [path / "bin/python" for path in sorted(found)]
+
+
+@pytest.mark.parametrize("python", [None, *_other_pythons()], ids=lambda p: p and p.parts[-3])
+def test_a_python_that_lacks_vktrace(scripts, python):
+    if not python:
+        venv.create(scripts.folder / "bare", symlinks=True)
+        python = scripts.folder / "bare/bin/python"
+    script = scripts.write(PROGRAM, prelude="")
+    timeline = scripts.record(script, "--python", python=python, PYTHONPATH=None)
+    slices = host(timeline, Category.HOST_PYTHON)
+    assert Counter(name for name, _ in slices) == {
+        **{"script.py": 2, "make_device": 1, "in_thread": 1, "numbers": 3},
+        **{"fails": 1, "recurse": 4, "in_child": 1, "in_fork": 1},
+    }
+    assert not any("unfinished" in args_of(timeline, row) for _, row in slices)
+    rows = dict(slices)
+    assert args_of(timeline, rows["make_device"]) == {"file": "script.py", "line": 3}
+    threads = {name: timeline.threads[timeline.host.thread[row]] for name, row in slices}
+    assert threads["in_thread"].name == "worker"
+    assert len({threads[name].process for name in ("fails", "in_child", "in_fork")}) == 3
+
+
+@pytest.mark.parametrize("customised", [False, True])
+def test_the_program_sees_no_difference(scripts, customised):
+    if customised:
+        scripts.write("print('customised')", "own/sitecustomize.py", prelude="")
+    scripts.write("print('shadows the standard library')", "random.py", prelude="")
+    source = """
+        import random, sys
+        print(sys.path, sys.modules.get("sitecustomize"), "vktrace" in sys.modules)
+        class Late:
+            def __del__(self):
+                print("finalised")
+        def recurse():
+            recurse()
+        def fail():
+            raise KeyError
+        late = Late()
+        try:
+            recurse()
+        except RecursionError:
+            pass
+        fail()
+    """
+    command = [sys.executable, scripts.write(source, prelude="")]
+    variables = {"PYTHONPATH": f"{scripts.folder / 'own'}:{ROOT}", "status": 1}
+    plain = scripts.command(*command, **variables)
+    vktrace = [sys.executable, "-I", "-m", "vktrace"]
+    traced = scripts.command(*vktrace, "record", "--python", "--", *command, **variables)
+    assert ("customised" in plain.stdout) == customised
+    assert traced.stdout == plain.stdout
+    assert traced.stderr.partition("vktrace: ")[0] == plain.stderr
+
+
+def test_kompute_kernels_show_where_they_were_created_and_recorded(scripts):
+    source = """
+        import kp
+        def create():
+            return manager.algorithm([manager.tensor_t(np.zeros(4, np.uint32))], spirv, (4, 1, 1))
+        def helper():
+            pass
+        def record(algorithm):
+            helper()
+            with span("label"):
+                return manager.sequence().record(kp.OpAlgoDispatch(algorithm))
+        manager, spirv = kp.Manager(), compile_glsl()
+        record(create()).eval()
+    """
+    (kernel,) = scripts.record(source, "--python").kernels
+    assert (kernel.name, kernel.created_in, kernel.recorded_in) == ("label", "create", "record")
+
+
+def test_a_tracer_adds_functions_only_while_it_is_open(scripts):
+    scripts.write("def in_child(): pass\nin_child()", "child.py", prelude="")
+    scripts.run("""
+        from vktrace.timeline.model import Category
+        def in_thread():
+            pass
+        vktrace.enable()
+        environment = dict(os.environ)
+        for python in True, False, True:
+            with Tracer(python=python) as tracer:
+                rig = Rig()
+                rig.device.sequence().dispatch(rig.kernels[0], [rig.x], 1).eval()
+                thread = threading.Thread(target=in_thread)
+                thread.start(), thread.join()
+                subprocess.run([sys.executable, "child.py"], check=True)
+            functions = host(tracer.timeline, Category.HOST_PYTHON)
+            names = [name.split(".")[-1] for name, _ in functions]
+            assert names == ["__init__", "compile_glsl", "in_thread", "py", "in_child"] * python
+            assert tracer.timeline.kernels[0].recorded_in == "script.py" * python
+            assert not sys.getprofile() and os.environ == environment
+    """)
+
+
+def test_enable_remembers_functions_from_before_the_tracer(scripts):
+    scripts.run("""
+        vktrace.enable(python=True)
+        sequence = Rig().sequence(0)
+        with Tracer() as tracer:
+            sequence.eval()
+        (kernel,) = tracer.timeline.kernels
+        assert kernel.created_in.endswith("__init__") and kernel.recorded_in.endswith("add")
+    """)

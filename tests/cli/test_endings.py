@@ -1,0 +1,205 @@
+"""Programs that die, recorders that die, and captures that run out of room or time."""
+
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.support.faults import assert_told, capture, notices
+from tests.support.harness import (
+    NEWEST,
+    SYSTEM,
+    VKTRACE,
+    case,
+    check_accounts,
+    measures,
+    record,
+    run,
+    texts,
+)
+from vktrace.capture.reader import read_capture
+from vktrace.formats.stored.read import read_trace
+from vktrace.timeline.ending import build_recorded
+from vktrace.timeline.model import Measure, State
+
+TIMED = Measure.TIMESTAMPS
+ENDINGS = {
+    "exit": (3, "status 3"),
+    "_exit": (3, "status 3"),
+    "abort": (128 + signal.SIGABRT, "signal 6"),
+    "segfault": (128 + signal.SIGSEGV, "signal 11"),
+    "sigkill": (128 + signal.SIGKILL, "signal 9"),
+}
+either_route = pytest.mark.parametrize(
+    "route", [SYSTEM.on("copy"), NEWEST.on("host")], ids=lambda stack: stack.route
+)
+
+
+@either_route
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_awaited_work_outlives_the_program(route, ending):
+    status, words = ENDINGS[ending]
+    result = record(route, case("faults", ending), validate=False, status=status)
+    check_accounts(result.timeline, 15)
+    assert measures(result.timeline) == {TIMED: 15}
+    assert result.timeline.partial
+    assert_told(result, "ending", words)
+
+
+@pytest.mark.parametrize("ending", ["exit", "abort", "sigkill"])
+def test_work_that_never_ran_is_marked(ending):
+    command = case("faults", ending, 1)
+    result = record(SYSTEM, command, validate=False, status=ENDINGS[ending][0])
+    check_accounts(result.timeline, 18)
+    assert measures(result.timeline) == {TIMED: 15, Measure.UNFINISHED: 3}
+    assert result.timeline.submissions.state.tolist() == [State.FINISHED] * 5 + [State.UNFINISHED]
+    assert_told(result, "unfinished", count=3)
+
+
+def test_vulkan_calls_from_an_exit_handler(routed):
+    result = record(routed, case("faults", "destructor"), validate=False)
+    assert result.facts == {"dispatches": 18}
+    check_accounts(result.timeline, 18)
+    assert measures(result.timeline) == {TIMED: 18} and not result.timeline.partial
+
+
+def export(source, output):
+    result = run(SYSTEM, [*VKTRACE, "export", source, "-o", output], validate=False)
+    result.timeline = read_trace(output)
+    return result
+
+
+def test_export_recovers_the_capture_of_a_killed_record(tmp_path):
+    trace = tmp_path / "run.pftrace"
+    trace.write_text("older")
+    line = [*VKTRACE, "record", "-o", trace, "--", *case("faults", "pausing")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(line, env=SYSTEM.environment(False), **pipes) as recorder:
+        assert recorder.stdout.readline() == "ready=1\n"
+        recorder.kill()
+        recorder.wait()
+        (folder,) = tmp_path.glob("run.pftrace.capture-*")
+        early = export(folder, tmp_path / "early.json")
+        recorder.stdin.close()
+        assert recorder.stdout.read() == "dispatches=12\n"
+    assert measures(early.timeline) == {TIMED: 6}
+    assert "still running" in early.stderr
+
+    assert trace.read_text() == "older"
+    result = export(folder, trace)
+    check_accounts(result.timeline, 12)
+    assert measures(result.timeline) == {TIMED: 12} and result.timeline.partial
+    assert "Recovered" in result.stderr and folder.exists()
+
+
+def assert_stopped_early(result, dispatches, *words):
+    timeline = result.timeline
+    assert result.facts["dispatches"] == dispatches
+    check_accounts(timeline, dispatches)
+    assert timeline.partial and timeline.commands.timed.sum() >= 300
+    assert set(measures(timeline)) <= {TIMED, Measure.NO_READBACK}
+    assert_told(result, "stopped", *words)
+    assert_told(result, "dropped", count=dispatches - len(timeline.commands))
+
+
+@either_route
+def test_tracing_stops_at_the_size_limit(route):
+    result = record(route, case("faults", "steady", 3000), "--max-size", "500kB", validate=False)
+    assert_stopped_early(result, 9000, "--max-size")
+
+
+def test_the_size_limit_holds_wherever_it_falls(tmp_path):
+    for max_bytes in range(500_000, 620_000, 2 * 16_384):
+        command = case("faults", "steady", 1700)
+        _, folder = capture(SYSTEM, command, tmp_path, max_bytes=max_bytes)
+        assert sum(path.stat().st_size for path in folder.glob("*/*")) <= max_bytes + 4096
+        timeline = build_recorded(read_capture(folder))
+        check_accounts(timeline, 5100)
+        assert timeline.dropped_commands and "damaged" not in notices(timeline)
+
+
+def with_small_files(stack):
+    limited = ["prlimit", "--fsize=100000", *case("faults", "steady", 3000)]
+    return record(stack, limited, validate=False, env={"MESA_SHADER_CACHE_DISABLE": "true"})
+
+
+def test_a_file_size_limit_stops_tracing_and_not_the_program():
+    assert_stopped_early(with_small_files(SYSTEM.on("host")), 9000, "File too large")
+
+
+def test_a_file_size_limit_also_binds_lavapipes_memory():
+    result = with_small_files(NEWEST.on("copy"))
+    assert result.facts["dispatches"] == 9000
+    check_accounts(result.timeline, 9000)
+    assert_told(result, "stopped", "File too large")
+
+
+def on_a_small_disk(folder, size, script, *arguments):
+    """Runs a shell script in `folder`, which for that script alone is a disk of `size`."""
+    mounted = f'mount -t tmpfs -o size={size} small "$0" && cd "$0" && {script}'
+    line = ["unshare", "--map-root-user", "--mount", "sh", "-c", mounted, folder, *arguments]
+    return run(SYSTEM, list(map(str, line)), validate=False, status=None)
+
+
+def test_a_full_disk_loses_neither_the_program_nor_the_capture(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    script = '"$@"; echo status=$?; cp -r run.pftrace.capture-* ../kept; ls -A'
+    line = [*VKTRACE, "record", "-o", "run.pftrace", "--", *case("faults", "steady", 3000)]
+    result = on_a_small_disk(disk, "600k", script, *line)
+    assert result.facts == {"dispatches": 9000, "status": 2}, result.output
+    assert "No space left" in result.stderr and "vktrace export" in result.stderr
+    assert "Traceback" not in result.stderr and ".tmp" not in result.stdout
+
+    recovered = export(tmp_path / "kept", tmp_path / "run.pftrace")
+    recovered.stdout = result.stdout
+    assert_stopped_early(recovered, 9000, "No space left")
+
+
+@pytest.mark.parametrize("size", ["4k", "12k"])
+def test_a_disk_too_full_to_start_a_capture(tmp_path, size):
+    line = [*VKTRACE, "record", "--", *case("faults", "steady", 4)]
+    result = on_a_small_disk(tmp_path, size, '"$@"', *line)
+    assert result.facts == {"dispatches": 12}, result.output
+    assert result.status and "no room" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_a_disk_that_fills_before_the_first_submit(tmp_path):
+    line = [*VKTRACE, "record", "--", *case("faults", "steady", 4)]
+    result = on_a_small_disk(tmp_path, "60k", '"$@"', *line)
+    assert (result.status, result.facts) == (0, {"dispatches": 12}), result.output
+    assert "No space left" in result.stderr and "12 commands ran after" in result.stderr
+    assert "No GPU commands ran" not in result.stderr
+
+
+@either_route
+def test_a_window_has_buffers_and_names_from_before_it(route):
+    command = case("faults", "timed_rounds", 2500)
+    result = record(route, command, "--delay", "1.5", "--duration", "500ms", validate=False)
+    timeline = result.timeline
+    rounds_ns = np.loadtxt(result.stdout.splitlines()[:-1], np.int64)
+    submit_ns = timeline.submissions.submit_ns
+    # The window holds an unbroken stretch of the program's rounds, and could hold no more.
+    traced = np.searchsorted(rounds_ns[:, 0], submit_ns, "right") - 1
+    assert (np.diff(traced) == 1).all() and traced[0] > 0 and traced[-1] < len(rounds_ns) - 1
+    assert np.ptp(submit_ns) < 5e8 < rounds_ns[traced[-1] + 1, 1] - rounds_ns[traced[0] - 1, 0]
+    check_accounts(timeline, 3 * len(traced))
+    assert measures(timeline) == {TIMED: 3 * len(traced)}
+    assert texts(timeline, timeline.commands.name)[1::3] == ["early name"] * len(traced)
+    assert timeline.devices[0].clock == "calibrated"
+    assert not timeline.partial and not timeline.notices
+
+
+def test_a_window_that_the_program_never_reaches():
+    result = record(SYSTEM, case("faults", "steady"), "--delay", "1h")
+    assert not len(result.timeline.commands) and not len(result.timeline.host)
+    assert_told(result, "empty")
+
+
+@either_route
+def test_memory_stays_flat(tmp_path, route):
+    """Over 16,000 rounds, a leak of one small block in each would show."""
+    result, _ = capture(route, case("faults", "churning", 20_000), tmp_path)
+    assert result.facts["dispatches"] == 20_000
+    assert result.facts["heap_growth"] < 128 << 10
+    assert result.facts["resident_growth"] < 4 << 20

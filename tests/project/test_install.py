@@ -1,0 +1,95 @@
+"""Installs vktrace as users do, outside the checkout, on the oldest and newest Python."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.native.build import FOLDER, make
+from tests.support.harness import CACHE, ROOT, SYSTEM
+from tests.support.scripts import Scripts
+from vktrace.formats.stored.read import read_trace
+from vktrace.timeline.model import Category
+
+UV = [sys.executable, "-m", "uv", "--quiet"]
+GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+pytestmark = pytest.mark.timeout(900)
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def sources():
+    """A git repository of the checkout's files, and what is built from it."""
+    names = run("git", "ls-files", "-coz", "--exclude-standard", cwd=ROOT).split("\0")
+    files = [ROOT / name for name in names if (ROOT / name).is_file()]
+    folder = FOLDER / "dépôt de test"
+
+    def build(stamp):
+        shutil.rmtree(folder, ignore_errors=True)
+        for file in files:
+            copy = folder / file.relative_to(ROOT)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, copy)
+        for step in (["init"], ["add", "."], ["commit", "-m", "All"]):
+            run(*GIT, *step, cwd=folder)
+        run(*UV, "build", "--python", sys.executable, cwd=folder)
+        stamp.touch()
+
+    make(FOLDER / "distributions", files, build)
+    return {
+        "wheel": next(folder.glob("dist/*.whl")),
+        "sdist": next(folder.glob("dist/*.tar.gz")),
+        "git": f"git+{folder.as_uri()}",
+    }
+
+
+def test_one_wheel_serves_every_python(sources):
+    assert "-py3-none-linux_" in sources["wheel"].name
+    names = zipfile.ZipFile(sources["wheel"]).namelist()
+    assert {"vktrace/py.typed", "vktrace/layer/libVkLayer_vktrace.so"} <= set(names)
+    assert not [name for name in names if name.endswith((".c", ".h"))]
+
+
+@pytest.mark.parametrize("python", ["oldest", "newest"])
+@pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
+def test_an_installed_copy_traces(sources, source, python, tmp_path):
+    home = tmp_path / "Zoë's tools"
+    run(*UV, "venv", "--python", CACHE / f"python-{python}/bin/python", home)
+    run(*UV, "pip", "install", "--python", home, sources[source])
+    environment = os.environ | SYSTEM.variables
+    environment.pop("PYTHONPATH", None)
+    vktrace, here = home / "bin/vktrace", {"cwd": home, "env": environment}
+
+    run(vktrace, "demo", **here)
+    assert "bilateral" in run(vktrace, "summary", "vktrace.pftrace", "--json", **here)
+    client = Path(__file__).parents[1] / "clients" / "kp_client.py"
+    options = ["--timing", "shader", "--python", "-o", "ein Lauf ü.json"]
+    run(vktrace, "record", *options, "--", sys.executable, client, **here)
+    commands = read_trace(home / "ein Lauf ü.json").commands
+    assert (commands.timed & (commands.category == Category.GPU_DISPATCH)).sum() == 15
+
+
+def test_pytest_finds_the_plugin_of_an_installed_copy(sources, tmp_path):
+    home, scripts = tmp_path / "home", Scripts(tmp_path)
+    run(*UV, "venv", "--python", CACHE / "python-oldest/bin/python", home)
+    run(*UV, "pip", "install", "--python", home, sources["wheel"], "pytest")
+    source = """
+        from vktrace.compute import Device
+        def test_upload(vktrace_timeline):
+            Device().buffer(b"1234")
+            assert len(vktrace_timeline().commands) == 1
+    """
+    scripts.write(source, "suite/test_suite.py", prelude="")
+    for options in [], ["--vktrace", "base"]:
+        scripts.command(home / "bin/pytest", "suite", *options, PYTHONPATH=None)
+    (trace,) = tmp_path.glob("base/*/*")
+    assert len(read_trace(trace).commands) == 1

@@ -1,0 +1,41 @@
+"""Timelines with chosen dispatch times, and the command line, for the tests of analysis."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+from tests.support import timelines
+from vktrace.timeline.model import Commands, Kernel, Submissions
+
+
+def kernel(name, code=None, **more):
+    """A nameless one if `name` is None."""
+    code = code or name
+    return Kernel(name or f"kernel {code}", "pipeline" if name else "hash", code, **more)
+
+
+def run_of(kernels, calls, **columns):
+    """One submission. Each call is (kernel number, nanoseconds), and perhaps its workgroups."""
+    number, time_ns, *groups = np.array(calls, np.int64).T
+    end_ns = timelines.ORIGIN_NS + np.cumsum(time_ns + 100)
+    start_ns = end_ns - time_ns
+    shape = {"groups_x": groups[0] if groups else 8, "groups_y": 1, "groups_z": 1}
+    times = {"start_ns": start_ns, "end_ns": end_ns}
+    return timelines.machine(
+        strings=[kernel.name for kernel in kernels],
+        kernels=kernels,
+        commands=Commands.of(
+            len(number), submission=0, name=number, kernel=number, **times, **shape | columns
+        ),
+        submissions=Submissions.of(
+            1, submit_ns=timelines.ORIGIN_NS, start_ns=start_ns[0], end_ns=end_ns[-1], queue=0
+        ),
+    )
+
+
+def vktrace(*arguments):
+    command = [sys.executable, "-m", "vktrace", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done

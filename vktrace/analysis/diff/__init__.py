@@ -1,0 +1,1 @@
+"""The figures that compare two programs, and the gate."""

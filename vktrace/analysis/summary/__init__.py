@@ -1,0 +1,1 @@
+"""The figures that tell where a run's time went."""

@@ -1,0 +1,143 @@
+"""The ways in which a summary groups commands."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+
+from vktrace.analysis.work import Work, identify_work, queue_of_commands, shape_columns, titles
+from vktrace.columns import ABSENT, I64, Mask, SortedGroups, number_distinct, optional, sum_by
+from vktrace.timeline.model import Category, Commands, TimelineData
+from vktrace.units import format_bytes
+
+
+@dataclass(frozen=True)
+class Heading:
+    name: str
+    title: str
+    work: Work | None = None
+    shape: str | None = None
+    regions: int | None = None
+    region_median_ns: float | None = None
+    region_total_ns: int | None = None
+    order: int | None = None
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Command `rows[i]` is in group `groups[i]`. Only labels hold a command more than once."""
+
+    rows: I64
+    groups: I64
+    headings: list[Heading]
+
+    def measured(self, commands: Commands) -> Mask:
+        """Which of `rows` have a time that their group does not already have from their pass."""
+        measured: Mask = commands.timed[self.rows]
+        draws = np.flatnonzero(measured & ~commands.in_totals[self.rows])
+        if len(draws):
+            offsets = self.groups * (len(commands) + 1)
+            passes = commands.category[self.rows] == Category.GPU_PASS
+            own_pass = offsets[draws] + commands.parent[self.rows[draws]]
+            measured[draws] = ~np.isin(own_pass, offsets[passes] + self.rows[passes])
+        return measured
+
+
+def _by_kernel(timeline: TimelineData) -> Grouping:
+    numbers, works = identify_work(timeline)
+    orders = accumulate(int(work.kernel is not None) for work in works)
+    headings = [
+        Heading(work.name, title, work, order=order if work.kernel else None)
+        for work, title, order in zip(works, titles(works), orders, strict=True)
+    ]
+    return Grouping(np.arange(len(numbers)), numbers, headings)
+
+
+def _by_shape(timeline: TimelineData) -> Grouping:
+    kernels = _by_kernel(timeline)
+    columns = (kernels.groups, *shape_columns(timeline.commands))
+    numbers, first_rows = number_distinct(*columns)
+    headings = []
+    for group, x, y, z, amount in zip(*(c[first_rows].tolist() for c in columns), strict=True):
+        whole = kernels.headings[group]
+        if x != ABSENT:
+            shape = f"{x}×{y}×{z}"
+        elif amount == ABSENT:
+            shape = None
+        elif whole.work and whole.work.category == Category.GPU_DISPATCH:
+            shape = f"{amount:,} invocations"
+        else:
+            shape = format_bytes(amount) if amount.bit_count() == 1 else f"{amount:,} B"
+        title = f"{whole.title} ({shape})" if shape else whole.title
+        headings.append(replace(whole, title=title, shape=shape))
+    return Grouping(kernels.rows, numbers, headings)
+
+
+def _by_label(timeline: TimelineData) -> Grouping:
+    labels, total = timeline.labels, len(timeline.commands)
+    numbers, first_labels = number_distinct(labels.name)
+    count = len(first_labels)
+    # With each name on a stretch of its own, one pass trims labels that nest in their namesakes.
+    begin = numbers * (total + 1) + labels.first_command
+    end = numbers * (total + 1) + labels.last_command + 1
+    order = np.argsort(begin)
+    begin, end = begin[order], np.maximum.accumulate(end[order])
+    begin = np.maximum(begin, np.append(0, end[:-1]))
+    sizes = end - begin
+    members = np.repeat(begin - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+    groups, rows = np.divmod(members, total + 1)
+
+    timed = labels.start_ns != ABSENT
+    region_ns = (labels.end_ns - labels.start_ns)[timed]
+    figures = zip(
+        [timeline.strings[name] for name in labels.name[first_labels].tolist()],
+        np.bincount(numbers, minlength=count).tolist(),
+        optional(SortedGroups(numbers[timed], region_ns, count).quantile(0.5)),
+        sum_by(numbers[timed], region_ns, count).tolist(),
+        strict=True,
+    )
+    headings = [Heading(name, name, None, None, *regions) for name, *regions in figures]
+    outside = np.flatnonzero(np.bincount(rows, minlength=total) == 0)
+    headings.append(Heading("(no label)", "(no label)"))
+    groups = np.append(groups, np.full(len(outside), count))
+    return Grouping(np.append(rows, outside), groups, headings)
+
+
+def _by_names(numbers: I64, names: list[str]) -> Grouping:
+    """The last name is that of commands whose number is ABSENT."""
+    headings = [Heading(name, name) for name in names]
+    return Grouping(np.arange(len(numbers)), numbers % len(names), headings)
+
+
+def _by_span(timeline: TimelineData) -> Grouping:
+    paths: list[str] = []
+    for path in timeline.span_paths:
+        paths.append(path.name if path.parent == ABSENT else f"{paths[path.parent]} / {path.name}")
+    places = {text: place for place, text in enumerate(dict.fromkeys(paths))}
+    place_of = np.array([*(places[text] for text in paths), ABSENT])
+    spans = np.append(place_of[timeline.submissions.span], ABSENT)[timeline.commands.submission]
+    return _by_names(spans, [*places, "(no span)"])
+
+
+def queue_titles(timeline: TimelineData) -> list[str]:
+    uses = Counter(queue.name for queue in timeline.queues)
+    return [
+        q.name if uses[q.name] == 1 else f"{q.name} (device {q.device}, {q.family}.{q.index})"
+        for q in timeline.queues
+    ]
+
+
+def _by_queue(timeline: TimelineData) -> Grouping:
+    queues = queue_of_commands(timeline).astype(np.int64)
+    return _by_names(queues, [*queue_titles(timeline), "(no queue)"])
+
+
+GROUPINGS: dict[str, Callable[[TimelineData], Grouping]] = {
+    "kernel": _by_kernel,
+    "shape": _by_shape,
+    "label": _by_label,
+    "span": _by_span,
+    "queue": _by_queue,
+}

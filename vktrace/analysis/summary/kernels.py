@@ -1,0 +1,181 @@
+"""The rows of a summary: the figures of each kernel, or of each other group of commands."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from vktrace.analysis.summary.grouping import Grouping, Heading
+from vktrace.analysis.summary.occupancy import tails_ns
+from vktrace.analysis.work import first_runs, workgroup_counts
+from vktrace.columns import ABSENT, I64, SortedGroups, number_distinct, optional, sum_by
+from vktrace.timeline.model import Category, Measure, TimelineData, Trait
+
+
+@dataclass(slots=True)
+class KernelSummary:
+    """One row of a summary. A figure that is not known is None.
+
+    `total_ns` holds every timed run. The median, p95, maximum and rates leave out the first run on
+    each device, if there are others.
+    """
+
+    name: str
+    title: str  # unique in the summary: the name, and the hash or shape where needed
+    count: int
+    enclosed: int  # of `count`, those that were timed only with their batch or pass
+    untimed: int  # and those whose time is nowhere
+    total_ns: int
+    share: float | None  # of the GPU time of all commands; a draw's is in that of its render pass
+    median_ns: float | None
+    p95_ns: float | None
+    max_ns: int | None
+    first_ns: int | None  # the slowest first run, if there are several devices or processes
+    workgroups: int | None
+    bytes: int | None
+    bytes_per_s: float | None
+    invocations: int | None
+    invocations_per_s: float | None
+    workgroup_p5_ns: float | None = None
+    workgroup_median_ns: float | None = None
+    workgroup_p95_ns: float | None = None
+    workgroup_max_ns: int | None = None
+    workgroups_sampled: bool | None = None
+    tail_share: float | None = None  # of its time, spent under half of its peak occupancy
+    shape: str | None = None
+    regions: int | None = None  # labels of this name
+    region_median_ns: float | None = None  # from a label's start to its end, gaps included
+    region_total_ns: int | None = None
+    category: str | None = None
+    hash: str | None = None
+    named_by: str | None = None
+    local_size: tuple[int, ...] = ()
+    constants: dict[str, str] = field(default_factory=dict)
+    identifiers: tuple[str, ...] = ()
+    statistics: dict[str, float] = field(default_factory=dict)
+    created_in: str | None = None
+    recorded_in: str | None = None
+    order: int | None = None  # among the kernels, by first run and queue by queue; from 1
+    first_label: str | None = None  # the innermost label or span around its first run
+    fallback: str | None = None
+
+
+def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelSummary]:
+    """One row for each group that holds a command, costliest first."""
+    commands, rows, groups = timeline.commands, grouping.rows, grouping.groups
+    count = len(grouping.headings)
+    in_totals, all_ns = commands.in_totals, commands.end_ns - commands.start_ns
+    timed = grouping.measured(commands)
+    timed_rows, timed_groups = rows[timed], groups[timed]
+    time_ns = all_ns[timed_rows]
+
+    counted = np.ones(len(rows), bool)
+    if count and grouping.headings[0].work is None:  # a batch or pass is not one more command
+        counted = ~np.isin(commands.category[rows], (Category.GPU_BATCH, Category.GPU_PASS))
+    measure = commands.measure[rows]
+    total_ns = sum_by(timed_groups, time_ns, count)
+    shared = in_totals[timed_rows]
+    shared_ns = total_ns if shared.all() else sum_by(timed_groups, time_ns * shared, count)
+    has_share = np.bincount(timed_groups[shared], minlength=count) > 0
+    firsts = first_runs(timeline, timed_groups, timed_rows)
+    later = np.ones(len(time_ns), bool)
+    cold_groups = timed_groups[firsts]
+    only_firsts = np.bincount(timed_groups, minlength=count) == np.bincount(
+        cold_groups, None, count
+    )
+    later[firsts] = only_firsts[cold_groups]
+    times = SortedGroups(timed_groups[later], time_ns[later], count)
+
+    def summed(values: I64) -> list[int | None]:
+        known = np.flatnonzero((values != ABSENT)[rows])
+        sums = sum_by(groups[known], values[rows[known]], count).tolist()
+        present = np.bincount(groups[known], minlength=count).tolist()
+        return [total if some else None for total, some in zip(sums, present, strict=True)]
+
+    def per_time(values: I64, scale: float) -> list[float | None]:
+        known = np.flatnonzero((values != ABSENT)[timed_rows] & later)
+        amount = sum_by(timed_groups[known], values[timed_rows[known]], count)
+        spent_ns = sum_by(timed_groups[known], time_ns[known], count)
+        return optional(scale * amount / np.where(spent_ns > 0, spent_ns, np.nan))
+
+    whole_ns = int(all_ns[in_totals].sum()) or np.nan
+    columns: dict[str, list[Any]] = {
+        "count": np.bincount(groups[counted], minlength=count).tolist(),
+        "enclosed": np.bincount(groups[measure == Measure.ENCLOSED], None, count).tolist(),
+        "untimed": np.bincount(
+            groups[counted & (measure > Measure.ENCLOSED)], None, count
+        ).tolist(),
+        "total_ns": total_ns.tolist(),
+        "share": optional(np.where(has_share, shared_ns / whole_ns, np.nan)),
+        "median_ns": optional(times.quantile(0.5)),
+        "p95_ns": optional(times.quantile(0.95)),
+        "max_ns": _largest(times),
+        "first_ns": _largest(SortedGroups(cold_groups, time_ns[firsts], count)),
+        "workgroups": summed(workgroup_counts(commands)),
+        "bytes": summed(commands.bytes),
+        "bytes_per_s": per_time(commands.bytes, 1e9),
+        "invocations": summed(commands.invocations),
+        "invocations_per_s": per_time(commands.invocations, 1e9),
+    }
+    if len(timeline.labels) and count and grouping.headings[0].work:
+        columns["first_label"] = _first_labels(timeline, grouping)
+    if len(timeline.workgroups) and grouping.headings[0].work:
+        columns |= _workgroup_columns(timeline, groups, count)
+        columns["tail_share"] = per_time(tails_ns(timeline), 1)
+    present = np.bincount(groups, minlength=count) > 0
+    return [
+        KernelSummary(
+            **{name: values[group] for name, values in columns.items()},
+            **_described(grouping.headings[group]),
+        )
+        for group in np.lexsort((-total_ns, -shared_ns)).tolist()
+        if present[group]
+    ]
+
+
+def _largest(groups: SortedGroups) -> list[int | None]:
+    return [None if value is None else int(value) for value in optional(groups.quantile(1))]
+
+
+def _first_labels(timeline: TimelineData, grouping: Grouping) -> list[str | None]:
+    labels = timeline.labels
+    firsts = np.sort(number_distinct(grouping.groups)[1])
+    low = np.searchsorted(grouping.rows[firsts], labels.first_command)
+    high = np.searchsorted(grouping.rows[firsts], labels.last_command, "right")
+    around = np.flatnonzero(high > low)
+    widths = labels.last_command[around] - labels.first_command[around]
+    names = np.full(len(grouping.headings), ABSENT)
+    for label in around[np.argsort(-widths, kind="stable")]:
+        text = timeline.strings[labels.name[label]]
+        for group in grouping.groups[firsts[low[label] : high[label]]].tolist():
+            # llama.cpp labels each dispatch with its kernel's name and size, which says nothing.
+            if not text.startswith(f"{grouping.headings[group].name} ("):
+                names[group] = labels.name[label]
+    return [None if name == ABSENT else timeline.strings[name] for name in names.tolist()]
+
+
+def _workgroup_columns(timeline: TimelineData, groups: I64, count: int) -> dict[str, list[Any]]:
+    kept = timeline.workgroups
+    times = SortedGroups(groups[kept.command], kept.end_ns - kept.start_ns, count)
+    sampled = sum_by(groups, timeline.commands.traits & Trait.SAMPLED, count) > 0
+    return {
+        "workgroup_p5_ns": optional(times.quantile(0.05)),
+        "workgroup_median_ns": optional(times.quantile(0.5)),
+        "workgroup_p95_ns": optional(times.quantile(0.95)),
+        "workgroup_max_ns": _largest(times),
+        "workgroups_sampled": [
+            bool(some) if size else None for some, size in zip(sampled, times.sizes, strict=True)
+        ],
+    }
+
+
+def _described(heading: Heading) -> dict[str, Any]:
+    facts = {name: value for name, value in vars(heading).items() if name != "work"}
+    if heading.work:
+        facts["category"] = heading.work.category.text
+    if heading.work and (kernel := heading.work.kernel):
+        names = ("hash", "named_by", "local_size", "constants", "identifiers", "statistics")
+        names_of_text = ("created_in", "recorded_in", "fallback")
+        facts |= {name: getattr(kernel, name) for name in names}
+        facts |= {name: getattr(kernel, name) or None for name in names_of_text}
+    return facts

@@ -1,0 +1,99 @@
+"""Where the wall time of a run went."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vktrace.analysis.work import lost_timings
+from vktrace.columns import ABSENT, Mask
+from vktrace.timeline.model import Activity, Category, Measure, TimelineData
+from vktrace.timeline.select import SUBSET
+from vktrace.timeline.tracks import covered_ns, extent_ns
+
+_MEMORY_KINDS = ("allocated", "usage")
+
+
+@dataclass(frozen=True)
+class Overview:
+    """Each time is a union: work that overlaps counts once. A figure that is not known is None."""
+
+    wall_ns: int
+    gpu_busy_ns: int | None
+    gpu_idle_ns: int | None  # not known if the trace lacks the time of some work
+    transfer_ns: int | None  # not known if some have no time of their own
+    transfer_bytes: int | None
+    compile_ns: int
+    copy_ns: int  # images that the host copied, without the GPU
+    record_ns: int
+    submit_ns: int
+    wait_ns: int
+    queue_latency_median_ns: float | None  # from submit to start
+    queue_latency_p95_ns: float | None
+    clock_error_ns: int | None
+    submissions: int
+    commands: int
+    enclosed_commands: int  # timed only with their batch or pass
+    untimed_commands: int
+
+
+@dataclass(frozen=True)
+class PeakMemory:
+    name: str  # of the heap's counter track
+    kind: str  # "allocated" by the program, or "usage" as the driver reports it
+    process: int
+    device: int
+    peak_bytes: int
+
+
+def overview_of(timeline: TimelineData) -> Overview:
+    commands, host, submissions = timeline.commands, timeline.host, timeline.submissions
+    first_ns, last_ns = extent_ns(timeline)
+    timed, lost = commands.in_totals, lost_timings(timeline)
+    transfers = commands.category == Category.GPU_TRANSFER
+    holders = (commands.category == Category.GPU_BATCH) | (commands.category == Category.GPU_PASS)
+    moved = commands.bytes[transfers & (commands.bytes != ABSENT)]
+    started = submissions.start_ns != ABSENT
+    latency_ns = (submissions.start_ns - submissions.submit_ns)[started]
+    median_ns, p95_ns = (
+        np.quantile(latency_ns, (0.5, 0.95)).tolist() if started.any() else [None] * 2
+    )
+    errors_ns = [device.clock_error_ns for device in timeline.devices if device.clock != "none"]
+
+    def on_gpu(rows: Mask) -> int | None:
+        return covered_ns(commands.start_ns[rows], commands.end_ns[rows]) if rows.any() else None
+
+    def on_host(activity: Activity) -> int:
+        rows = host.activity == activity
+        return covered_ns(host.start_ns[rows], host.end_ns[rows])
+
+    busy_ns = on_gpu(timed)
+    whole = not lost and all(notice.kind != SUBSET for notice in timeline.notices)
+    return Overview(
+        wall_ns=last_ns - first_ns,
+        gpu_busy_ns=busy_ns,
+        gpu_idle_ns=last_ns - first_ns - busy_ns if whole and busy_ns is not None else None,
+        transfer_ns=on_gpu(transfers) if timed[transfers].all() else None,
+        transfer_bytes=int(moved.sum()) if len(moved) else None,
+        compile_ns=on_host(Activity.COMPILE),
+        copy_ns=on_host(Activity.COPY),
+        record_ns=on_host(Activity.RECORD),
+        submit_ns=on_host(Activity.SUBMIT),
+        wait_ns=on_host(Activity.WAIT),
+        queue_latency_median_ns=median_ns,
+        queue_latency_p95_ns=p95_ns,
+        clock_error_ns=max(errors_ns, default=None),
+        submissions=len(submissions),
+        commands=int(np.count_nonzero(~holders)),
+        enclosed_commands=int(np.count_nonzero(~holders & (commands.measure == Measure.ENCLOSED))),
+        untimed_commands=lost,
+    )
+
+
+def peak_memory(timeline: TimelineData) -> list[PeakMemory]:
+    peaks = np.full(len(timeline.counter_tracks), -np.inf)
+    np.maximum.at(peaks, timeline.counters.track, timeline.counters.value)
+    return [
+        PeakMemory(track.name, track.kind, track.process, track.device, int(peak))
+        for track, peak in zip(timeline.counter_tracks, peaks, strict=True)
+        if track.kind in _MEMORY_KINDS and peak >= 0
+    ]

@@ -1,0 +1,86 @@
+"""Tells where a run's time went."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from vktrace.analysis.summary.findings import Finding, find
+from vktrace.analysis.summary.grouping import GROUPINGS
+from vktrace.analysis.summary.kernels import KernelSummary, summarise_groups
+from vktrace.analysis.summary.overview import Overview, PeakMemory, overview_of, peak_memory
+from vktrace.errors import VktraceError
+from vktrace.report import summary_blocks
+from vktrace.report.tables import SHOWN_ROWS, Block, as_html, as_text, plain
+from vktrace.timeline.model import Device, Notice, TimelineData
+
+_SPAN_NOTE = (
+    "Work counts under the spans that were open at its submit. If the library submits later than "
+    "it records, use --by label, which goes by the spans that were open at its recording."
+)
+
+
+@dataclass(repr=False)
+class Summary:
+    """`str()` gives the report that `vktrace summary` prints."""
+
+    by: str
+    timing: str
+    partial: bool
+    devices: list[Device]
+    notices: list[Notice]
+    overview: Overview
+    memory: list[PeakMemory]
+    kernels: list[KernelSummary]  # one for each group, whatever `by` is; costliest first
+    findings: list[Finding]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints: plain numbers, with None for what is not known."""
+        return plain(self)
+
+    def __repr__(self) -> str:
+        return as_text(blocks_of(self))
+
+    def _repr_html_(self) -> str:
+        return as_html(blocks_of(self))
+
+
+def blocks_of(summary: Summary) -> list[Block]:
+    by, kernels = summary.by, summary.kernels
+    devices = dict.fromkeys(f"{device.name}, {device.driver}" for device in summary.devices)
+    heading = f"GPU time by {by} (median, p95 and max leave out the first run)"
+    return [
+        Block(sentences=[f"{device}; timing: {summary.timing}" for device in devices]),
+        summary_blocks.wall_block(summary.overview, summary.memory),
+        Block("Notices", sentences=summary_blocks.caveats(summary.partial, summary.notices)),
+        summary_blocks.kernel_block(kernels, by, SHOWN_ROWS, heading),
+        Block(sentences=[_SPAN_NOTE] if by == "span" else []),
+        *summary_blocks.detail_blocks(kernels, by),
+        summary_blocks.findings_block(summary.findings),
+    ]
+
+
+def summarise(timeline: TimelineData, by: str = "kernel") -> Summary:
+    """Sum a timeline up by `kernel`, `shape`, `label`, `span` or `queue`."""
+    if by not in GROUPINGS:
+        raise VktraceError(f"cannot group by {by!r}; choose one of {', '.join(GROUPINGS)}")
+    kernels = kernel_rows(timeline)
+    overview = overview_of(timeline)
+    return Summary(
+        by=by,
+        timing=timeline.timing,
+        partial=timeline.partial,
+        devices=timeline.devices,
+        notices=timeline.notices,
+        overview=overview,
+        memory=peak_memory(timeline),
+        kernels=kernels if by == "kernel" else kernel_rows(timeline, by),
+        findings=find(timeline, overview, kernels),
+    )
+
+
+def kernel_rows(timeline: TimelineData, by: str = "kernel") -> list[KernelSummary]:
+    return summarise_groups(timeline, GROUPINGS[by](timeline))
+
+
+def costliest_kernels(timeline: TimelineData, limit: int = 8) -> str:
+    """A short table, as text."""
+    return as_text([summary_blocks.kernel_block(kernel_rows(timeline), "kernel", limit)])

@@ -1,0 +1,1 @@
+"""What Python programs call: `Tracer`, `Timeline`, the session behind them, the pytest plugin."""

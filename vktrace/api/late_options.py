@@ -1,0 +1,76 @@
+"""Tells when a Tracer's options came too late for its devices or its command buffers."""
+
+import numpy as np
+
+from vktrace.api.settings import Settings
+from vktrace.capture import records
+from vktrace.capture.options import Timing
+from vktrace.capture.reader import ProcessCapture, Records
+from vktrace.capture.records import Ability, OperationKind
+from vktrace.columns import ABSENT
+from vktrace.timeline.model import Category, Measure, TimelineData, Trait
+
+
+def late_options(
+    timeline: TimelineData, process: ProcessCapture, settings: Settings, earlier: list[Settings]
+) -> dict[str, str]:
+    """A message for each option that did not hold. Buffers may date from `earlier` settings."""
+    devices = _used_devices(process)
+    late: dict[str, str] = {}
+    if len(np.unique(process.recent(records.Execution)["first_command"])) > recordings(process):
+        buffers = "command buffers that were already recorded"
+        if any(s.timing != settings.timing for s in earlier) and _defies(timeline, settings.timing):
+            late["timing"] = buffers
+        able = (devices["abilities"] & Ability.PIPELINE_STATISTICS).all()
+        if settings.counters and able and not all(s.counters for s in earlier):
+            late |= {"counters": buffers} if _lacks_invocations(timeline) else {}
+    if settings.timing == "shader" and not (devices["wanted"] & Ability.SHADER_CLOCK).all():
+        late["timing"] = "a device that already existed"
+    if settings.counters and not (devices["wanted"] & Ability.PIPELINE_STATISTICS).all():
+        late["counters"] = "a device that already existed"
+    options = {name: f"{name}={getattr(settings, name)!r}" for name in late}
+    return {
+        name: f"{option} came too late for {late[name]}. Call vktrace.enable({option}) first."
+        for name, option in options.items()
+    }
+
+
+def recordings(process: ProcessCapture) -> int:
+    """The command buffers that were recorded in the window."""
+    kinds = process[records.Operation]["kind"][process.recent(records.Call)["operation"]]
+    return int(np.count_nonzero(kinds == OperationKind.RECORD))
+
+
+def timing_shown(timeline: TimelineData) -> Timing:
+    commands = timeline.commands
+    if (commands.measure == Measure.SHADER_CLOCK).any():
+        return "shader"
+    return "batches" if (commands.category == Category.GPU_BATCH).any() else "commands"
+
+
+def _used_devices(process: ProcessCapture) -> Records:
+    queues, devices = process[records.Queue], process[records.Device]
+    used = queues["device"][np.isin(queues["id"], process.recent(records.Submission)["queue"])]
+    return devices[np.isin(devices["id"], used)]
+
+
+def _defies(timeline: TimelineData, timing: Timing) -> bool:
+    """Whether some command was timed in a way that this mode would not have chosen."""
+    commands = timeline.commands
+    if timing == "shader":
+        fit = np.array([*(not kernel.fallback for kernel in timeline.kernels), False])
+        stamped = np.isin(commands.measure, (Measure.TIMESTAMPS, Measure.ENCLOSED))
+        return bool(
+            (stamped & (commands.category == Category.GPU_DISPATCH))[fit[commands.kernel]].any()
+        )
+    if timing == "batches":
+        return timing_shown(timeline) == "shader" or bool(
+            (commands.traits & Trait.SERIALISED).any()
+        )
+    return timing_shown(timeline) != "commands"
+
+
+def _lacks_invocations(timeline: TimelineData) -> bool:
+    commands = timeline.commands
+    finished = (commands.category == Category.GPU_DISPATCH) & (commands.measure <= Measure.ENCLOSED)
+    return bool((commands.invocations[finished] == ABSENT).any())

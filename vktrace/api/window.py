@@ -1,0 +1,178 @@
+"""A stretch of time during which the process's capture grows, and the timeline of that stretch."""
+
+import os
+from time import monotonic, monotonic_ns, sleep
+
+import numpy as np
+
+from vktrace.api.late_options import late_options, recordings, timing_shown
+from vktrace.api.session import SELF_TRACING_PREFIX, current_session
+from vktrace.api.settings import Given
+from vktrace.api.timeline import Timeline, as_timeline
+from vktrace.capture import records
+from vktrace.capture.folder import NEVER_NS
+from vktrace.capture.reader import Capture, ProcessCapture
+from vktrace.capture.release import is_alive
+from vktrace.timeline.builder import build_timeline
+from vktrace.timeline.model import Notice, TimelineData
+from vktrace.timeline.naming import name_from_files
+from vktrace.timeline.select import select
+
+_POLL_S = 0.002
+# Work may be blocked on something that the program does only later.
+_PATIENCE_S = 2.0
+
+
+class Window:
+    """Open from its making until `stop`. `close` then gives up its records."""
+
+    def __init__(self, given: Given, delay_ns: int = 0, duration_ns: int | None = None) -> None:
+        self.session = session = current_session()
+        self._pid = os.getpid()
+        self.late: dict[str, str] = {}  # for each option that came too late, why
+        self._settings, self._refusals, alone = session.begin(given)
+        try:
+            self._open(alone, delay_ns, duration_ns)
+        except BaseException:
+            self._stop_functions()
+            session.end()
+            raise
+
+    def _open(self, alone: bool, delay_ns: int, duration_ns: int | None) -> None:
+        session = self.session
+        before = session.read()
+        self._since = before.bookmark()
+        self._stopped_before = any(p.header.stop_reason for p in self._own(before))
+        self._from_ns = monotonic_ns() + delay_ns
+        self._until_ns = NEVER_NS if duration_ns is None else self._from_ns + duration_ns
+        # A capture has one timer. A window that cannot have it stays on, and is cut afterwards.
+        self._is_timed = bool(delay_ns) or duration_ns is not None
+        self._timer_ns = (self._from_ns, self._until_ns) if self._is_timed and alone else None
+        session.switch(True, self._timer_ns)
+
+    @property
+    def inherited(self) -> bool:
+        """This is a forked child, and the window is its parent's."""
+        return self._pid != os.getpid()
+
+    def stop(self, *, wait: bool = False) -> None:
+        try:
+            if wait:
+                self._await_work()
+        finally:
+            self.session.switch(False, self._timer_ns)
+            self._until_ns = min(self._until_ns, monotonic_ns())
+            self._stop_functions()
+
+    def close(self) -> None:
+        self.session.end()
+
+    def read(self) -> Capture:
+        """The records so far. A process that joined a capture leaves out others' own tracing."""
+        session = self.session
+        session.writer.write_names()
+        capture = session.read(self._since)
+        capture.until_ns = min(self._until_ns, monotonic_ns())
+
+        def is_ours(process: ProcessCapture) -> bool:
+            pid = process.header.pid
+            if pid == self._pid:
+                return True
+            if not session.made_here and (session.path / f"{SELF_TRACING_PREFIX}{pid}").exists():
+                return False
+            return process.grew or is_alive(process)
+
+        capture.processes = list(filter(is_ours, capture.processes))
+        capture.annotations = list(filter(is_ours, capture.annotations))
+        return capture
+
+    def build(self, capture: Capture, bad_ending: str = "") -> Timeline:
+        timeline = build_timeline(capture)
+        if self._is_timed:
+            timeline = self._cut(timeline)
+        if self._settings.shaders:
+            timeline = name_from_files(timeline, self._settings.shaders)
+        timeline.notices += [Notice("options", refusal) for refusal in self._refusals]
+        for process in self._own(capture):
+            self._note_late_options(timeline, process)
+        if _paused(capture):
+            timeline.partial = True
+            message = (
+                f"Tracing stopped early, at max_size ({self._settings.max_bytes:,} bytes), and the "
+                "program ran on. Raise max_size, or trace less with delay and duration."
+            )
+            timeline.notices.append(Notice("stopped", message))
+        if bad_ending:  # a run that was cut short looks fast
+            timeline.partial = True
+            timeline.notices.append(Notice("ending", bad_ending))
+        if self._stopped_before:
+            message = "It had stopped before this Tracer began. Only a new process can trace again."
+            timeline.notices.append(Notice("stopped", message))
+        if not len(timeline.submissions):
+            message = (
+                "No work was submitted while tracing was on, by any device that was created after "
+                "vktrace.enable()."
+            )
+            timeline.notices.append(Notice("empty", message))
+        return as_timeline(timeline)
+
+    def _await_work(self) -> None:
+        """Let what has been submitted finish, for as long as some of it keeps doing so."""
+        processes = self.read().processes
+        limits = {process.path: len(process[records.Submission]) for process in processes}
+        before, deadline_s = 0, 0.0
+        while running := sum(_running(p, limits.get(p.path, 0)) for p in processes):
+            if running != before:
+                before, deadline_s = running, monotonic() + _PATIENCE_S
+            elif monotonic() > deadline_s:
+                return
+            sleep(_POLL_S)
+            processes = self.read().processes
+
+    def _note_late_options(self, timeline: TimelineData, process: ProcessCapture) -> None:
+        settings, session = self._settings, self.session
+        if recordings(process) and settings not in session.recorded_under:
+            session.recorded_under.append(settings)
+        earlier = [session.defaults, *session.recorded_under]
+        self.late = late_options(timeline, process, settings, earlier)
+        timeline.notices += [Notice("options", message) for message in self.late.values()]
+        if "timing" in self.late:
+            timeline.timing = timing_shown(timeline)
+
+    def _own(self, capture: Capture) -> list[ProcessCapture]:
+        return [process for process in capture.processes if process.header.pid == self._pid]
+
+    def _cut(self, timeline: TimelineData) -> TimelineData:
+        """Something else may have kept tracing on outside this window."""
+        submit_ns, host = timeline.submissions.submit_ns, timeline.host
+        early = (submit_ns < self._from_ns).any() or (host.end_ns < self._from_ns).any()
+        late = (submit_ns >= self._until_ns).any() or (host.start_ns >= self._until_ns).any()
+        if not early and not late:
+            return timeline
+        return select(timeline, from_ns=self._from_ns, to_ns=max(self._until_ns, self._from_ns + 1))
+
+    def _stop_functions(self) -> None:
+        if self._settings.python:
+            self.session.stop_functions()
+
+
+def _paused(capture: Capture) -> bool:
+    """A Tracer that began since may have raised the limit, but the count of lost work remains."""
+    lost = any(p.recently_dropped and not p.header.stop_reason for p in capture.processes)
+    return lost or 0 < capture.control.pause_bytes <= capture.control.used_bytes
+
+
+def _running(process: ProcessCapture, limit: int) -> int:
+    """How many of the first `limit` submissions have times that can still come back."""
+    if process.header.stop_reason or not is_alive(process):
+        return 0
+    executions = process.recent(records.Execution)
+    timed = executions["submission"][executions["value_counts"].any(axis=1)]
+    return len(np.setdiff1d(timed[timed < limit], process.recent(records.Completion)["submission"]))
+
+
+def has_work(capture: Capture) -> bool:
+    return any(
+        len(process.recent(records.Submission)) or process.recently_dropped
+        for process in capture.processes
+    )

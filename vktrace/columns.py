@@ -1,0 +1,220 @@
+"""Tables of typed NumPy columns, and the array operations that stand in for loops over rows."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+I64 = NDArray[np.int64]
+I32 = NDArray[np.int32]
+U64 = NDArray[np.uint64]
+U32 = NDArray[np.uint32]
+U8 = NDArray[np.uint8]
+F64 = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Integers = NDArray[Any]
+
+ABSENT = -1  # a time, count or row that is not known
+
+_LOOKUP_SIZE = 1 << 22
+
+T = TypeVar("T", bound="Table")
+
+
+def column(dtype: DTypeLike, fill: int = ABSENT, refers_to: str | None = None) -> Any:
+    """Declare a column. `refers_to` names the table or list of the timeline that it indexes."""
+    return field(metadata={"dtype": np.dtype(dtype), "fill": fill, "refers_to": refers_to})
+
+
+@dataclass(eq=False)
+class Table:
+    @classmethod
+    def of(cls: type[T], rows: int = 0, **given: ArrayLike) -> T:
+        """Make a table. A scalar or missing column is a read-only view that takes no memory."""
+        columns = {}
+        for spec in fields(cls):
+            values = np.asarray(given.pop(spec.name, spec.metadata["fill"]), spec.metadata["dtype"])
+            columns[spec.name] = values if values.ndim else np.broadcast_to(values, rows)
+        return cls(**columns, **given)
+
+    @classmethod
+    def concatenate(cls: type[T], parts: Sequence[T]) -> T:
+        parts = [part for part in parts if len(part)]
+        if len(parts) < 2:
+            return parts[0] if parts else cls.of()
+        names = parts[0].columns()
+        return cls(**{n: np.concatenate([getattr(part, n) for part in parts]) for n in names})
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        return {spec.name: getattr(self, spec.name) for spec in fields(self)}
+
+    def take(self: T, rows: NDArray[Any] | slice) -> T:
+        """The rows that a mask, a slice or an array of row numbers picks."""
+        if not isinstance(rows, slice) and rows.dtype == np.bool_:
+            rows = np.flatnonzero(rows)
+        count = len(range(len(self))[rows] if isinstance(rows, slice) else rows)
+        picked = {
+            name: values[0] if values.strides == (0,) and len(values) else values[rows]
+            for name, values in self.columns().items()
+        }
+        return self.of(count, **picked)
+
+    def __len__(self) -> int:
+        return len(getattr(self, fields(self)[0].name))
+
+
+class StringTable:
+    """Numbers each distinct string once."""
+
+    def __init__(self, strings: Iterable[str] = ()) -> None:
+        self.strings = list(strings)
+        self._numbers = {text: number for number, text in enumerate(self.strings)}
+
+    def add(self, text: str) -> int:
+        number = self._numbers.setdefault(text, len(self.strings))
+        if number == len(self.strings):
+            self.strings.append(text)
+        return number
+
+    def add_all(self, texts: Iterable[str]) -> I32:
+        return np.fromiter(map(self.add, texts), np.int32)
+
+
+def starts_of(counts: Integers) -> I64:
+    """Where each of several runs starts when they are laid end to end, and where the last ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def expand_ranges(first: Integers, counts: Integers) -> I64:
+    """Every number of each range, in order."""
+    starts = starts_of(counts)
+    numbers = np.repeat(first.astype(np.int64) - starts[:-1], counts)
+    numbers += np.arange(starts[-1])
+    return numbers
+
+
+def changes(*columns: Integers) -> Mask:
+    """The rows that differ from the one before in any column, and the first row."""
+    changed = np.zeros(len(columns[0]), np.bool_)
+    changed[:1] = True
+    for values in columns:
+        changed[1:] |= values[1:] != values[:-1]
+    return changed
+
+
+def translate(keys: Integers, known: Integers, rows: Integers) -> I32:
+    """For each key, the entry of `rows` at its place in `known`, or ABSENT."""
+    if not len(known):
+        return np.full(len(keys), ABSENT, np.int32)
+    # Ids are dense, so a table is usual; a search serves sparse or corrupt ones.
+    largest = int(known.max())
+    if largest <= 4 * len(keys) + 4096:
+        table = np.full(largest + 2, ABSENT, np.int32)
+        table[known] = rows
+        found: I32 = table[np.minimum(keys, largest + 1)]
+        return found
+    order = np.argsort(known)
+    place = order[np.minimum(np.searchsorted(known, keys, sorter=order), len(known) - 1)]
+    return np.where(known[place] == keys, rows[place], ABSENT).astype(np.int32)
+
+
+def pick(values: Integers, rows: Integers, absent: int = ABSENT) -> Integers:
+    """`values[rows]`, where a row may be ABSENT."""
+    picked: Integers = np.append(values, np.array(absent).astype(values.dtype))[rows]
+    return picked
+
+
+def range_times(start_ns: I64, end_ns: I64, first: Integers, stop: Integers) -> tuple[I64, I64]:
+    """The earliest start and latest end in each range of rows; ABSENT if none has a time."""
+    # As an unsigned number, ABSENT is later than any time.
+    earliest, latest = start_ns.view(np.uint64), end_ns
+    starts, ends = np.full(len(first), ABSENT), np.full(len(first), ABSENT)
+    lengths = stop - first
+    # Entry i covers `width` rows from i on; two such windows cover any range up to twice that.
+    width, longest = 1, int(lengths.max(initial=0))
+    while width <= longest:
+        ranges = np.flatnonzero((lengths >= width) & (lengths < 2 * width))
+        left, right = first[ranges], stop[ranges] - width
+        starts[ranges] = np.minimum(earliest[left], earliest[right]).view(np.int64)
+        ends[ranges] = np.maximum(latest[left], latest[right])
+        if 2 * width <= longest:
+            earliest = np.minimum(earliest[:-width], earliest[width:])
+            latest = np.maximum(latest[:-width], latest[width:])
+        width *= 2
+    return starts, ends
+
+
+def number_distinct(*columns: NDArray[Any]) -> tuple[I64, I64]:
+    """A number for each row, shared by rows equal in every column, and each number's first row."""
+    rows = len(columns[0])
+    numbers, count = np.zeros(rows, np.int64), min(rows, 1)
+    for column in columns:
+        if rows and (least := column.min()) != column.max():
+            values, distinct = _dense(np.subtract(column, least, dtype=np.int64))
+            numbers, count = (
+                _dense(numbers * distinct + values) if count > 1 else (values, distinct)
+            )
+    first_rows = np.full(count, rows)
+    np.minimum.at(first_rows, numbers, np.arange(rows))
+    return numbers, first_rows
+
+
+def _dense(values: I64) -> tuple[I64, int]:
+    if values.max() < _LOOKUP_SIZE:
+        ranks = np.cumsum(np.bincount(values) > 0) - 1
+        return ranks[values], int(ranks[-1]) + 1
+    distinct, numbers = np.unique(values, return_inverse=True)
+    return numbers, len(distinct)
+
+
+def sum_by(groups: NDArray[Any], values: NDArray[Any], count: int) -> I64:
+    """Exact, unlike `bincount`, which adds floats."""
+    sums = np.zeros(count, np.int64)
+    np.add.at(sums, groups, values.astype(np.int64, copy=False))
+    return sums
+
+
+class SortedGroups:
+    """Whole numbers, sorted within each of `count` groups. An empty group's figures are NaN."""
+
+    def __init__(self, groups: NDArray[Any], values: I64, count: int) -> None:
+        self.sizes = np.bincount(groups, minlength=count)
+        self.starts = np.cumsum(self.sizes) - self.sizes
+        least = int(values.min(initial=0))
+        bits = (int(values.max(initial=0)) - least).bit_length()
+        if bits + count.bit_length() < 63:  # one plain sort is ten times as fast as lexsort
+            packed = (groups.astype(np.int64, copy=False) << bits) | (values - least)
+            packed.sort()
+            self.values: I64 = (packed & ((1 << bits) - 1)) + least
+        else:
+            self.values = values[np.lexsort((values, groups))]
+
+    def of(self, group: int) -> I64:
+        return self.values[self.starts[group] :][: self.sizes[group]]
+
+    def quantile(self, share: float) -> F64:
+        """Interpolated, as by `numpy.quantile`."""
+        filled = self.sizes > 0
+        place = self.starts[filled] + share * (self.sizes[filled] - 1)
+        below, above = self.values[place.astype(int)], self.values[np.ceil(place).astype(int)]
+        result = np.full(len(filled), np.nan)
+        result[filled] = below + (above - below) * (place % 1)
+        return result
+
+    def mean_of_least(self, share: float) -> F64:
+        """The mean of that share of the values, rounded up, which are the smallest."""
+        sums = np.append(0, np.cumsum(self.values))
+        taken = np.ceil(share * self.sizes).astype(int)
+        means: F64 = (sums[self.starts + taken] - sums[self.starts]) / np.where(
+            taken, taken, np.nan
+        )
+        return means
+
+
+def optional(values: NDArray[Any]) -> list[Any]:
+    """Plain numbers, with None for NaN."""
+    return [None if value != value else value for value in values.tolist()]

@@ -1,0 +1,1 @@
+"""The tracks, lanes and slices that both writers share."""

@@ -1,0 +1,89 @@
+"""The arguments that each kind of slice shows."""
+
+import msgspec
+import numpy as np
+
+from vktrace.columns import ABSENT
+from vktrace.formats.layout.scene import Arg, Kind, Strings
+from vktrace.timeline.model import (
+    Category,
+    Commands,
+    HostSlices,
+    Kernel,
+    Measure,
+    Submissions,
+    TimelineData,
+    Trait,
+)
+
+_MAX_SPAN_PATH = 400  # characters; in full, deep paths would take the square of their depth
+_MAX_BANDWIDTH = 2.0**62
+
+
+class Arguments:
+    def __init__(self, timeline: TimelineData, strings: Strings) -> None:
+        kernels = timeline.kernels
+        self._kernel_names = strings.lookup([kernel.name for kernel in kernels])
+        self._kernel_texts = {
+            "local_size": strings.lookup(["x".join(map(str, k.local_size)) for k in kernels]),
+            "shader_hash": strings.lookup([kernel.hash for kernel in kernels]),
+            "created_in": strings.lookup([kernel.created_in for kernel in kernels]),
+            "recorded_in": strings.lookup([kernel.recorded_in for kernel in kernels]),
+            "fallback": strings.lookup([kernel.fallback for kernel in kernels]),
+        }
+        self._statistics = strings.lookup([_statistics_json(kernel) for kernel in kernels])
+        self._measures = strings.lookup([measure.name.lower() for measure in Measure])
+        paths: list[str] = []
+        for path in timeline.span_paths:
+            text = path.name if path.parent == ABSENT else f"{paths[path.parent]} > {path.name}"
+            paths.append(text if len(text) <= _MAX_SPAN_PATH else "…" + text[-_MAX_SPAN_PATH:])
+        self._span_paths = strings.lookup(paths)
+
+    def of_commands(self, commands: Commands) -> list[Arg]:
+        batch = commands.category == Category.GPU_BATCH
+        kernel = commands.kernel.astype(np.intp)
+        duration_ns = commands.end_ns - commands.start_ns
+        rate = np.minimum(commands.bytes * 1e9 / np.maximum(duration_ns, 1), _MAX_BANDWIDTH)
+        bandwidth = np.where((commands.bytes >= 0) & (duration_ns > 0), rate.round(), ABSENT)
+        flags = [
+            Arg(name.lower(), Kind.FLAG, (commands.traits & trait != 0).astype(np.int8) * 2 - 1)
+            for name, trait in Trait.__members__.items()
+        ]
+        return [
+            Arg("command", Kind.TEXT, np.where(batch, ABSENT, commands.command)),
+            Arg("commands", Kind.TEXT, np.where(batch, commands.command, ABSENT)),
+            Arg("workgroups_x", Kind.NUMBER, commands.groups_x),
+            Arg("workgroups_y", Kind.NUMBER, commands.groups_y),
+            Arg("workgroups_z", Kind.NUMBER, commands.groups_z),
+            Arg("invocations", Kind.NUMBER, commands.invocations),
+            Arg("bytes", Kind.NUMBER, commands.bytes),
+            Arg("bytes_per_second", Kind.NUMBER, bandwidth.astype(np.int64)),
+            Arg("measured_by", Kind.TEXT, self._measures[commands.measure]),
+            *(Arg(name, Kind.TEXT, texts[kernel]) for name, texts in self._kernel_texts.items()),
+            *flags,
+            Arg("compiler", Kind.OBJECT, self._statistics[kernel]),
+        ]
+
+    def of_submissions(self, submissions: Submissions) -> list[Arg]:
+        submit_ns, start_ns = submissions.submit_ns, submissions.start_ns
+        known = (submit_ns != ABSENT) & (start_ns >= submit_ns)
+        return [
+            Arg("submit_ns", Kind.TIME, submit_ns),
+            Arg("start_ns", Kind.TIME, start_ns),
+            Arg("end_ns", Kind.TIME, submissions.end_ns),
+            Arg("queue_latency_ns", Kind.NUMBER, np.where(known, start_ns - submit_ns, ABSENT)),
+            Arg("span", Kind.TEXT, self._span_paths[submissions.span]),
+        ]
+
+    def of_host(self, host: HostSlices) -> list[Arg]:
+        return [
+            Arg("count", Kind.NUMBER, host.count),
+            Arg("bytes", Kind.NUMBER, host.bytes),
+            Arg("kernel", Kind.TEXT, self._kernel_names[host.kernel]),
+            Arg("args", Kind.SPREAD, host.args),
+        ]
+
+
+def _statistics_json(kernel: Kernel) -> str:
+    whole = {name: int(v) if v.is_integer() else v for name, v in kernel.statistics.items()}
+    return msgspec.json.encode(whole).decode() if whole else ""

@@ -1,0 +1,1 @@
+"""Writes Perfetto's protobuf format."""

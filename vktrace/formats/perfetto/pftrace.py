@@ -1,0 +1,86 @@
+"""Writes Perfetto's protobuf format: the Timeline, then TrackEvents in compressed packets."""
+
+import numpy as np
+from isal import isal_zlib
+from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as pf
+
+from vktrace.formats.layout.arrange import Layout
+from vktrace.formats.layout.scene import CATEGORIES, Slices, Track
+from vktrace.formats.perfetto import packets
+from vktrace.formats.perfetto.packets import Packets
+from vktrace.formats.sink import Sink
+from vktrace.formats.stored import codec, timeline_pb2
+
+
+def write(layout: Layout, sink: Sink) -> None:
+    for record in codec.encode(layout.timeline):
+        front = timeline_pb2.Trace(packet=[timeline_pb2.Packet(record=record)])
+        sink.write(front.SerializeToString())
+    sink.write(_preamble(layout.first_ns, layout.timeline.boot_offset_ns))
+    encoder = packets.SliceEncoder(layout.strings)
+    pending: list[Packets] = []
+    size = 0
+    for item in layout:
+        batches: list[Packets]
+        if isinstance(item, Track):
+            batches = [packets.one(track_descriptor=_descriptor(item))]
+        else:
+            batches = encoder.encode(item) if isinstance(item, Slices) else packets.samples(item)
+        pending += batches
+        size += sum(map(len, batches))
+        if size > packets.BATCH_BYTES:
+            sink.write_later(_compress, pending)
+            pending, size = [], 0
+    sink.write_later(_compress, pending)
+
+
+def _compress(batches: list[Packets]) -> bytes:
+    trace = pf.Trace()
+    for run in packets.runs(np.array([len(batch) for batch in batches])):
+        raw = batches[run.start] if run.stop == run.start + 1 else b"".join(batches[run])
+        trace.packet.add(compressed_packets=isal_zlib.compress(raw, 1))
+    return trace.SerializeToString()
+
+
+def _preamble(first_ns: int, boot_offset_ns: int) -> bytes:
+    clock = pf.BUILTIN_CLOCK_MONOTONIC
+    snapshot = pf.ClockSnapshot(primary_trace_clock=clock)
+    snapshot.clocks.add(clock_id=clock, timestamp=first_ns)
+    # Perfetto merges traces through this clock.
+    boot_ns = (first_ns + boot_offset_ns) % 2**63
+    snapshot.clocks.add(clock_id=pf.BUILTIN_CLOCK_BOOTTIME, timestamp=boot_ns)
+    categories = [{"iid": iid, "name": name} for iid, name in enumerate(CATEGORIES, 1)]
+    return packets.one(clock_snapshot=snapshot) + packets.one(
+        sequence_flags=pf.TracePacket.SEQ_INCREMENTAL_STATE_CLEARED,
+        trace_packet_defaults={"timestamp_clock_id": clock},
+        interned_data={"event_categories": categories},
+    )
+
+
+def _descriptor(track: Track) -> pf.TrackDescriptor:
+    described = pf.TrackDescriptor(uuid=track.number)
+    if track.pid is not None and track.parent is None:
+        described.process.pid = track.pid
+        described.process.process_name = track.name
+        return described
+    if track.pid is not None and track.tid is not None and not track.lane:
+        described.thread.pid = track.pid
+        described.thread.tid = track.tid
+        described.thread.thread_name = track.name
+        return described
+    row = track.first_lane or track
+    described.name = track.name
+    described.sibling_order_rank = row.number
+    if parent := track.parent if track.tid is None else row:
+        described.parent_uuid = parent.number
+    if track.is_group:
+        described.child_ordering = described.EXPLICIT
+        described.sibling_merge_behavior = described.SIBLING_MERGE_BEHAVIOR_NONE
+    elif track.unit is None:
+        described.sibling_merge_behavior = described.SIBLING_MERGE_BEHAVIOR_BY_SIBLING_MERGE_KEY
+        described.sibling_merge_key = str(row.number)
+    elif track.unit == "bytes":
+        described.counter.unit = described.counter.UNIT_SIZE_BYTES
+    else:
+        described.counter.unit_name = track.unit
+    return described

@@ -1,0 +1,1 @@
+"""The Timeline that every trace carries: its encoding, its checks and its reader."""

@@ -1,0 +1,1 @@
+"""Runs a program under the layer, and finishes its capture."""

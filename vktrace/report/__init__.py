@@ -1,0 +1,1 @@
+"""Shows figures to people: text, Markdown, CSV, HTML, pictures and the viewer."""

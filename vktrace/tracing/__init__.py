@@ -1,1 +1,0 @@
-"""What lies behind `Tracer`: the process's one capture, and the windows that are opened on it."""
