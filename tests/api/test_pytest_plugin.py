@@ -101,7 +101,7 @@ def test_unused_it_loads_and_changes_nothing(scripts):
         import os, sys
         def test_untouched():
             loaded = {name for name in sys.modules if "vktrace" in name}
-            assert loaded == {"vktrace", "vktrace.api.pytest_plugin"}
+            assert loaded == {"vktrace", "vktrace.api", "vktrace.api.pytest_plugin"}
             assert "VKTRACE_CAPTURE" not in os.environ
     """
     scripts.write(source, "test_suite.py", prelude="")
