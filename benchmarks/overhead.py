@@ -86,7 +86,7 @@ def _require_whole(trace: Path, name: str) -> None:
     timeline = read_trace(trace)
     measure = timeline.commands.measure
     by_shader = timeline.timing != "shader" or (measure == Measure.SHADER_CLOCK).all()
-    if timeline.partial or (measure > Measure.ENCLOSED).any() or not by_shader:
+    if timeline.partial or timeline.commands.lost.any() or not by_shader:
         print(f"{name} lost timings: {timeline.notices}", file=sys.stderr)
 
 

@@ -122,10 +122,18 @@ def translate(keys: Integers, known: Integers, rows: Integers) -> I32:
     return np.where(known[place] == keys, rows[place], ABSENT).astype(np.int32)
 
 
-def pick(values: Integers, rows: Integers, absent: int = ABSENT) -> Integers:
-    """`values[rows]`, where a row may be ABSENT."""
-    picked: Integers = np.append(values, np.array(absent).astype(values.dtype))[rows]
+def pick(values: NDArray[Any], rows: Integers, absent: float = ABSENT) -> NDArray[Any]:
+    """`values[rows]`, with `absent` for each row that is ABSENT."""
+    picked: NDArray[Any] = np.append(values, np.array(absent).astype(values.dtype))[rows]
     return picked
+
+
+def among(values: Integers, members: Iterable[int]) -> Mask:
+    """`numpy.isin` for a few members of an enum, and several times as fast."""
+    found = np.zeros(values.shape, np.bool_)
+    for member in members:
+        found |= values == int(member)  # an enum itself would widen the column to 64 bits
+    return found
 
 
 def range_times(start_ns: I64, end_ns: I64, first: Integers, stop: Integers) -> tuple[I64, I64]:

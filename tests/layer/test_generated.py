@@ -48,7 +48,7 @@ def check_against_model(stack, seed, timing, gates=True, **how):
     check_order(timeline)
     assert len(timeline.submissions) == len(batches) > 100
     work = timeline.commands.take(timeline.commands.category != Category.GPU_BATCH)
-    assert (work.measure <= Measure.ENCLOSED).all(), timeline.notices
+    assert not work.lost.any(), timeline.notices
     is_dispatch = work.category == Category.GPU_DISPATCH
     expected = [(n, word) for n, batch in enumerate(batches) for word in batch if word[0] in "dt"]
     words = np.where(is_dispatch, work.groups_x, work.bytes).astype(str)

@@ -7,7 +7,7 @@ from vktrace.capture import records
 from vktrace.capture.options import Timing
 from vktrace.capture.reader import ProcessCapture, Records
 from vktrace.capture.records import Ability, OperationKind
-from vktrace.columns import ABSENT
+from vktrace.columns import ABSENT, pick
 from vktrace.timeline.model import Category, Measure, TimelineData, Trait
 
 
@@ -58,10 +58,12 @@ def _defies(timeline: TimelineData, timing: Timing) -> bool:
     """Whether some command was timed in a way that this mode would not have chosen."""
     commands = timeline.commands
     if timing == "shader":
-        fit = np.array([*(not kernel.fallback for kernel in timeline.kernels), False])
+        fit = np.array([not kernel.fallback for kernel in timeline.kernels], bool)
         stamped = np.isin(commands.measure, (Measure.TIMESTAMPS, Measure.ENCLOSED))
         return bool(
-            (stamped & (commands.category == Category.GPU_DISPATCH))[fit[commands.kernel]].any()
+            (stamped & (commands.category == Category.GPU_DISPATCH))[
+                pick(fit, commands.kernel, False)
+            ].any()
         )
     if timing == "batches":
         return timing_shown(timeline) == "shader" or bool(
@@ -72,5 +74,5 @@ def _defies(timeline: TimelineData, timing: Timing) -> bool:
 
 def _lacks_invocations(timeline: TimelineData) -> bool:
     commands = timeline.commands
-    finished = (commands.category == Category.GPU_DISPATCH) & (commands.measure <= Measure.ENCLOSED)
+    finished = (commands.category == Category.GPU_DISPATCH) & ~commands.lost
     return bool((commands.invocations[finished] == ABSENT).any())

@@ -2,13 +2,12 @@
 
 from vktrace.text import printable
 from vktrace.timeline.model import TimelineData
+from vktrace.timeline.notices import is_loss
 
 NO_DEVICE = (
     "No Vulkan device joined this Tracer. A device joins only if its instance is created later "
     "than the first Tracer or vktrace.enable(), so call vktrace.enable() before any use of Vulkan."
 )
-# Notices that tell of no loss.
-_QUIET = ("serialised", "enclosed", "clock", "window", "open_spans", "ending", "uncounted")
 
 
 class VktraceWarning(UserWarning):
@@ -16,4 +15,4 @@ class VktraceWarning(UserWarning):
 
 
 def losses_of(timeline: TimelineData) -> list[str]:
-    return [printable(notice.message) for notice in timeline.notices if notice.kind not in _QUIET]
+    return [printable(notice.message) for notice in timeline.notices if is_loss(notice)]

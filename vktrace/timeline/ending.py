@@ -6,31 +6,26 @@ from contextlib import suppress
 from pathlib import Path
 
 from vktrace.capture.reader import Capture, ProcessCapture
+from vktrace.timeline import notices
 from vktrace.timeline.builder import build_timeline
-from vktrace.timeline.model import Notice, TimelineData
+from vktrace.timeline.model import TimelineData
 
 
 def build_recorded(capture: Capture) -> TimelineData:
     """A run that was cut short looks fast, so any doubt about its end makes it partial."""
     timeline = build_timeline(capture)
-    doubts = []
     code = capture.control.exit_code
     if not capture.control.exited:
-        doubts.append("Recovered from a capture whose program was not seen to end.")
+        notices.END_NOT_SEEN.add_to(timeline)
     elif code > 0:
-        doubts.append(f"The program exited with status {code}.")
+        notices.ENDED_WITH_STATUS.add_to(timeline, status=code)
     elif code < 0:
         name = signal.strsignal(-code) if -code < signal.NSIG else "unknown"
-        doubts.append(f"The program was ended by signal {-code} ({name}).")
-    doubts += [
-        f"Process {process.header.pid} was still running, and its later work is missing."
-        for process in capture.processes
-        if _is_running(process)
-    ]
-    timeline.notices += [Notice("ending", doubt) for doubt in doubts]
-    timeline.partial |= bool(doubts)
+        notices.ENDED_BY_SIGNAL.add_to(timeline, signal=-code, name=name)
+    for process in filter(_is_running, capture.processes):
+        notices.STILL_RUNNING.add_to(timeline, pid=process.header.pid)
     if not len(timeline.submissions):
-        timeline.notices.append(Notice("empty", "No work was submitted while tracing was on."))
+        notices.EMPTY.add_to(timeline)
     return timeline
 
 

@@ -8,7 +8,7 @@ from enum import IntEnum, IntFlag
 
 import numpy as np
 
-from vktrace.columns import ABSENT, F64, I32, I64, U8, Mask, Table, column
+from vktrace.columns import ABSENT, F64, I32, I64, U8, Mask, Table, among, column
 
 
 class Category(IntEnum):
@@ -30,8 +30,16 @@ class Category(IntEnum):
         return self.name.lower().replace("_", ".")
 
 
+# A value's number carries no meaning. Ask `among(column, SET)`, and never compare with < or >.
+HOST_CATEGORIES = frozenset(c for c in Category if c.name.startswith("HOST_"))
+COMMAND_CATEGORIES = (
+    frozenset(Category) - HOST_CATEGORIES - {Category.GPU_LABEL, Category.GPU_SUBMIT}
+)
+HOLDERS = frozenset({Category.GPU_PASS, Category.GPU_BATCH})  # rows that other commands are in
+
+
 class Measure(IntEnum):
-    """How a command was timed or, from ENCLOSED on, why it has no time of its own."""
+    """How a command was timed, or why it has no time of its own."""
 
     TIMESTAMPS = 0
     SHADER_CLOCK = 1
@@ -43,6 +51,10 @@ class Measure(IntEnum):
     INVALID = 7
     UNFINISHED = 8
     DEVICE_LOST = 9
+
+
+TIMED = frozenset({Measure.TIMESTAMPS, Measure.SHADER_CLOCK})
+NOT_LOST = TIMED | {Measure.ENCLOSED}  # some slice holds the command's time
 
 
 class Trait(IntFlag):
@@ -59,6 +71,9 @@ class State(IntEnum):
     UNTIMED = 1  # held nothing that could be timed
     UNFINISHED = 2
     DEVICE_LOST = 3
+
+
+NEVER_ENDED = frozenset({State.UNFINISHED, State.DEVICE_LOST})
 
 
 class Activity(IntEnum):
@@ -99,7 +114,17 @@ class Commands(Table):
 
     @property
     def timed(self) -> Mask:
-        return self.measure < Measure.ENCLOSED
+        return among(self.measure, TIMED)
+
+    @property
+    def lost(self) -> Mask:
+        """Ran, and its time is in no slice."""
+        return ~among(self.measure, NOT_LOST)
+
+    @property
+    def is_holder(self) -> Mask:
+        """A batch or a pass, which is not one more command."""
+        return among(self.category, HOLDERS)
 
     @property
     def in_totals(self) -> Mask:
@@ -125,6 +150,10 @@ class Submissions(Table):
     call: I32 = column(np.int32, refers_to="host")
     wait: I32 = column(np.int32, refers_to="host")  # the first that saw it end
     span: I32 = column(np.int32, refers_to="span_paths")  # the spans open around its submit call
+
+    @property
+    def never_ended(self) -> Mask:
+        return among(self.state, NEVER_ENDED)
 
 
 @dataclass(eq=False)
@@ -250,7 +279,7 @@ class CounterTrack:
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that the user should know about the trace."""
+    """Something that the user should know about the trace. `notices.py` declares the kinds."""
 
     kind: str
     message: str

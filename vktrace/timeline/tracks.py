@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vktrace.columns import ABSENT, F64, I32, I64, Mask
-from vktrace.timeline.model import Category, CounterTrack, State, TimelineData, Trait
+from vktrace.timeline.model import Category, CounterTrack, TimelineData, Trait
 
 QUEUE_POINTS = 1 << 12
 WORKGROUP_POINTS = 1 << 15
@@ -164,7 +164,7 @@ def _submission_series(timeline: TimelineData) -> Iterator[Series]:
     """From submit to end. One that never finished stays in flight to the end of the trace."""
     submissions = timeline.submissions
     end_ns = submissions.end_ns
-    if (stuck := submissions.state >= State.UNFINISHED).any():
+    if (stuck := submissions.never_ended).any():
         end_ns = np.where(stuck, extent_ns(timeline)[1], end_ns)
     known = (submissions.submit_ns != ABSENT) & (end_ns >= submissions.submit_ns)
     for queue, rows in groups(submissions.queue, known):

@@ -7,9 +7,9 @@ import numpy as np
 
 from vktrace.analysis.summary.kernels import KernelSummary
 from vktrace.analysis.summary.overview import Overview
-from vktrace.columns import ABSENT
+from vktrace.columns import ABSENT, pick
+from vktrace.timeline import notices
 from vktrace.timeline.model import Activity, Category, TimelineData
-from vktrace.timeline.select import SUBSET, WINDOW
 from vktrace.units import format_bytes, format_share, format_time, plural
 
 _SMALL_NS = 1_000_000  # work, gaps and costs below this are small
@@ -26,12 +26,12 @@ class Finding:
 
 def find(timeline: TimelineData, overview: Overview, kernels: list[KernelSummary]) -> list[Finding]:
     kernels = [kernel for kernel in kernels if kernel.share is not None]  # each time counts once
-    cuts = {notice.kind for notice in timeline.notices} & {SUBSET, WINDOW}
+    is_cut = notices.SUBSET.is_in(timeline) or notices.WINDOW.is_in(timeline)
     return [
         *(_small_submits(timeline) if overview.gpu_idle_ns is not None else ()),
         *(_heavy_transfers(overview, kernels) if not overview.untimed_commands else ()),
-        *(_unused_pipelines(timeline) if not cuts and not timeline.partial else ()),
-        *(_warm_up(kernels) if not cuts else ()),
+        *(_unused_pipelines(timeline) if not is_cut and not timeline.partial else ()),
+        *(_warm_up(kernels) if not is_cut else ()),
         *_tails(kernels),
         *_validation(timeline),
     ]
@@ -42,7 +42,7 @@ def _small_submits(timeline: TimelineData) -> Iterator[Finding]:
     submissions = submissions.take(np.argsort(submissions.start_ns, kind="stable"))
     work_ns = submissions.end_ns - submissions.start_ns
     gap_ns = submissions.start_ns[1:] - np.maximum.accumulate(submissions.end_ns)[:-1]
-    seen_ns = np.append(timeline.host.end_ns, np.iinfo(np.int64).max)[submissions.wait]
+    seen_ns = pick(timeline.host.end_ns, submissions.wait, np.iinfo(np.int64).max)
     # A long gap is the program doing something else, which fewer submits would not shorten.
     trips = (seen_ns[:-1] <= submissions.submit_ns[1:]) & (work_ns[1:] < _SMALL_NS)
     trips &= (gap_ns > 0) & (gap_ns < 2 * _SMALL_NS)
@@ -78,10 +78,12 @@ def _unused_pipelines(timeline: TimelineData) -> Iterator[Finding]:
     ran = np.zeros(len(timeline.kernels) + 1, bool)
     ran[timeline.commands.kernel] = True
     used = {kernel.hash for kernel, did in zip(timeline.kernels, ran, strict=False) if did}
-    unused = np.array([*(kernel.hash not in used for kernel in timeline.kernels), False])
+    unused = np.array([kernel.hash not in used for kernel in timeline.kernels], bool)
     host = timeline.host
     # A call that compiles several pipelines does not say which of them took its time.
-    wasted = (host.activity == Activity.COMPILE) & (host.count <= 1) & unused[host.kernel]
+    wasted = (
+        (host.activity == Activity.COMPILE) & (host.count <= 1) & pick(unused, host.kernel, False)
+    )
     wasted_ns = int((host.end_ns - host.start_ns)[wasted].sum())
     if used and wasted.any():
         names = list(dict.fromkeys(timeline.kernels[k].name for k in host.kernel[wasted]))

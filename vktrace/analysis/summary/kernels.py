@@ -9,7 +9,7 @@ from vktrace.analysis.summary.grouping import Grouping, Heading
 from vktrace.analysis.summary.occupancy import tails_ns
 from vktrace.analysis.work import first_runs, workgroup_counts
 from vktrace.columns import ABSENT, I64, SortedGroups, number_distinct, optional, sum_by
-from vktrace.timeline.model import Category, Measure, TimelineData, Trait
+from vktrace.timeline.model import Measure, TimelineData, Trait
 
 
 @dataclass(slots=True)
@@ -71,7 +71,7 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
 
     counted = np.ones(len(rows), bool)
     if count and grouping.headings[0].work is None:  # a batch or pass is not one more command
-        counted = ~np.isin(commands.category[rows], (Category.GPU_BATCH, Category.GPU_PASS))
+        counted = ~commands.is_holder[rows]
     measure = commands.measure[rows]
     total_ns = sum_by(timed_groups, time_ns, count)
     shared = in_totals[timed_rows]
@@ -102,9 +102,7 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
     columns: dict[str, list[Any]] = {
         "count": np.bincount(groups[counted], minlength=count).tolist(),
         "enclosed": np.bincount(groups[measure == Measure.ENCLOSED], None, count).tolist(),
-        "untimed": np.bincount(
-            groups[counted & (measure > Measure.ENCLOSED)], None, count
-        ).tolist(),
+        "untimed": np.bincount(groups[counted & commands.lost[rows]], None, count).tolist(),
         "total_ns": total_ns.tolist(),
         "share": optional(np.where(has_share, shared_ns / whole_ns, np.nan)),
         "median_ns": optional(times.quantile(0.5)),

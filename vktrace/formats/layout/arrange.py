@@ -13,7 +13,7 @@ from vktrace.formats.layout.arguments import Arguments
 from vktrace.formats.layout.arrows import ArrowPlan
 from vktrace.formats.layout.scene import Arg, Item, Kind, Samples, Slices, Strings, Track
 from vktrace.timeline import model
-from vktrace.timeline.model import Activity, Category, State, TimelineData
+from vktrace.timeline.model import Activity, Category, TimelineData
 from vktrace.timeline.tracks import counter_series, extent_ns, groups
 
 Spans = TypeVar("Spans", model.Commands, model.HostSlices, model.Labels, model.Submissions)
@@ -115,7 +115,7 @@ class Layout:
     def _device_groups(self) -> Iterator[Item]:
         timeline = self.timeline
         submissions, commands = timeline.submissions, timeline.commands
-        shown = (submissions.start_ns != ABSENT) | (submissions.state >= State.UNFINISHED)
+        shown = (submissions.start_ns != ABSENT) | submissions.never_ended
         rows_by_queue = {
             self._submissions: dict(groups(submissions.queue, shown)),
             self._labels: dict(groups(timeline.labels.queue)),
@@ -149,7 +149,7 @@ class Layout:
             names = np.where(part.name == ABSENT, unnamed, part.name)
             args, arrows = self._arguments.of_submissions(part), self._arrows.at_submissions(some)
             yield Slices(tracks[chunk], part.start_ns, part.end_ns, category, names, args, arrows)
-        stuck = shown[submissions.state[shown] >= State.UNFINISHED]
+        stuck = shown[submissions.never_ended[shown]]
         for _, some, part in self._chunks(submissions, stuck[submissions.submit_ns[stuck] >= 0]):
             texts = notes.unfinished(self.timeline, some)
             yield self._marks(track.number, part.submit_ns, scene.UNFINISHED, texts)

@@ -5,8 +5,8 @@ Lanes are given to slices in the order that `sort_for_drawing` leaves them in.
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, Mask
-from vktrace.timeline.model import Commands, Measure
+from vktrace.columns import ABSENT, I32, I64, Mask, among
+from vktrace.timeline.model import TIMED, Commands
 from vktrace.timeline.tracks import stable_order
 
 MAX_DEPTH = 500  # Perfetto nests no deeper than 512
@@ -78,7 +78,7 @@ def of_commands(commands: Commands, rows: I64, start_ns: I64, end_ns: I64) -> I3
     inner = commands.parent[rows] != ABSENT
     if not inner.any():
         return flat(start_ns, end_ns)
-    inner &= commands.measure[commands.parent[rows]] < Measure.ENCLOSED
+    inner &= among(commands.measure[commands.parent[rows]], TIMED)
     outer = flat(start_ns[~inner], end_ns[~inner])
     parents = commands.parent[rows[inner]]
     start_ns, end_ns = start_ns[inner], end_ns[inner]

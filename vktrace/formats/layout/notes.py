@@ -4,7 +4,8 @@ import numpy as np
 
 from vktrace.columns import ABSENT, I64
 from vktrace.formats.layout.scene import Object
-from vktrace.timeline.model import Device, Measure, Notice, State, TimelineData
+from vktrace.timeline import notices
+from vktrace.timeline.model import Device, Measure, State, TimelineData
 from vktrace.version import __version__
 
 Note = tuple[str, Object]  # a slice's name and arguments
@@ -32,7 +33,8 @@ def banners(timeline: TimelineData) -> list[Note]:
     if untimed:
         reasons = ", ".join(f"{n:,} ({reason.replace('_', ' ')})" for reason, n in untimed.items())
         losses.append(f"Commands not timed: {reasons}.")
-    lost = Notice("losses", " ".join(losses), timeline.dropped_commands + sum(untimed.values()))
+    count = timeline.dropped_commands + sum(untimed.values())
+    lost = notices.LOSSES.notice(count, losses=" ".join(losses))
     return [
         (n.message, {"kind": n.kind, "count": n.count} if n.count else {"kind": n.kind})
         for n in ([lost, *timeline.notices] if losses else timeline.notices)

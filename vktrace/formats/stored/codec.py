@@ -14,7 +14,8 @@ from vktrace.columns import ABSENT, Table
 from vktrace.errors import VktraceError
 from vktrace.formats.stored.check import DamageError, check, require
 from vktrace.formats.stored.timeline_pb2 import Block, Column, Header, Record, TableSize
-from vktrace.timeline.model import Notice, TimelineData
+from vktrace.timeline import notices
+from vktrace.timeline.model import TimelineData
 
 VERSION = 1
 JSON_KEY = "storedTimeline"  # sorts before "traceEvents", so it stays in front under `jq -S`
@@ -214,6 +215,4 @@ def _mark_partial(timeline: TimelineData, header: Header, damage: str) -> None:
                 rows = getattr(table, spec.name)
                 kept = rows < len(getattr(timeline, target))
                 setattr(table, spec.name, np.where(kept, rows, ABSENT))
-    timeline.partial = True
-    message = f"The trace file is damaged ({damage}): {lost:,} rows of its timeline are lost."
-    timeline.notices.append(Notice("damaged", message, lost))
+    notices.DAMAGED_FILE.add_to(timeline, lost, damage=damage)

@@ -12,6 +12,7 @@ from vktrace.capture.reader import Capture, ProcessCapture, Records
 from vktrace.capture.records import StopReason
 from vktrace.columns import ABSENT, I32, Integers, Mask, changes, translate
 from vktrace.text import decode
+from vktrace.timeline import notices
 from vktrace.timeline.builder.draft import Contexts, Draft
 from vktrace.timeline.builder.work import LATEST_NS, Work
 from vktrace.timeline.model import Category, Counters, CounterTrack, HostSlices, SpanPath
@@ -32,8 +33,7 @@ def add_annotations(draft: Draft, capture: Capture) -> None:
             cause = (
                 "it reached its size limit" if full else os.strerror(own.header.stop_errno % 256)
             )
-            message = f"Some spans, marks or functions found no room in the capture: {cause}."
-            draft.notice("stopped", message, own.recently_dropped, True)
+            notices.STOPPED_ANNOTATING.add_to(draft.timeline, own.recently_dropped, reason=cause)
         if len(own.recent(Event)) or len(own.recent(Sample)):
             process = draft.process(own.header.pid, decode(own.header.name))
             host = _host_slices(draft, capture, own, process)
@@ -97,8 +97,7 @@ def _host_slices(draft: Draft, capture: Capture, own: ProcessCapture, process: i
     end_ns[outlasted] = min(until_ns, LATEST_NS)
     unfinished |= outlasted
     if count := int(np.count_nonzero(unfinished & (kind == EventKind.SPAN))):
-        message = "Spans that were still open at the end stop there, and are marked `unfinished`."
-        draft.notice("open_spans", message, count)
+        notices.OPEN_SPANS.add_to(draft.timeline, count)
 
     return HostSlices.of(
         len(events),

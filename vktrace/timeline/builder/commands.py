@@ -1,5 +1,6 @@
 """Gives each executed command its time, or the reason that it has none."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,14 +10,15 @@ from vktrace.capture.records import NO_INDEX, CommandFlag, Obstacle, Outcome, Va
 from vktrace.columns import ABSENT, I32, I64, U8, Mask, pick
 from vktrace.timeline.builder.devices import Stamps
 from vktrace.timeline.builder.draft import Draft
-from vktrace.timeline.builder.work import RUNNING, Work, join_words
+from vktrace.timeline.builder.work import CATEGORY_OF_KIND, RUNNING, Work, join_words
 from vktrace.timeline.model import Category, Commands, Measure, Trait
 
 
-def _lookup(entries: dict[int, Measure], otherwise: Measure) -> U8:
+def _lookup(entries: Mapping[int, int], otherwise: int) -> U8:
     return np.array([entries.get(key, otherwise) for key in range(256)], np.uint8)
 
 
+_BY_KIND = _lookup(CATEGORY_OF_KIND, 0)
 _BY_OBSTACLE = _lookup(
     {Obstacle.NO_TIMESTAMPS: Measure.NO_TIMESTAMPS, Obstacle.NO_READBACK: Measure.NO_READBACK},
     Measure.FORBIDDEN,
@@ -71,7 +73,7 @@ def time_commands(draft: Draft, work: Work, stamps: Stamps, kernel: I32) -> Time
         start_ns=start_ns,
         end_ns=end_ns,
         submission=submission,
-        category=work.kind,  # the first OperationKinds are numbered like Categories
+        category=_BY_KIND[work.kind],
         measure=measure,
         traits=traits,
         name=np.where(kernel == ABSENT, command, pick(kernel_names, kernel)),

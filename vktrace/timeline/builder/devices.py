@@ -9,6 +9,7 @@ from vktrace.capture.reader import ProcessCapture
 from vktrace.capture.records import Ability, ValueKind
 from vktrace.clock import Alignment, Bounds, Readings, align
 from vktrace.columns import ABSENT, I32, I64, U64, Integers, Mask, expand_ranges, starts_of
+from vktrace.timeline import notices
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Device, Queue
@@ -111,15 +112,11 @@ def _add_device(
         bool(record["validated"]),
     )
     for note in alignment.notes:
-        draft.notice("clock", f"{name}: {note}")
+        notices.CLOCK.add_to(draft.timeline, device=name, note=note)
     if alignment.method == "bounds":
-        message = (
-            f"{name}: with no usable clock calibration, GPU work may be drawn up to "
-            f"{alignment.error_ns / 1000:,.1f} µs away from its true host time."
-        )
-        draft.notice("uncalibrated", message)
+        notices.UNCALIBRATED.add_to(draft.timeline, device=name, error_us=alignment.error_ns / 1000)
     missing = int(record["wanted"]) & ~int(record["abilities"])
     if counters := [text for ability, text in _COUNTERS.items() if missing & ability]:
-        draft.notice("counters", f"{name} could not give {' or '.join(counters)}.")
+        notices.NO_COUNTERS.add_to(draft.timeline, device=name, counters=" or ".join(counters))
     draft.timeline.devices.append(device)
     return len(draft.timeline.devices) - 1

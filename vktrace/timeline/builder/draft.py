@@ -55,7 +55,7 @@ class Draft:
         return self.strings.add_all(map(capture.text, distinct.tolist()))[which]
 
     def notice(self, kind: str, message: str, count: int = 0, partial: bool = False) -> None:
-        self._row("notices", message, Notice(kind, message, count))
+        self.timeline.notices.append(Notice(kind, message, count))
         self.timeline.partial |= partial
 
     def add_tables(self, **tables: Table) -> None:

@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I64, Integers, changes
+from vktrace.columns import ABSENT, I64, Integers, among, changes
 from vktrace.timeline.builder.commands import Timed
-from vktrace.timeline.model import Category, Commands, Measure, Trait
+from vktrace.timeline.model import TIMED, Category, Commands, Measure, Trait
 
 
 @dataclass(eq=False)
@@ -79,6 +79,7 @@ def _link_to_passes(commands: Commands, drawn: Integers) -> Commands:
     parent[drawn] = own_pass
     # A draw without stamps shares its pass's time, or its pass's reason for having none.
     unstamped = commands.measure[drawn] == Measure.FORBIDDEN
-    inherited = np.maximum(commands.measure[own_pass[unstamped]], Measure.ENCLOSED)
+    of_pass = commands.measure[own_pass[unstamped]]
+    inherited = np.where(among(of_pass, TIMED), Measure.ENCLOSED, of_pass)
     commands.measure[drawn[unstamped]] = inherited
     return replace(commands, parent=parent)

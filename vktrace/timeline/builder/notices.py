@@ -1,4 +1,4 @@
-"""Tells the user what could not be timed, why, and what to do about it."""
+"""Counts what a capture lacks and what could not be timed, and leaves a notice of each."""
 
 import os
 from collections import Counter
@@ -8,75 +8,60 @@ import numpy as np
 from vktrace.capture.reader import ProcessCapture
 from vktrace.capture.records import StopReason
 from vktrace.columns import ABSENT
+from vktrace.timeline import notices
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.model import Category, Measure, State, TimelineData, Trait
 
-_UNTIMED = {
-    Measure.NO_TIMESTAMPS: "their queue has no timestamps, so only the host's side is shown",
-    Measure.FORBIDDEN: "Vulkan allows no timestamp around them or anything that encloses them",
-    Measure.NO_READBACK: "their timestamps could not be read back",
-    Measure.RACED: "their command buffer could have been running on two queues at once",
-    Measure.INVALID: "the device gave zero, reversed or impossible timestamps",
-    Measure.UNFINISHED: "they had not been seen to finish when the trace ended",
-    Measure.DEVICE_LOST: "the device was lost",
-}
-_STOPS: dict[int, str] = {
-    StopReason.MAX_SIZE: "the capture reached its size limit. Raise --max-size, or trace a "
-    "window with --delay and --duration",
-    StopReason.DISK: "the capture could not grow ({error}). Write to a disk with more room",
-    StopReason.HOST_MEMORY: "an allocation of host memory failed",
-    StopReason.DEVICE_MEMORY: "the driver refused the layer an object or memory",
+_STOPS: dict[int, notices.NoticeKind] = {
+    StopReason.MAX_SIZE: notices.STOPPED_AT_SIZE_LIMIT,
+    StopReason.DISK: notices.STOPPED_BY_DISK,
+    StopReason.HOST_MEMORY: notices.STOPPED_BY_HOST_MEMORY,
+    StopReason.DEVICE_MEMORY: notices.STOPPED_BY_DEVICE_MEMORY,
 }
 _LISTED = 5
 
 
 def note_process(draft: Draft, capture: ProcessCapture) -> None:
-    header = capture.header
-    draft.timeline.dropped_commands += min(capture.recently_dropped, 2**53)
+    timeline, header = draft.timeline, capture.header
+    timeline.dropped_commands += min(capture.recently_dropped, 2**53)
     if header.stop_reason:
-        cause = _STOPS.get(header.stop_reason, "the reason was lost")
-        cause = cause.format(error=os.strerror(header.stop_errno % 2**16))
-        draft.notice("stopped", f"Tracing stopped early, and the program ran on: {cause}.", 0, True)
+        stop = _STOPS.get(header.stop_reason, notices.STOPPED)
+        stop.add_to(timeline, error=os.strerror(header.stop_errno % 2**16))
     if capture.truncated:
-        draft.notice("damaged", "The capture was cut short; this is what it still held.", 0, True)
+        notices.DAMAGED.add_to(timeline)
 
 
-def note_commands(draft: Draft, timeline: TimelineData) -> None:
+def note_commands(_: Draft, timeline: TimelineData) -> None:
     commands = timeline.commands
 
-    def notice(kind: str, count: int | np.integer, rest: str) -> None:
+    def note(kind: notices.NoticeKind, count: int | np.integer) -> None:
         if count:
-            draft.notice(kind, f"{count:,} command{'s' if count > 1 else ''} {rest}", int(count))
+            kind.add_to(timeline, int(count))
 
     counts = np.bincount(commands.measure[~commands.timed], minlength=len(Measure))
-    for measure, reason in _UNTIMED.items():
-        notice(measure.name.lower(), counts[measure], f"went untimed: {reason}.")
-    notice("dropped", timeline.dropped_commands, "ran after tracing stopped.")
+    for measure, kind in notices.UNTIMED.items():
+        note(kind, counts[measure])
+    note(notices.DROPPED, timeline.dropped_commands)
     if timeline.timing != "batches" and counts[Measure.ENCLOSED]:
         shared = (commands.measure == Measure.ENCLOSED) & (commands.parent >= 0)
-        rest = "could not be timed alone; the pass or batch that encloses them was."
-        notice("enclosed", np.count_nonzero(shared), rest)
-    remedy = " Use --timing batches or --timing shader to keep the overlap."
-    rest = "could have overlapped the one before, but ran alone to be timed."
-    serialised = np.count_nonzero(commands.traits & Trait.SERIALISED)
-    notice("serialised", serialised, rest + remedy * (timeline.timing == "commands"))
+        note(notices.ENCLOSED, np.count_nonzero(shared))
+    kind = notices.SERIALISED_BY_CHOICE if timeline.timing == "commands" else notices.SERIALISED
+    note(kind, np.count_nonzero(commands.traits & Trait.SERIALISED))
 
     uncounted = commands.invocations == ABSENT
     if not uncounted.all():
         uncounted &= np.isin(commands.category, (Category.GPU_DISPATCH, Category.GPU_DRAW))
-        rest = "had no invocation count: a statistics query was not allowed or not safe there."
-        notice("uncounted", np.count_nonzero(uncounted), rest)
+        note(notices.UNCOUNTED, np.count_nonzero(uncounted))
     if timeline.timing == "shader":
-        _note_fallbacks(draft, timeline)
+        _note_fallbacks(timeline)
     lost = np.flatnonzero(timeline.submissions.state == State.DEVICE_LOST)
     if len(lost):
         names = commands.name[np.isin(commands.submission, lost)]
         listed = _some([timeline.strings[name] for name in dict.fromkeys(names.tolist())])
-        message = f"The device was lost with {len(lost):,} submitted batches in flight: {listed}."
-        draft.notice("in_flight", message, len(lost), True)
+        notices.LOST_IN_FLIGHT.add_to(timeline, len(lost), names=listed)
 
 
-def _note_fallbacks(draft: Draft, timeline: TimelineData) -> None:
+def _note_fallbacks(timeline: TimelineData) -> None:
     commands = timeline.commands
     stamped = commands.category == Category.GPU_DISPATCH
     stamped &= (commands.measure != Measure.SHADER_CLOCK) & (commands.kernel >= 0)
@@ -89,7 +74,7 @@ def _note_fallbacks(draft: Draft, timeline: TimelineData) -> None:
             names.setdefault(kernel.fallback, []).append(kernel.name)
     for reason, count in counts.items():
         listed = _some(list(dict.fromkeys(names[reason])))
-        draft.notice("fallback", f"Timed by timestamps: {listed} ({reason}).", count)
+        notices.FALLBACK.add_to(timeline, count, names=listed, reason=reason)
 
 
 def _some(names: list[str]) -> str:

@@ -6,6 +6,7 @@ from vktrace.capture import records
 from vktrace.capture.records import SLOT_HEADER_WORDS, CommandFlag, ValueKind
 from vktrace.columns import ABSENT, I64, U64, Mask, changes
 from vktrace.spirv.slots import Slots, decode
+from vktrace.timeline import notices
 from vktrace.timeline.builder.commands import Timed
 from vktrace.timeline.builder.devices import Stamps
 from vktrace.timeline.builder.draft import Draft
@@ -19,8 +20,7 @@ def apply_shader_times(draft: Draft, work: Work, stamps: Stamps, timed: Timed) -
     if not slot_words.any():
         return Workgroups.of()
     if unslotted := np.count_nonzero(work.field("flags") & CommandFlag.NO_SLOT):
-        reason = "their command buffer held too many others; split it up"
-        draft.notice("no_slot", f"Timed by timestamps: some dispatches ({reason}).", int(unslotted))
+        notices.NO_SLOT.add_to(draft.timeline, int(unslotted))
     slot = work.field("slot").astype(np.int64)
     came_back = slot + SLOT_HEADER_WORDS <= slot_words[work.execution]
     rows = np.flatnonzero(came_back & timed.commands.timed)
@@ -42,10 +42,7 @@ def _apply_to_device(
     slots = decode(values, slot_start, work.field("sample_bits", rows), begin_tick, end_tick)
     trusted = _in_sound_runs(slots, changes(begin))
     if not trusted.all():
-        message = (
-            "Some shaders' clock readings did not fit their timestamps, which were used instead."
-        )
-        draft.notice("shader_clock", message)
+        notices.SHADER_CLOCK.add_to(draft.timeline)
 
     begin_ns, end_ns = commands.start_ns[rows], commands.end_ns[rows]
     # A clamp would stretch a run, so the rate comes from the runs that have none.

@@ -16,15 +16,26 @@ from vktrace.columns import (
     U8,
     U64,
     Mask,
+    among,
     expand_ranges,
     pick,
     starts_of,
     translate,
 )
+from vktrace.timeline.model import COMMAND_CATEGORIES, Category
 
 MAX_COMMANDS = 50_000_000  # for each process; building takes about 150 bytes a command
 LATEST_NS = 2**62
 RUNNING = 255  # in place of an Outcome
+
+# A command's kind and its category go by one name, as DISPATCH and GPU_DISPATCH do.
+CATEGORY_OF_KIND: dict[int, Category] = {
+    kind: category
+    for kind in OperationKind
+    for category in COMMAND_CATEGORIES
+    if category.name == f"GPU_{kind.name}"
+}
+_LABEL_KINDS = (OperationKind.LABEL_BEGIN, OperationKind.LABEL_END)
 
 
 @dataclass(eq=False)
@@ -88,7 +99,7 @@ def lay_out(capture: ProcessCapture) -> Work:
     queues = queues[np.isin(queues["device"], capture[records.Device]["id"])]
     queues = queues[np.isin(queues["id"], capture.recent(records.Submission)["queue"])]
     kinds = capture[records.Operation]["kind"]
-    require(kinds <= max(OperationKind), "operations")
+    require(among(kinds, OperationKind), "operations")
     executions, owner, whole_count = _whole_executions(capture)
     batches = _batches(capture, queues, whole_count)
     left_out = _apply_limit(batches, executions, owner)
@@ -107,14 +118,14 @@ def lay_out(capture: ProcessCapture) -> Work:
     operation = capture[records.Command]["operation"][source]
     require(operation.max(initial=0) < len(kinds) or not len(operation), "commands")
     kind = kinds.astype(np.uint8)[operation]
-    require(kind.max(initial=0) <= OperationKind.LABEL_END, "commands")
+    is_work = among(kind, CATEGORY_OF_KIND)
 
-    labels = np.flatnonzero(kind >= OperationKind.LABEL_BEGIN)
+    labels = np.flatnonzero(~is_work)
+    require(among(kind[labels], _LABEL_KINDS), "commands")
     begins = kind[labels] == OperationKind.LABEL_BEGIN
     text = join_words(capture[records.Command]["size"][source[labels[begins]]])
     events = LabelEvents(labels - np.arange(len(labels)), execution[labels], begins, text)
     if len(labels):
-        is_work = kind < OperationKind.LABEL_BEGIN
         source, execution = source[is_work], execution[is_work]
         operation, kind = operation[is_work], kind[is_work]
     name_text = executions["name_text"][order]
@@ -154,7 +165,7 @@ def _batches(capture: ProcessCapture, queues: Records, count: int) -> Batches:
     ours = np.flatnonzero((owner >= 0) & (owner < count))
     completion = np.full(count, ABSENT)
     completion[owner[ours]] = ours
-    require(completions["outcome"] <= max(Outcome), "completions")
+    require(among(completions["outcome"], Outcome), "completions")
     # After a stop, a completion may have found no room.
     missing = Outcome.UNREAD if capture.header.stop_reason or capture.truncated else RUNNING
     outcome = pick(completions["outcome"].astype(np.uint8), completion, missing)

@@ -1,0 +1,184 @@
+"""Every kind of notice, declared once with its cause and its remedy.
+
+A trace stores a notice's kind by name, with its finished message, so a reader can show kinds that
+it does not know. Code asks for a kind by its value here: `notices.SUBSET.is_in(timeline)`.
+"""
+
+from dataclasses import dataclass, replace
+
+from vktrace.timeline.model import Measure, Notice, TimelineData
+from vktrace.units import plural
+
+
+@dataclass(frozen=True)
+class NoticeKind:
+    """`cause` and `remedy` are templates for `str.format`.
+
+    They are given the facts of the case, its `count`, and that count as `commands` ("3 commands").
+    """
+
+    name: str
+    cause: str
+    remedy: str = ""
+    loss: bool = True  # the trace lacks something that was asked for, so a Tracer warns
+    partial: bool = False  # the trace is not the whole run, so a gate refuses it
+
+    def because(self, cause: str, remedy: str = "") -> "NoticeKind":
+        """The same kind of notice, for another cause."""
+        return replace(self, cause=cause, remedy=remedy)
+
+    def notice(self, count: int = 0, **facts: object) -> Notice:
+        template = f"{self.cause} {self.remedy}".rstrip()
+        message = template.format(count=count, commands=plural(count, "command"), **facts)
+        return Notice(self.name, message, int(count))
+
+    def add_to(self, timeline: TimelineData, count: int = 0, **facts: object) -> None:
+        """Say it once. The list is replaced, since a timeline may share it with its selections."""
+        notice = self.notice(count, **facts)
+        if all(notice.message != earlier.message for earlier in timeline.notices):
+            timeline.notices = [*timeline.notices, notice]
+        timeline.partial |= self.partial
+
+    def is_in(self, timeline: TimelineData) -> bool:
+        return any(notice.kind == self.name for notice in timeline.notices)
+
+
+def is_loss(notice: Notice) -> bool:
+    """A kind that only a later release knows is taken to be one."""
+    kinds = (value for value in globals().values() if isinstance(value, NoticeKind))
+    return all(kind.loss for kind in kinds if kind.name == notice.kind)
+
+
+# Tracing stopped early.
+
+_RAN_ON = "Tracing stopped early, and the program ran on: "
+STOPPED = NoticeKind("stopped", _RAN_ON + "the reason was lost.", partial=True)
+STOPPED_AT_SIZE_LIMIT = STOPPED.because(
+    _RAN_ON + "the capture reached its size limit.",
+    "Raise --max-size, or trace a window with --delay and --duration.",
+)
+STOPPED_BY_DISK = STOPPED.because(
+    _RAN_ON + "the capture could not grow ({error}).", "Write to a disk with more room."
+)
+STOPPED_BY_HOST_MEMORY = STOPPED.because(_RAN_ON + "an allocation of host memory failed.")
+STOPPED_BY_DEVICE_MEMORY = STOPPED.because(
+    _RAN_ON + "the driver refused the layer an object or memory."
+)
+STOPPED_AT_TRACER_LIMIT = STOPPED.because(
+    "Tracing stopped early, at max_size ({max_bytes:,} bytes), and the program ran on.",
+    "Raise max_size, or trace less with delay and duration.",
+)
+STOPPED_BEFORE_TRACER = STOPPED.because(
+    "It had stopped before this Tracer began.", "Only a new process can trace again."
+)
+STOPPED_ANNOTATING = STOPPED.because(
+    "Some spans, marks or functions found no room in the capture: {reason}."
+)
+DROPPED = NoticeKind("dropped", "{commands} ran after tracing stopped.")
+COMMAND_LIMIT = NoticeKind(
+    "limit", "A trace holds at most {limit:,} commands a process.", "Use --duration.", partial=True
+)
+
+# A capture or a trace is damaged.
+
+DAMAGED = NoticeKind(
+    "damaged", "The capture was cut short; this is what it still held.", partial=True
+)
+DAMAGED_PROCESS = DAMAGED.because("The capture of process {pid} is unusable: {damage}.")
+DAMAGED_FILE = DAMAGED.because(
+    "The trace file is damaged ({damage}): {count:,} rows of its timeline are lost."
+)
+LOST_PROCESSES = NoticeKind(
+    "lost_processes", "{processes:,} processes left no usable capture.", partial=True
+)
+
+# How the program ended. A run that was cut short looks fast, so any doubt makes it partial.
+
+ENDING = NoticeKind("ending", "{how}", loss=False, partial=True)
+END_NOT_SEEN = ENDING.because("Recovered from a capture whose program was not seen to end.")
+ENDED_WITH_STATUS = ENDING.because("The program exited with status {status}.")
+ENDED_BY_SIGNAL = ENDING.because("The program was ended by signal {signal} ({name}).")
+STILL_RUNNING = ENDING.because("Process {pid} was still running, and its later work is missing.")
+EMPTY = NoticeKind("empty", "No work was submitted while tracing was on.")
+EMPTY_TRACER = EMPTY.because(
+    "No work was submitted while tracing was on, by any device that was created after "
+    "vktrace.enable()."
+)
+OPEN_SPANS = NoticeKind(
+    "open_spans",
+    "Spans that were still open at the end stop there, and are marked `unfinished`.",
+    loss=False,
+)
+LOST_IN_FLIGHT = NoticeKind(
+    "in_flight",
+    "The device was lost with {count:,} submissions in flight: {names}.",
+    partial=True,
+)
+
+# How commands were timed.
+
+UNTIMED = {
+    measure: NoticeKind(measure.name.lower(), f"{{commands}} went untimed: {reason}.")
+    for measure, reason in {
+        Measure.NO_TIMESTAMPS: "their queue has no timestamps, so only the host's side is shown",
+        Measure.FORBIDDEN: "Vulkan allows no timestamp around them or anything that encloses them",
+        Measure.NO_READBACK: "their timestamps could not be read back",
+        Measure.RACED: "their command buffer could have been running on two queues at once",
+        Measure.INVALID: "the device gave zero, reversed or impossible timestamps",
+        Measure.UNFINISHED: "they had not been seen to finish when the trace ended",
+        Measure.DEVICE_LOST: "the device was lost",
+    }.items()
+}
+ENCLOSED = NoticeKind(
+    "enclosed",
+    "{commands} could not be timed alone; the pass or batch that encloses them was.",
+    loss=False,
+)
+SERIALISED = NoticeKind(
+    "serialised",
+    "{commands} could have overlapped the one before, but ran alone to be timed.",
+    loss=False,
+)
+SERIALISED_BY_CHOICE = SERIALISED.because(
+    SERIALISED.cause, "Use --timing batches or --timing shader to keep the overlap."
+)
+FALLBACK = NoticeKind("fallback", "Timed by timestamps: {names} ({reason}).")
+NO_SLOT = NoticeKind(
+    "no_slot",
+    "Timed by timestamps: some dispatches (their command buffer held too many others; "
+    "split it up).",
+)
+SHADER_CLOCK = NoticeKind(
+    "shader_clock",
+    "Some shaders' clock readings did not fit their timestamps, which were used instead.",
+)
+
+# What a device could not give.
+
+CLOCK = NoticeKind("clock", "{device}: {note}", loss=False)
+UNCALIBRATED = NoticeKind(
+    "uncalibrated",
+    "{device}: with no usable clock calibration, GPU work may be drawn up to {error_us:,.1f} µs "
+    "away from its true host time.",
+)
+NO_COUNTERS = NoticeKind("counters", "{device} could not give {counters}.")
+UNCOUNTED = NoticeKind(
+    "uncounted",
+    "{commands} had no invocation count: a statistics query was not allowed or not safe there.",
+    loss=False,
+)
+
+# What the user asked for.
+
+OPTIONS = NoticeKind("options", "{refusal}")
+NO_SHADER_FILES = NoticeKind(
+    "shaders",
+    "None of the .spv files under {folder} holds the code of a kernel in this trace.",
+    "Name the folder of the very files that the program loaded.",
+)
+# The gaps in a subset may hide other work, so they are not idle time.
+SUBSET = NoticeKind("subset", "This is only the work with {conditions}.")
+WINDOW = NoticeKind("window", "This is only the work that starts in the selected time.", loss=False)
+
+# The writers put all that a trace lacks in one line, ahead of its other notices.
+LOSSES = NoticeKind("losses", "{losses}")
