@@ -70,7 +70,7 @@ def test_entries_stay_apart_when_counts_wrap_and_when_very_deep(scripts):
     """)
 
 
-def test_only_a_lone_dispatch_of_a_nameless_kernel_takes_a_name(scripts):
+def test_a_span_names_a_nameless_kernel_unless_it_is_one_step_of_a_loop(scripts):
     timeline = scripts.record("""
         rig = Rig()
         rig.kernels.append(rig.device.kernel(rig.spirv, name="own", constants={0: 9}))
@@ -90,7 +90,47 @@ def test_only_a_lone_dispatch_of_a_nameless_kernel_takes_a_name(scripts):
                 looped.eval()
     """)
     names = ["hash" if name.startswith("kernel ") else name for name in kernel_runs(timeline)]
-    assert names == ["inner", "hash", "hash", "own", "submit", "hash", "hash"]
+    assert names == ["inner", "two", "two", "own", "submit", "hash", "hash"]
+
+
+def test_a_span_names_several_nameless_kernels_in_turn(scripts):
+    timeline = scripts.record("""
+        rig = Rig()
+        for number, name in (8, "own"), (9, "Unnamed pipeline"), (1, "Dawn_ComputePipeline"):
+            rig.kernels.append(rig.device.kernel(rig.spirv, name=name, constants={0: number}))
+        with span("warm-up"):
+            rig.sequence(2, 1).eval()
+        for _ in range(2):
+            with span("net"):
+                rig.sequence(2, 4, 1, 2, 5, 6).eval()
+        recorded_before = rig.sequence(3, 0)
+        with span("replay"):
+            recorded_before.eval()
+    """)
+    net = ["net #1", "own", "net #2", "net #1", "net #3", "net #2"]
+    assert kernel_runs(timeline) == ["net #1", "net #2", *net, *net, "replay #1", "replay #2"]
+
+
+def test_variants_of_a_kernel_have_one_title_in_every_output(scripts):
+    timeline = scripts.record("""
+        rig = Rig()
+        for number, name in enumerate(["blur", "blur", "sum", "sum"]):
+            rig.kernels[number] = rig.device.kernel(rig.spirv, name=name, constants={0: number})
+        rig.sequence(0, 1, 1, 2).eval()
+    """)
+    first, second = (kernel.hash for kernel in timeline.kernels if kernel.name == "blur")
+    counts = {f"blur [{first}]": 1, f"blur [{second}]": 2, "sum": 1}
+    assert {row.title: row.count for row in timeline.summary().kernels} == counts
+    for column in "name", "kernel":
+        assert timeline.dataframe()[column].value_counts().to_dict() == counts
+    timeline.save(scripts.folder / "run.json")
+    for trace in "recorded.pftrace", "run.json":
+        sql = "select name, count(*) n from slice where category = 'gpu.dispatch' group by name"
+        (found,) = query(scripts.folder / trace, sql)
+        assert {row["name"]: row["n"] for row in found} == counts
+    for title, count in counts.items():
+        (row,) = timeline.select(name=title).summary().kernels
+        assert (row.title, row.count) == (title, count)
 
 
 def test_arguments_of_any_type_reach_perfetto(scripts):

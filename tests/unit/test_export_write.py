@@ -171,7 +171,7 @@ def test_arguments(shown):
         "start_ns": at_ns + 140_000,
         "end_ns": at_ns + 370_000,
         "queue_latency_ns": 30_000,
-        "span": "epoch > step",
+        "span": "epoch / step",
     }
     dispatch = {"command": "vkCmdDispatch", "measured_by": "timestamps"}
     dispatch |= {"workgroups_x": 64, "workgroups_y": 2, "workgroups_z": 1}

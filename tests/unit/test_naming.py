@@ -6,7 +6,7 @@ import pytest
 from tests.support import timelines
 from vktrace.analysis.summary.summary import summarise
 from vktrace.errors import VktraceError
-from vktrace.timeline.naming import name_from_files
+from vktrace.timeline.naming import is_placeholder, name_from_files
 
 CODE = b"\x03\x02\x23\x07 the code of a module"
 
@@ -28,7 +28,7 @@ def folder(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("named_by", ["hash", "entry", "source"])
+@pytest.mark.parametrize("named_by", ["hash", "entry", "source", "turn"])
 def test_a_file_names_its_kernel_and_the_batches_that_hold_it(named_by, folder):
     before = with_code(named_by)
     after = name_from_files(before, folder)
@@ -45,6 +45,20 @@ def test_the_programs_own_names_are_kept(named_by, folder):
 
 def test_entry_points_of_one_file_stay_apart(folder):
     assert name_from_files(with_code("entry", "rows"), folder).kernels[0].name == "gauss:rows"
+
+
+def test_placeholders_are_told_from_names():
+    placeholders = [
+        "",
+        " ",
+        "main",
+        "dawn_entry_point",
+        "Dawn_ComputePipeline",
+        "Dawn_ShaderModule",
+    ]
+    placeholders += ['Unnamed compute pipeline (program="")', "<unnamed>", "tint_symbol_2"]
+    names = ["main_blur", "fs_main", "Dawn_ComputePipeline_MatMul", "unnamed_pipe", "dawn"]
+    assert list(filter(is_placeholder, placeholders + names)) == placeholders
 
 
 def test_a_wrong_folder_is_pointed_out(tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 
 from vktrace.columns import ABSENT, I32, I64, number_distinct
 from vktrace.timeline.model import Category, Commands, Kernel, Measure, TimelineData
+from vktrace.timeline.titles import batch_title, variant_title
 
 Identity = tuple[Category, str, str]
 
@@ -16,6 +17,7 @@ class Work:
     name: str
     category: Category
     kernel: Kernel | None
+    title: str = ""  # as in its own trace, if that is more than the name
 
     @property
     def hash(self) -> str:
@@ -41,10 +43,11 @@ def identify_work(timeline: TimelineData) -> tuple[I64, list[Work]]:
         kernel = timeline.kernels[keys[row]] if kernels[row] != ABSENT else None
         name = kernel.name if kernel else timeline.strings[text[row]] if text[row] >= 0 else ""
         if category == Category.GPU_BATCH:
-            name = f"batch: {name}"
+            name = batch_title(name)
         elif category == Category.GPU_PASS and kernel:
             name = f"pass: {name}"
-        work = Work(name, category, kernel)
+        title = timeline.strings[text[row]] if commands.kernel[row] != ABSENT else name
+        work = Work(name, category, kernel, title)
         # Each process of a trace may have a row of its own for one kernel.
         place_of[numbers[row]] = place = places.setdefault(work.identity, len(works))
         if place == len(works):
@@ -65,9 +68,12 @@ def _kernels_with_passes(commands: Commands) -> I32:
 
 
 def titles(works: list[Work]) -> list[str]:
-    """Names, with the hash added to those that several kernels share."""
+    """Titles that differ, also where the kinds of work come from several traces."""
     uses = Counter(work.name for work in works)
-    return [f"{w.name} [{w.hash}]" if uses[w.name] > 1 and w.hash else w.name for w in works]
+    return [
+        variant_title(w.name, w.hash) if uses[w.name] > 1 and w.hash else w.title or w.name
+        for w in works
+    ]
 
 
 def shape_columns(commands: Commands) -> tuple[I32, I32, I32, I64]:

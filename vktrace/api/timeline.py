@@ -13,6 +13,7 @@ from vktrace.columns import ABSENT
 from vktrace.errors import VktraceError
 from vktrace.timeline.model import Activity, Category, Measure, State, TimelineData
 from vktrace.timeline.select import select
+from vktrace.timeline.titles import kernel_titles
 
 if TYPE_CHECKING:
     import pandas
@@ -119,6 +120,8 @@ class Timeline(TimelineData):
         """What each number in a column stands for."""
         if target == "strings":
             return self.strings
+        if target == "kernels":
+            return kernel_titles(self)
         if target:
             return [item.name for item in getattr(self, target)]
         return [getattr(member, "text", member.name.lower()) for member in _ENUMS[column]]

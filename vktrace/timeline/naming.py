@@ -1,24 +1,33 @@
-"""Names kernels after the `.spv` files that hold their code."""
+"""Tells a name from a placeholder, and names kernels after the `.spv` files of their code."""
 
 import hashlib
+import re
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from vktrace.columns import ABSENT, StringTable
 from vktrace.errors import VktraceError
 from vktrace.text import decode
-from vktrace.timeline.batches import describe_batches
 from vktrace.timeline.model import Kernel, Notice, TimelineData
+from vktrace.timeline.titles import title_commands
 
-_OUTRANKED = ("entry", "source", "hash", "file")
+# What runtimes call any pipeline, module or entry point for which the program gave them no name.
+_PLACEHOLDER = re.compile(
+    r"\s*|main|dawn_entry_point(_\w*)?|tint_symbol(_\d+)?"
+    r"|Dawn_(ComputePipeline|RenderPipeline|ShaderModule)_?"
+    r"|[<(\[]?(?i:unnamed|unlabell?ed)\b.*",
+    re.DOTALL,
+)
+_OUTRANKED = ("entry", "source", "turn", "hash", "file")
+
+
+def is_placeholder(name: str) -> bool:
+    return bool(_PLACEHOLDER.fullmatch(name))
 
 
 def name_from_files(timeline: TimelineData, folder: Path) -> TimelineData:
     """Rename the kernels whose code is in a `.spv` file under `folder`.
 
-    Names that the program gave, to a pipeline, a module or a span, are kept.
+    Names that the program gave, to a pipeline, a module or one dispatch's span, are kept.
     """
     files = _names_by_digest(folder)
     if timeline.kernels and not any(kernel.code_sha256 in files for kernel in timeline.kernels):
@@ -28,20 +37,16 @@ def name_from_files(timeline: TimelineData, folder: Path) -> TimelineData:
         )
         return replace(timeline, notices=[*timeline.notices, Notice("shaders", message)])
     kernels = [_named(kernel, files.get(kernel.code_sha256)) for kernel in timeline.kernels]
-    strings = StringTable(timeline.strings)
-    pairs = zip(kernels, timeline.kernels, strict=True)
-    renamed = [ABSENT if new is old else strings.add(new.name) for new, old in pairs]
-    names = np.array([*renamed, ABSENT], np.int32)[timeline.commands.kernel]
-    names = np.where(names == ABSENT, timeline.commands.name, names)
-    commands = describe_batches(replace(timeline.commands, name=names), strings)
-    return replace(timeline, kernels=kernels, commands=commands, strings=strings.strings)
+    return title_commands(replace(timeline, kernels=kernels))
 
 
 def _named(kernel: Kernel, stem: str | None) -> Kernel:
     if stem is None or kernel.named_by not in _OUTRANKED:
         return kernel
     # One file may hold several entry points.
-    name = stem if kernel.entry in ("", "main", stem) else f"{stem}:{kernel.entry}"
+    name = (
+        stem if is_placeholder(kernel.entry) or kernel.entry == stem else f"{stem}:{kernel.entry}"
+    )
     return replace(kernel, name=name, named_by="file")
 
 

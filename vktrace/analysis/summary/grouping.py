@@ -10,6 +10,7 @@ import numpy as np
 from vktrace.analysis.work import Work, identify_work, queue_of_commands, shape_columns, titles
 from vktrace.columns import ABSENT, I64, Mask, SortedGroups, number_distinct, optional, sum_by
 from vktrace.timeline.model import Category, Commands, TimelineData
+from vktrace.timeline.titles import span_titles
 from vktrace.units import format_bytes
 
 
@@ -112,9 +113,7 @@ def _by_names(numbers: I64, names: list[str]) -> Grouping:
 
 
 def _by_span(timeline: TimelineData) -> Grouping:
-    paths: list[str] = []
-    for path in timeline.span_paths:
-        paths.append(path.name if path.parent == ABSENT else f"{paths[path.parent]} / {path.name}")
+    paths = span_titles(timeline)
     places = {text: place for place, text in enumerate(dict.fromkeys(paths))}
     place_of = np.array([*(places[text] for text in paths), ABSENT])
     spans = np.append(place_of[timeline.submissions.span], ABSENT)[timeline.commands.submission]

@@ -15,15 +15,15 @@ from vktrace.timeline.model import (
     TimelineData,
     Trait,
 )
+from vktrace.timeline.titles import kernel_titles, span_titles
 
-_MAX_SPAN_PATH = 400  # characters; in full, deep paths would take the square of their depth
 _MAX_BANDWIDTH = 2.0**62
 
 
 class Arguments:
     def __init__(self, timeline: TimelineData, strings: Strings) -> None:
         kernels = timeline.kernels
-        self._kernel_names = strings.lookup([kernel.name for kernel in kernels])
+        self._kernel_names = strings.lookup(kernel_titles(timeline))
         self._kernel_texts = {
             "local_size": strings.lookup(["x".join(map(str, k.local_size)) for k in kernels]),
             "shader_hash": strings.lookup([kernel.hash for kernel in kernels]),
@@ -33,11 +33,7 @@ class Arguments:
         }
         self._statistics = strings.lookup([_statistics_json(kernel) for kernel in kernels])
         self._measures = strings.lookup([measure.name.lower() for measure in Measure])
-        paths: list[str] = []
-        for path in timeline.span_paths:
-            text = path.name if path.parent == ABSENT else f"{paths[path.parent]} > {path.name}"
-            paths.append(text if len(text) <= _MAX_SPAN_PATH else "…" + text[-_MAX_SPAN_PATH:])
-        self._span_paths = strings.lookup(paths)
+        self._span_paths = strings.lookup(span_titles(timeline))
 
     def of_commands(self, commands: Commands) -> list[Arg]:
         batch = commands.category == Category.GPU_BATCH

@@ -10,7 +10,6 @@ from vktrace.capture.records import Outcome, TimingMode
 from vktrace.columns import ABSENT, I32, changes, range_times, starts_of
 from vktrace.errors import VktraceError
 from vktrace.text import decode
-from vktrace.timeline.batches import describe_batches
 from vktrace.timeline.builder.annotations import add_annotations, find_contexts
 from vktrace.timeline.builder.commands import time_commands
 from vktrace.timeline.builder.devices import add_hardware
@@ -29,6 +28,7 @@ from vktrace.timeline.builder.notices import note_commands, note_process
 from vktrace.timeline.builder.shader import apply_shader_times
 from vktrace.timeline.builder.work import MAX_COMMANDS, Work, lay_out
 from vktrace.timeline.model import Commands, Measure, State, Submissions, TimelineData
+from vktrace.timeline.titles import title_commands
 
 
 def build_timeline(capture: Capture) -> TimelineData:
@@ -48,8 +48,7 @@ def build_timeline(capture: Capture) -> TimelineData:
             draft.notice("damaged", message, partial=True)
     if lost := max(capture.control.lost_processes, capture.unreadable_processes):
         draft.notice("lost_processes", f"{lost:,} processes left no usable capture.", 0, True)
-    timeline = draft.finish()
-    timeline.commands = describe_batches(timeline.commands, draft.strings)
+    timeline = draft.timeline = title_commands(draft.finish())
     note_commands(draft, timeline)
     return timeline
 

@@ -16,9 +16,10 @@ from vktrace.columns import ABSENT, I32, Integers, pick, translate
 from vktrace.spirv.describe import describe
 from vktrace.timeline.builder.devices import object_names
 from vktrace.timeline.builder.draft import Contexts, Draft
-from vktrace.timeline.builder.spans import names_from_spans
+from vktrace.timeline.builder.span_names import name_after_spans
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Kernel
+from vktrace.timeline.naming import is_placeholder
 
 _MAP_ENTRY = struct.Struct("IIN")  # VkSpecializationMapEntry
 _FALLBACKS: dict[int, str] = {
@@ -55,7 +56,7 @@ def add_kernels(draft: Draft, work: Work, contexts: Contexts) -> KernelRows:
     describer = _Describer(capture, pipelines[wanted])
     kernels = {int(row): describer.kernel(pipelines[row]) for row in np.flatnonzero(wanted)}
     if len(contexts.span_rows):
-        _name_after_spans(kernels, names_from_spans(draft, work, contexts, pipeline))
+        name_after_spans(kernels, work, pipeline, draft.timeline.span_paths, contexts)
     rows = np.full(len(pipelines), ABSENT, np.int32)
     # Those that ran come first, since the first of equal pipelines describes them all.
     for row in sorted(kernels, key=lambda row: first_use[row] == ABSENT):
@@ -70,19 +71,6 @@ def add_kernels(draft: Draft, work: Work, contexts: Contexts) -> KernelRows:
             )
         rows[row] = draft.kernel(kernel)
     return KernelRows(pipelines["id"], rows, pick(rows, pipeline))
-
-
-def _name_after_spans(kernels: dict[int, Kernel], names: dict[int, str]) -> None:
-    """A nameless pipeline takes its own span's name, or else that of the only twin with one."""
-    nameless = [row for row, kernel in kernels.items() if kernel.named_by == "hash"]
-    twins = defaultdict(set)
-    for row in nameless:
-        if row in names:
-            twins[kernels[row].hash].add(names[row])
-    for row in nameless:
-        choices = {names[row]} if row in names else twins[kernels[row].hash]
-        if len(choices) == 1:
-            kernels[row] = replace(kernels[row], name=next(iter(choices)), named_by="span")
 
 
 class _Describer:
@@ -108,13 +96,13 @@ class _Describer:
         entry, short_hash = capture.text(record["entry_text"]), f"{int(record['hash']) >> 32:08x}"
         description = describe(code, entry, self._constants(record))
         choices = (
-            ("pipeline", self._names.get(id_)),
-            ("module", self._names.get(module)),
-            ("entry", entry != "main" and entry),
+            ("pipeline", self._names.get(id_, "")),
+            ("module", self._names.get(module, "")),
+            ("entry", entry),
             ("source", description.source_file),
             ("hash", f"kernel {short_hash}"),
         )
-        named_by, name = next((source, name) for source, name in choices if name)
+        named_by, name = next(each for each in choices if not is_placeholder(each[1]))
         figures = self._statistics[id_]
         several = len({executable for executable, _, _ in figures}) > 1
         return Kernel(

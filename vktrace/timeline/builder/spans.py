@@ -1,20 +1,27 @@
-"""What the `vktrace.span`s around a recording or a submit say about its commands."""
+"""Finds which commands each entry into a `vktrace.span` holds.
+
+A command's record knows only its innermost span: the path of names that leads to it, a serial
+number for that entry into it, and a lineage, which counts the entries at each depth in a few bits.
+The outer spans' extents are rebuilt from those.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from vktrace.capture import records
-from vktrace.capture.records import OperationKind
-from vktrace.columns import ABSENT, I32, I64, Integers, changes, pick
+from vktrace.columns import ABSENT, I32, I64, Integers, Mask, changes, pick
 from vktrace.timeline.builder.draft import Contexts, Draft
 from vktrace.timeline.builder.work import Work
+from vktrace.timeline.model import SpanPath
 
-_LINEAGE_BITS = 4
+_LINEAGE_BITS = 4  # for each depth
+_WHOLE_LINEAGE_BITS = 32
 
 
-class _Ranges(NamedTuple):
+class Entries(NamedTuple):
+    """Entries into spans of one depth, each with the rows that it holds."""
+
     first: I64
     stop: I64
     path: Integers
@@ -24,70 +31,59 @@ def span_ranges(draft: Draft, work: Work, contexts: Contexts) -> Iterator[tuple[
     """The first row, the row after the last, and the name of each span's part of an execution."""
     if not len(contexts.span_rows):
         return
-    names = draft.strings.add_all(path.name for path in draft.timeline.span_paths)
-    context = work.field("context")
-    for ranges in _nest(draft, contexts, context, work.execution):
-        yield ranges.first, ranges.stop, names[ranges.path]
-
-
-def names_from_spans(draft: Draft, work: Work, contexts: Contexts, pipeline: I32) -> dict[int, str]:
-    """For each pipeline that was alone in a span, that span's name."""
-    dispatches = np.flatnonzero(work.kind == OperationKind.DISPATCH)
-    batches = work.batches.record[work.submission[work.execution[dispatches]]]
-    submitted = work.capture.recent(records.Submission)["context"][batches]
-    around_submits = _lone_names(draft, contexts, submitted, pipeline[dispatches])
-    # Steps of a loop may each have a name of their own, which says nothing about the kernel.
-    names = {row: found[0] for row, found in around_submits.items() if len(found) == 1}
-
-    recorded = dispatches[np.unique(work.source[dispatches], return_index=True)[1]]
-    context = work.field("context", recorded)
-    around_recordings = _lone_names(draft, contexts, context, pipeline[recorded])
-    return names | {row: found[0] for row, found in around_recordings.items()}
-
-
-def _lone_names(
-    draft: Draft, contexts: Contexts, context: Integers, pipeline: I32
-) -> dict[int, list[str]]:
-    """The names of the spans that hold just one of these dispatches, by pipeline."""
-    path = contexts.spans(context["span_path"])
-    _, entry, sizes = np.unique(context["span_serial"], return_inverse=True, return_counts=True)
-    lone = np.zeros(len(path), np.bool_)
-    for ranges in _nest(draft, contexts, context, np.zeros(len(path), np.int8)):
-        single = ranges.stop - ranges.first == 1
-        lone[ranges.first[single & (path[ranges.first] == ranges.path)]] = True
-    lone &= sizes[entry] == 1
-    names: dict[int, list[str]] = {}
-    for row, span in dict.fromkeys(zip(pipeline[lone].tolist(), path[lone].tolist(), strict=True)):
-        name = draft.timeline.span_paths[span].name
-        if name not in names.setdefault(row, [])[:2]:
-            names[row].append(name)
-    return names
-
-
-def _nest(
-    draft: Draft, contexts: Contexts, context: Integers, group: Integers
-) -> Iterator[_Ranges]:
-    """The runs of rows of one group that share an entry into a span, innermost depth first."""
     paths = draft.timeline.span_paths
+    names = draft.strings.add_all(path.name for path in paths)
+    for entries in find_entries(paths, contexts, work.field("context"), work.execution):
+        yield entries.first, entries.stop, names[entries.path]
+
+
+def find_entries(
+    paths: list[SpanPath], contexts: Contexts, context: Integers, group: Integers
+) -> Iterator[Entries]:
+    """The entries at each depth, deepest first. None runs on from one group of rows to the next."""
     parents = np.array([path.parent for path in paths], np.int32)
+    depths = _depths(paths)
+
+    # Neighbouring rows of one innermost entry form a stretch, and are dealt with as one.
+    first_rows = np.flatnonzero(changes(group, context["span_path"], context["span_serial"]))
+    row_edges = np.append(first_rows, len(group))
+    group, context = group[first_rows], context[first_rows]
+    path = contexts.spans(context["span_path"])
+    innermost_depth = pick(depths, path, 0)
+
+    for depth in range(innermost_depth.max(initial=0), 0, -1):
+        # By now `path` is each stretch's span at this depth, or a shallower one if it has none.
+        begins = changes(group, path, _lineage_down_to(depth, context["span_lineage"]))
+        begins[_hidden_beginnings(begins, innermost_depth == depth, context["span_serial"])] = True
+        starts = np.flatnonzero(begins)
+        stops = np.append(starts[1:], len(path))
+        is_this_deep = pick(depths, path, 0) == depth
+        starts, stops = starts[is_this_deep[starts]], stops[is_this_deep[starts]]
+        yield Entries(row_edges[starts], row_edges[stops], path[starts])
+        path = np.where(is_this_deep, pick(parents, path), path)
+
+
+def _depths(paths: list[SpanPath]) -> I32:
     depths = np.zeros(len(paths), np.int32)
     for row, path in enumerate(paths):
         depths[row] = 1 if path.parent == ABSENT else depths[path.parent] + 1
+    return depths
 
-    first = np.flatnonzero(changes(group, context["span_path"], context["span_serial"]))
-    edges = np.append(first, len(group))
-    span = contexts.spans(context["span_path"][first])
-    lineage, group = context["span_lineage"][first], group[first]
-    serial, own_depth = context["span_serial"][first], pick(depths, span, 0)
-    for depth in range(pick(depths, span, 0).max(initial=0), 0, -1):
-        here = pick(depths, span, 0) == depth
-        entries = lineage & np.uint32((1 << min(depth * _LINEAGE_BITS, 32)) - 1)
-        begins = changes(group, span, entries)
-        # A lineage repeats after 16 entries. Where the span is the innermost, its serial tells.
-        own = np.flatnonzero(own_depth == depth)
-        begins[own[changes(serial[own]) & ~changes(np.cumsum(begins)[own])]] = True
-        starts = np.flatnonzero(begins)
-        inside = here[starts]
-        stops = np.append(starts[1:], len(span))
-        yield _Ranges(edges[starts[inside]], edges[stops[inside]], span[starts[inside]])
-        span = np.where(here, pick(parents, span), span)
+
+def _lineage_down_to(depth: int, lineage: Integers) -> Integers:
+    """The counts of entries at this depth and all shallower ones."""
+    bits = min(depth * _LINEAGE_BITS, _WHOLE_LINEAGE_BITS)
+    return lineage & np.uint32((1 << bits) - 1)
+
+
+def _hidden_beginnings(begins: Mask, is_innermost: Mask, serial: Integers) -> I64:
+    """The stretches that begin a new entry although their lineage is that of the one before.
+
+    A count comes round again after 16 entries, and very deep spans have none. Where the span is a
+    stretch's innermost, its serial still tells.
+    """
+    stretches = np.flatnonzero(is_innermost)
+    entry_by_lineage = np.cumsum(begins)[stretches]
+    seems_to_go_on = ~changes(entry_by_lineage)
+    has_new_serial = changes(serial[stretches])
+    return stretches[seems_to_go_on & has_new_serial]
