@@ -1,12 +1,11 @@
 """Creates a capture folder and works the switch that all its processes share."""
 
-import mmap
 import shutil
 import tempfile
-import time
 from ctypes import sizeof
 from pathlib import Path
 
+from vktrace import system
 from vktrace.capture.options import Options
 from vktrace.capture.records import CAPTURE_MAGIC, CAPTURE_VERSION, Control, TimingMode
 
@@ -19,8 +18,8 @@ class CaptureFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with (path / CONTROL_FILE).open("r+b") as file:
-            self.control = Control.from_buffer(mmap.mmap(file.fileno(), sizeof(Control)))
+        mapped = system.map_file(path / CONTROL_FILE, 0, sizeof(Control), writable=True)
+        self.control = Control.from_buffer(mapped)
 
     @classmethod
     def create(cls, parent: Path, prefix: str, options: Options) -> "CaptureFolder":
@@ -42,9 +41,7 @@ class CaptureFolder:
         self.control.counters = options.counters
         self.control.python = options.python
         self.control.max_bytes = self.control.used_bytes + options.max_bytes
-        self.control.boot_offset_ns = (
-            time.clock_gettime_ns(time.CLOCK_BOOTTIME) - time.monotonic_ns()
-        )
+        self.control.boot_offset_ns = system.boot_offset_ns()
 
     def set_window(self, from_ns: int, until_ns: int = NEVER_NS) -> None:
         self.control.window_serial += 1

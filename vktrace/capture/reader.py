@@ -1,6 +1,5 @@
 """Maps a capture's streams as NumPy records. The program may still be writing them."""
 
-import mmap
 from ctypes import Structure, sizeof
 from dataclasses import dataclass, field
 from functools import cache
@@ -11,6 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from vktrace import system
 from vktrace.capture import annotations, records
 from vktrace.capture.folder import CONTROL_FILE
 from vktrace.errors import VktraceError
@@ -26,7 +26,7 @@ RELEASED_FILE = "released"  # a bookmark, before which a Tracer gave the disk sp
 
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 _LENGTH_BYTES = 4
-_SMALL_BYTES = 64 << 10  # read, not mapped: each mapping holds a file descriptor
+_SMALL_BYTES = 64 << 10  # read, not mapped: a process may have only so many mappings
 
 
 class DamagedError(VktraceError):
@@ -192,11 +192,11 @@ def _read_annotations(folder: Path, header: records.Process, since: Bookmark) ->
 def map_records(path: Path, layout: type[Structure], count: int) -> Records:
     if not count:
         return np.empty(0, _dtype(layout))
+    size = count * sizeof(layout)
+    if size > _SMALL_BYTES:
+        return np.frombuffer(system.map_file(path, 0, size, writable=False), _dtype(layout))
     with path.open("rb") as file:
-        if count * sizeof(layout) <= _SMALL_BYTES:
-            return np.frombuffer(file.read(count * sizeof(layout)), _dtype(layout))
-        mapped = mmap.mmap(file.fileno(), count * sizeof(layout), access=mmap.ACCESS_READ)
-    return np.frombuffer(mapped, _dtype(layout))
+        return np.frombuffer(file.read(size), _dtype(layout))
 
 
 @cache

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from vktrace import system
 from vktrace.capture import annotations, records
 from vktrace.capture.reader import RELEASED_FILE, Capture, ProcessCapture
 
@@ -56,6 +57,6 @@ def _punch_hole(process: ProcessCapture, kind: type[Structure]) -> None:
         pages = np.setdiff1d(pages, ends // mmap.PAGESIZE)
     if not len(pages):
         return
-    with process.path_of(kind).open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
-        for run in np.split(pages, np.flatnonzero(np.diff(pages) > 1) + 1):
-            mapped.madvise(mmap.MADV_REMOVE, int(run[0]) * mmap.PAGESIZE, len(run) * mmap.PAGESIZE)
+    runs = np.split(pages, np.flatnonzero(np.diff(pages) > 1) + 1)
+    stretches = [(int(run[0]) * mmap.PAGESIZE, len(run) * mmap.PAGESIZE) for run in runs]
+    system.punch_holes(process.path_of(kind), stretches)
