@@ -74,3 +74,20 @@ def test_it_shows_briefly_and_keeps_text_as_text(timeline):
     assert repr(timeline).startswith("<Timeline of 12 commands, 3 submissions")
     html = timeline._repr_html_()
     assert "<table" in html and "<img" in html and "<b>" not in html
+
+
+def test_a_tracer_does_not_take_in_the_time_before_it_began(tmp_path):
+    Scripts(tmp_path).run("""
+        import time
+        vktrace.enable()
+        rig = Rig()
+        sequence = rig.add(rig.device.sequence(), 0)  # its command buffer stays open
+        time.sleep(0.3)
+        began_ns = time.monotonic_ns()
+        with Tracer("run.json") as tracer:
+            sequence.eval()
+        lasted_ns = time.monotonic_ns() - began_ns
+        for timeline in tracer.timeline, vktrace.load("run.json"):
+            overview = timeline.summary().overview
+            assert overview.commands == 1 and overview.record_ns <= overview.wall_ns <= lasted_ns
+    """)

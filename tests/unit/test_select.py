@@ -14,6 +14,7 @@ from vktrace.formats.stored.read import read_trace
 from vktrace.formats.write import write_trace
 from vktrace.timeline.model import Counters, CounterTrack
 from vktrace.timeline.select import select
+from vktrace.timeline.window import counted_commands
 
 TABLES = ("commands", "submissions", "labels", "host", "workgroups")
 
@@ -29,6 +30,8 @@ def names(timeline, table="commands"):
 def spelled_out(timeline, target, row):
     """A row with every reference followed, so that it compares equal however rows are numbered."""
     table = getattr(timeline, target)
+    if row != ABSENT and target == "span_paths":
+        return table[row].name, spelled_out(timeline, target, table[row].parent)
     if row == ABSENT or isinstance(table, list):
         return None if row == ABSENT else repr(table[row])
     specs = [spec for spec in fields(table) if not spec.name.endswith("_command")]
@@ -76,7 +79,8 @@ def test_two_windows_share_out_every_command(seed):
     whole = timelines.tangle(seed)
     middle_ns = int(np.median(whole.commands.start_ns - ORIGIN_NS)) + ORIGIN_NS
     before, after = select(whole, to_ns=middle_ns), select(whole, from_ns=middle_ns)
-    assert sorted(names(before) + names(after)) == sorted(names(whole))
+    begun = [np.array(names(part))[counted_commands(part)].tolist() for part in (before, after)]
+    assert sorted(begun[0] + begun[1]) == sorted(names(whole))
     assert_part_of(before, whole)
     assert_part_of(after, whole)
 
@@ -107,7 +111,7 @@ def test_a_span_keeps_what_its_thread_did_inside_it():
 
 def test_a_batch_and_its_members_stay_together():
     whole = timelines.showcase()
-    assert names(select(whole, from_ns=at(305), to_ns=at(306))) == ["2 commands", "blur", "reduce"]
+    assert names(select(whole, from_ns=at(379), to_ns=at(381))) == ["2 commands", "blur", "reduce"]
     assert names(select(whole, name="render pass")) == ["render pass"] + ["vkCmdDraw"] * 3
 
 
@@ -130,7 +134,7 @@ def test_an_unknown_name_lists_those_that_exist(choice, listed):
 
 def test_options_count_from_the_start_of_the_trace():
     whole = timelines.showcase()
-    assert names(apply_selection(whole, 500_000, None, "step")) == ["blur", "reduce"]
+    assert names(apply_selection(whole, 550_000, None, "step")) == ["blur", "reduce"]
     with pytest.raises(VktraceError, match="lasts 695 µs"):
         apply_selection(whole, 10**9, None, None)
     with pytest.raises(VktraceError, match="ends before it begins"):
@@ -143,3 +147,21 @@ def test_times_take_units():
     for text in ("", "-1s", "nan", "1e99", "3 weeks", "1,5s"):
         with pytest.raises(typer.BadParameter):
             parse_duration_ns(text)
+
+
+def test_a_cut_trace_keeps_no_text_of_what_was_cut_away(tmp_path):
+    whole = timelines.showcase()
+    for choice in {"label": "filter"}, {"from_ns": at(470), "to_ns": at(475)}:
+        write_trace(select(whole, **choice), tmp_path / "part.json")
+        written = (tmp_path / "part.json").read_text() + repr(read_trace(tmp_path / "part.json"))
+        assert "blur" in written
+        for text in "reduce", "checkpoint", '"batch":0', "render pass", "graphics queue":
+            assert text not in written
+
+
+def test_a_counter_belongs_to_the_spans_in_which_it_was_set():
+    whole = timelines.showcase()  # `loss` is set as each step ends
+    assert select(whole, span="step").counters.value.tolist() == [1 << 20, 0.5, -0.25]
+    assert [track.name for track in select(whole, label="filter").counter_tracks] == [
+        "heap 0 allocated"
+    ]

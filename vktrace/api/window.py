@@ -13,10 +13,11 @@ from vktrace.capture import records
 from vktrace.capture.folder import NEVER_NS
 from vktrace.capture.reader import Capture, ProcessCapture
 from vktrace.capture.release import is_alive
+from vktrace.timeline import notices
 from vktrace.timeline.builder import build_timeline
-from vktrace.timeline.model import Notice, TimelineData
+from vktrace.timeline.model import TimelineData
 from vktrace.timeline.naming import name_from_files
-from vktrace.timeline.select import select
+from vktrace.timeline.select import confine, select
 
 _POLL_S = 0.002
 # Work may be blocked on something that the program does only later.
@@ -87,33 +88,21 @@ class Window:
         return capture
 
     def build(self, capture: Capture, bad_ending: str = "") -> Timeline:
-        timeline = build_timeline(capture)
-        if self._is_timed:
-            timeline = self._cut(timeline)
+        timeline = self._bounded(build_timeline(capture), capture)
         if self._settings.shaders:
             timeline = name_from_files(timeline, self._settings.shaders)
-        timeline.notices += [Notice("options", refusal) for refusal in self._refusals]
+        for refusal in self._refusals:
+            notices.OPTIONS.add_to(timeline, refusal=refusal)
         for process in self._own(capture):
             self._note_late_options(timeline, process)
         if _paused(capture):
-            timeline.partial = True
-            message = (
-                f"Tracing stopped early, at max_size ({self._settings.max_bytes:,} bytes), and the "
-                "program ran on. Raise max_size, or trace less with delay and duration."
-            )
-            timeline.notices.append(Notice("stopped", message))
-        if bad_ending:  # a run that was cut short looks fast
-            timeline.partial = True
-            timeline.notices.append(Notice("ending", bad_ending))
+            notices.STOPPED_AT_TRACER_LIMIT.add_to(timeline, max_bytes=self._settings.max_bytes)
+        if bad_ending:
+            notices.ENDING.add_to(timeline, how=bad_ending)
         if self._stopped_before:
-            message = "It had stopped before this Tracer began. Only a new process can trace again."
-            timeline.notices.append(Notice("stopped", message))
+            notices.STOPPED_BEFORE_TRACER.add_to(timeline)
         if not len(timeline.submissions):
-            message = (
-                "No work was submitted while tracing was on, by any device that was created after "
-                "vktrace.enable()."
-            )
-            timeline.notices.append(Notice("empty", message))
+            notices.EMPTY_TRACER.add_to(timeline)
         return as_timeline(timeline)
 
     def _await_work(self) -> None:
@@ -135,21 +124,23 @@ class Window:
             session.recorded_under.append(settings)
         earlier = [session.defaults, *session.recorded_under]
         self.late = late_options(timeline, process, settings, earlier)
-        timeline.notices += [Notice("options", message) for message in self.late.values()]
+        for refusal in self.late.values():
+            notices.OPTIONS.add_to(timeline, refusal=refusal)
         if "timing" in self.late:
             timeline.timing = timing_shown(timeline)
 
     def _own(self, capture: Capture) -> list[ProcessCapture]:
         return [process for process in capture.processes if process.header.pid == self._pid]
 
-    def _cut(self, timeline: TimelineData) -> TimelineData:
-        """Something else may have kept tracing on outside this window."""
+    def _bounded(self, timeline: TimelineData, capture: Capture) -> TimelineData:
+        """A wait or span may reach outside this window, and so may work that others traced."""
+        from_ns, to_ns = self._from_ns, max(capture.until_ns or 0, self._from_ns + 1)
         submit_ns, host = timeline.submissions.submit_ns, timeline.host
-        early = (submit_ns < self._from_ns).any() or (host.end_ns < self._from_ns).any()
-        late = (submit_ns >= self._until_ns).any() or (host.start_ns >= self._until_ns).any()
-        if not early and not late:
-            return timeline
-        return select(timeline, from_ns=self._from_ns, to_ns=max(self._until_ns, self._from_ns + 1))
+        early = (submit_ns < from_ns).any() or (host.end_ns < from_ns).any()
+        late = (submit_ns >= to_ns).any() or (host.start_ns >= to_ns).any()
+        if self._is_timed and (early or late):
+            return select(timeline, from_ns=from_ns, to_ns=to_ns)
+        return confine(timeline, from_ns, to_ns)
 
     def _stop_functions(self) -> None:
         if self._settings.python:

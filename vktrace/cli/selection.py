@@ -41,7 +41,7 @@ From = Annotated[
         "--from",
         parser=parse_duration_ns,
         metavar="TIME",
-        help="Leave out what starts before this time from the trace's start, such as 200ms.",
+        help="Leave out what comes before this time from the trace's start, such as 200ms.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -51,7 +51,7 @@ To = Annotated[
         "--to",
         parser=parse_duration_ns,
         metavar="TIME",
-        help="Leave out what starts at or after this time from the trace's start.",
+        help="Leave out what comes after this time from the trace's start.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -71,21 +71,20 @@ def apply_selection(
 ) -> "TimelineData":
     """Cut a timeline down as `From`, `To` and `Label` ask."""
     from vktrace.timeline.select import select
-    from vktrace.timeline.tracks import extent_ns
+    from vktrace.timeline.window import bounds_ns
     from vktrace.units import format_time
 
     if from_ns is None and to_ns is None:
         return select(timeline, span=label)
-    first_ns, last_ns = extent_ns(timeline)
-    selected = select(
+    first_ns, last_ns = bounds_ns(timeline)
+    if from_ns is not None and from_ns > last_ns - first_ns:
+        raise VktraceError(
+            f"the trace ends before the selected time; --from and --to count from the start of "
+            f"the trace, which lasts {format_time(last_ns - first_ns)}"
+        )
+    return select(
         timeline,
         span=label,
         from_ns=None if from_ns is None else first_ns + from_ns,
         to_ns=None if to_ns is None else first_ns + to_ns,
     )
-    if not len(selected.commands) and not len(selected.host):
-        raise VktraceError(
-            f"nothing starts in the selected time; --from and --to count from the start of "
-            f"the trace, which lasts {format_time(last_ns - first_ns)}"
-        )
-    return selected

@@ -32,7 +32,9 @@ def wall_block(overview: Overview, memory: list[PeakMemory]) -> Block:
         share = None if time_ns is None or not overview.wall_ns else time_ns / overview.wall_ns
         return title, format_time(time_ns), format_share(share), note
 
-    work = f"{plural(overview.commands, 'command')} in {plural(overview.submissions, 'submission')}"
+    work = plural(overview.commands, "command")
+    if overview.submissions or not overview.commands:  # a window may begin within a submission
+        work += f" in {plural(overview.submissions, 'submission')}"
     rows = [row("GPU busy", overview.gpu_busy_ns, work)]
     if overview.transfer_ns is not None or overview.transfer_bytes:
         moved = format_bytes(overview.transfer_bytes) if overview.transfer_bytes else ""

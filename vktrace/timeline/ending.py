@@ -9,11 +9,17 @@ from vktrace.capture.reader import Capture, ProcessCapture
 from vktrace.timeline import notices
 from vktrace.timeline.builder import build_timeline
 from vktrace.timeline.model import TimelineData
+from vktrace.timeline.select import confine
 
 
 def build_recorded(capture: Capture) -> TimelineData:
     """A run that was cut short looks fast, so any doubt about its end makes it partial."""
     timeline = build_timeline(capture)
+    from_ns, until_ns = capture.control.from_ns, capture.control.until_ns
+    submit_ns = timeline.submissions.submit_ns
+    # The program's own Tracers may have traced work outside the window of --delay and --duration.
+    if len(submit_ns) and from_ns <= submit_ns.min() and submit_ns.max() < until_ns:
+        timeline = confine(timeline, from_ns, until_ns)
     code = capture.control.exit_code
     if not capture.control.exited:
         notices.END_NOT_SEEN.add_to(timeline)

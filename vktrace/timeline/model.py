@@ -286,12 +286,23 @@ class Notice:
     count: int = 0
 
 
+@dataclass(frozen=True)
+class Selection:
+    """The part of a run that a timeline's figures cover. Its rows may reach further."""
+
+    first_ns: int  # sums of time are clipped to this stretch, whose length is the wall time
+    last_ns: int
+    from_ns: int = 0  # counts take what begins at or after this time, and before `to_ns`
+    to_ns: int = 2**63 - 1
+
+
 @dataclass(eq=False)
 class TimelineData:
     timing: str = "commands"
     partial: bool = False  # tracing stopped early, the program died, or the input was damaged
     dropped_commands: int = 0  # ran after tracing stopped, and so have no row
     boot_offset_ns: int = 0  # CLOCK_BOOTTIME less CLOCK_MONOTONIC: how long the machine had slept
+    selection: Selection | None = None  # None for a whole run
     notices: list[Notice] = field(default_factory=list)
     strings: list[str] = field(default_factory=list)
     processes: list[Process] = field(default_factory=list)

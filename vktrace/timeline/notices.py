@@ -178,7 +178,12 @@ NO_SHADER_FILES = NoticeKind(
 )
 # The gaps in a subset may hide other work, so they are not idle time.
 SUBSET = NoticeKind("subset", "This is only the work with {conditions}.")
-WINDOW = NoticeKind("window", "This is only the work that starts in the selected time.", loss=False)
+WINDOW = NoticeKind(
+    "window",
+    "This is only the selected time. Totals hold what lies in it, and counts what begins in it. "
+    "Medians and maxima are of whole slices.",
+    loss=False,
+)
 
 # The writers put all that a trace lacks in one line, ahead of its other notices.
 LOSSES = NoticeKind("losses", "{losses}")

@@ -1,20 +1,30 @@
-"""Cuts a timeline down to a smaller, consistent one. Slices are kept whole or not at all."""
+"""Cuts a timeline down to a smaller, consistent one. Slices keep their real times."""
 
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, Mask, T
+from vktrace.columns import ABSENT, I32, I64, Mask, pick
 from vktrace.errors import VktraceError
 from vktrace.text import printable
-from vktrace.timeline.model import Activity, Category, Counters, Labels, Notice, TimelineData
-from vktrace.timeline.tracks import extent_ns
+from vktrace.timeline import notices
+from vktrace.timeline.command_notices import note_commands
+from vktrace.timeline.model import Category, Counters, HostSlices, Labels, Selection, TimelineData
+from vktrace.timeline.prune import drop_unused_text, keep_rows, referred
+from vktrace.timeline.tracks import extent_ns, union
+from vktrace.timeline.window import (
+    begins_inside,
+    bounds_ns,
+    clip_ns,
+    counted_commands,
+    counted_submissions,
+    inside_ns,
+    narrowed,
+)
 
-WINDOW = "window"  # the kind of notice left by a cut in time
-SUBSET = "subset"  # and by a choice of work, whose gaps may hide other work
 _LISTED_NAMES = 20
 
 
@@ -30,31 +40,83 @@ def select(
     """The work that meets every given condition, with the host calls that belong to it.
 
     `span` picks what was submitted or recorded inside spans of that name. `from_ns` and `to_ns`
-    are on the timeline's own clock, and pick what starts at or after one and before the other.
+    are on the timeline's own clock, and pick what runs at or after one and before the other.
     A name that nothing has is taken as a shell pattern, such as `layer*`.
     """
     subset = name is not None or label is not None or span is not None
     windowed = from_ns is not None or to_ns is not None
     if not subset and not windowed:
         return timeline
-    low = 0 if from_ns is None else from_ns
-    high = np.iinfo(np.int64).max if to_ns is None else to_ns
-    if low >= high:
+    commands, host = _chosen(timeline, name, label, span)
+    submissions = np.full(len(timeline.submissions), not subset)
+    if windowed:
+        timeline = narrowed(timeline, *_window_ns(from_ns, to_ns))
+        commands &= _commands_in_window(timeline)
+        submissions &= counted_submissions(timeline)
+        host &= _touching(timeline, timeline.host.start_ns, timeline.host.end_ns)
+    if subset:
+        timeline = _fitted(timeline, commands, host)
+    part = keep_rows(timeline, commands, submissions, host)
+    part.counters = _counters_in_window(timeline)
+    if subset:
+        part.counters = _counters_of_subset(part, timeline.host.take(host))
+    part.counters.time_ns = clip_ns(part, part.counters.time_ns)
+    if not _reaches_stop(timeline):
+        part.dropped_commands = 0
+    _recount_notices(part)
+    if subset:
+        asked = {"name": name, "label": label, "span or label": span}
+        words = " and ".join(f"{k} {v!r}" for k, v in asked.items() if v is not None)
+        notices.SUBSET.add_to(part, conditions=words)
+    if windowed:
+        notices.WINDOW.add_to(part)
+    return drop_unused_text(part)
+
+
+def confine(timeline: TimelineData, from_ns: int, to_ns: int) -> TimelineData:
+    """Hold a new timeline's figures to the time for which tracing was on. No row is lost."""
+    first_ns, last_ns = extent_ns(timeline)
+    if (from_ns <= first_ns and last_ns < to_ns) or first_ns == last_ns:
+        return timeline
+    timeline = narrowed(timeline, from_ns, to_ns)
+    commands = timeline.commands.take(timeline.commands.timed)
+    if (commands.duration_ns > inside_ns(timeline, commands.start_ns, commands.end_ns)).any():
+        note_commands(timeline)
+        notices.WINDOW.add_to(timeline)
+    return timeline
+
+
+def _window_ns(from_ns: int | None, to_ns: int | None) -> tuple[int, int]:
+    """Plain numbers that a column can hold, though users may pass NumPy's, or floats."""
+    latest_ns = int(np.iinfo(np.int64).max)
+    low, high = 0 if from_ns is None else from_ns, latest_ns if to_ns is None else to_ns
+    if not low < high:
         raise VktraceError("the selection ends before it begins; give a start before its end")
+    return int(min(max(low, 0), latest_ns)), int(min(max(high, 0), latest_ns))
 
-    def in_window(times: I64) -> Mask:
-        return (times >= low) & (times < high)
 
-    commands = (
-        in_window(_placed_ns(timeline)) if windowed else np.ones(len(timeline.commands), bool)
-    )
-    submissions = in_window(timeline.submissions.submit_ns) & (not subset)
-    submissions &= ~_referred(timeline.commands.submission, len(submissions))
-    host = in_window(timeline.host.start_ns)
+def _recount_notices(part: TimelineData) -> None:
+    note_commands(part)
+    host = part.host
+    unfinished = np.array([text.endswith('"unfinished":true}') for text in part.strings], bool)
+    is_open = (host.category == Category.HOST_SPAN) & pick(unfinished, host.args, False)
+    counts = {notices.OPEN_SPANS.name: int(np.count_nonzero(is_open))}
+    if not part.dropped_commands:
+        counts[notices.COMMAND_LIMIT.name] = 0
+    part.notices = [
+        replace(notice, count=counts.get(notice.kind, notice.count))
+        for notice in part.notices
+        if counts.get(notice.kind) != 0
+    ]
+
+
+def _chosen(
+    timeline: TimelineData, name: str | None, label: str | None, span: str | None
+) -> tuple[Mask, Mask]:
+    """The commands and host slices that have these names."""
+    commands, host = np.ones(len(timeline.commands), bool), np.ones(len(timeline.host), bool)
     if name is not None:
-        named_commands, named_host = _named(timeline, name)
-        commands &= named_commands
-        host &= named_host
+        commands, host = _named(timeline, name)
     if label is not None:
         commands &= _labelled(timeline, label)
     if span is not None:
@@ -63,42 +125,62 @@ def select(
         host &= _inside_spans(timeline, spans)
     elif label is not None:
         host[:] = False
-
-    notices = list(timeline.notices)
-    if subset:
-        asked = {"name": name, "label": label, "span or label": span}
-        words = " and ".join(f"{k} {v!r}" for k, v in asked.items() if v is not None)
-        notices.append(Notice(SUBSET, f"This is only the work with {words}."))
-    if windowed:
-        notices.append(Notice(WINDOW, "This is only the work that starts in the selected time."))
-    kept = _keep(replace(timeline, notices=notices), commands, submissions, host)
-    if subset:
-        first, last = extent_ns(replace(kept, counters=Counters.of()))
-        low, high = first, last + 1
-    return replace(kept, counters=_counters_between(timeline.counters, low, high))
+    return commands, host
 
 
-def _placed_ns(timeline: TimelineData) -> I64:
-    """When each command began: with its batch or pass if it has one, else at worst its submit."""
+def _touching(timeline: TimelineData, start_ns: I64, end_ns: I64) -> Mask:
+    return begins_inside(timeline, start_ns) | (inside_ns(timeline, start_ns, end_ns) > 0)
+
+
+def _commands_in_window(timeline: TimelineData) -> Mask:
+    """Those that begin in the window or run into it. A batch or pass brings its members."""
     commands = timeline.commands
-    submit_ns = np.append(timeline.submissions.submit_ns, ABSENT)[commands.submission]
-    placed = np.where(commands.timed, commands.start_ns, submit_ns)
-    holder = np.where(commands.parent == ABSENT, np.arange(len(commands)), commands.parent)
-    for _ in range(len(commands).bit_length()):  # each step doubles the depth that is reached
-        if np.array_equal(outer := holder[holder], holder):
-            break
-        holder = outer
-    began: I64 = placed[holder]
-    return began
+    kept = counted_commands(timeline)
+    kept |= commands.timed & _touching(timeline, commands.start_ns, commands.end_ns)
+    if commands.lost.any():  # such work may have run at any time from its submit to its wait
+        submissions = timeline.submissions
+        waited_ns = pick(timeline.host.end_ns, submissions.wait, bounds_ns(timeline)[1])
+        in_flight = inside_ns(timeline, submissions.submit_ns, waited_ns) > 0
+        kept |= commands.lost & in_flight[commands.submission]
+    kept |= pick(kept, commands.parent, False)
+    return kept
+
+
+def _fitted(timeline: TimelineData, commands: Mask, host: Mask) -> TimelineData:
+    """Bound the figures by the chosen rows, and not by the waits and labels that come along."""
+    # A command that has no time of its own goes by its batch or pass, or else by its submit call.
+    table = timeline.commands
+    borrowing = commands & ~table.timed
+    timed = (commands | referred(table.parent[borrowing], len(table))) & table.timed
+    unplaced = borrowing & ~pick(table.timed, table.parent, False)
+    calls = timeline.submissions.call[table.submission[unplaced]]
+    host = host | referred(calls, len(host))
+    start_ns = np.append(table.start_ns[timed], timeline.host.start_ns[host])
+    end_ns = np.append(table.end_ns[timed], timeline.host.end_ns[host])
+    window = timeline.selection or Selection(*extent_ns(timeline))
+    hull_ns = [start_ns.min(), end_ns.max()] if len(start_ns) else [window.first_ns] * 2
+    first_ns, last_ns = clip_ns(timeline, np.array(hull_ns)).tolist()
+    return replace(timeline, selection=replace(window, first_ns=first_ns, last_ns=last_ns))
+
+
+def _reaches_stop(timeline: TimelineData) -> bool:
+    """Commands that a process dropped have no times, but ran after its last traced submit."""
+    if not timeline.dropped_commands or not timeline.selection:
+        return True
+    processes = np.array([timeline.devices[queue.device].process for queue in timeline.queues], int)
+    submissions = timeline.submissions
+    last_submit_ns = np.zeros(len(timeline.processes), np.int64)
+    np.maximum.at(last_submit_ns, processes[submissions.queue], submissions.submit_ns)
+    first_stop_ns = min((last_submit_ns[device.process] for device in timeline.devices), default=0)
+    return bool(timeline.selection.to_ns > first_stop_ns)
 
 
 def _is(timeline: TimelineData, names: I32, wanted: set[str]) -> Mask:
-    matches: Mask = np.array([*(text in wanted for text in timeline.strings), False])[names]
-    return matches
+    return pick(np.array([text in wanted for text in timeline.strings], bool), names, False)
 
 
 def _names(timeline: TimelineData, *columns: I32) -> set[str]:
-    used = _referred(np.concatenate(columns), len(timeline.strings))
+    used = referred(np.concatenate(columns), len(timeline.strings))
     return {timeline.strings[number] for number in np.flatnonzero(used)}
 
 
@@ -123,9 +205,11 @@ def _nothing_called(what: str, wanted: str, existing: Iterable[str]) -> VktraceE
 
 def _named(timeline: TimelineData, name: str) -> tuple[Mask, Mask]:
     commands, host = timeline.commands, timeline.host
-    names = _matching("slice", name, _names(timeline, commands.name, host.name))
-    named, named_host = _is(timeline, commands.name, names), _is(timeline, host.name, names)
-    return named | np.append(named, False)[commands.parent], named_host
+    kernel_names = [kernel.name for kernel in timeline.kernels]  # each picks all its variants
+    names = _matching("slice", name, {*_names(timeline, commands.name, host.name), *kernel_names})
+    named = _is(timeline, commands.name, names)
+    named |= pick(np.array([text in names for text in kernel_names], bool), commands.kernel, False)
+    return named | pick(named, commands.parent, False), _is(timeline, host.name, names)
 
 
 def _covered(labels: Labels, rows: int) -> Mask:
@@ -151,7 +235,7 @@ def _spanned(timeline: TimelineData, spans: set[str]) -> Mask:
     inside = np.zeros(len(timeline.span_paths) + 1, bool)
     for number, path in enumerate(timeline.span_paths):
         inside[number] = path.name in spans or inside[path.parent]
-    submitted = np.append(inside[timeline.submissions.span], False)[timeline.commands.submission]
+    submitted = pick(inside[timeline.submissions.span], timeline.commands.submission, False)
     recorded = _covered(labels.take(_is(timeline, labels.name, spans)), len(timeline.commands))
     either: Mask = submitted | recorded
     return either
@@ -172,53 +256,22 @@ def _inside_spans(timeline: TimelineData, names: set[str]) -> Mask:
     return inside
 
 
-def _referred(references: I32, rows: int) -> Mask:
-    mask = np.zeros(rows + 1, bool)
-    mask[references] = True  # ABSENT lands on the spare row
-    return mask[:rows]
+def _counters_in_window(timeline: TimelineData) -> Counters:
+    """The samples in the selection, and the one of each track that still holds at its start."""
+    counters = timeline.counters
+    first_ns, last_ns = bounds_ns(timeline)
+    keep = (counters.time_ns >= first_ns) & (counters.time_ns <= last_ns)
+    keep &= begins_inside(timeline, counters.time_ns)
+    latest_first = np.flatnonzero(counters.time_ns < first_ns)[::-1]
+    keep[latest_first[np.unique(counters.track[latest_first], return_index=True)[1]]] = True
+    return counters.take(keep)
 
 
-def _keep(timeline: TimelineData, commands: Mask, submissions: Mask, host: Mask) -> TimelineData:
-    """Keep the marked rows and all that they refer to, numbered afresh."""
-    old = timeline
-    while (parents := _referred(old.commands.parent[commands], len(commands)) & ~commands).any():
-        commands = commands | parents
-    submissions = submissions | _referred(old.commands.submission[commands], len(submissions))
-    host = host | _referred(old.submissions.call[submissions], len(host))
-    host |= _referred(old.submissions.wait[submissions], len(host))
-    kernels = _referred(old.commands.kernel[commands], len(old.kernels))
-    kernels |= _referred(
-        old.host.kernel[host & (old.host.activity == Activity.COMPILE)], len(kernels)
-    )
-
-    kept = {"commands": commands, "submissions": submissions, "host": host, "kernels": kernels}
-    numbers = {
-        target: np.append(np.where(mask, np.cumsum(mask) - 1, ABSENT), ABSENT).astype(np.int32)
-        for target, mask in kept.items()
-    }
-
-    def renumbered(table: T) -> T:
-        targets = {spec.name: spec.metadata["refers_to"] for spec in fields(table)}
-        columns = {n: numbers[t][getattr(table, n)] for n, t in targets.items() if t in numbers}
-        return replace(table, **columns)
-
-    before = np.append(0, np.cumsum(commands)).astype(np.int32)
-    first, last = before[old.labels.first_command], before[old.labels.last_command + 1] - 1
-    return replace(
-        old,
-        kernels=[kernel for kernel, keep in zip(old.kernels, kernels, strict=True) if keep],
-        commands=renumbered(old.commands.take(commands)),
-        submissions=renumbered(old.submissions.take(submissions)),
-        host=renumbered(old.host.take(host)),
-        labels=replace(old.labels, first_command=first, last_command=last).take(first <= last),
-        workgroups=renumbered(old.workgroups.take(commands[old.workgroups.command])),
-    )
-
-
-def _counters_between(counters: Counters, low: int, high: int) -> Counters:
-    """The samples in a window. A value that still holds at its start is moved up to it."""
-    keep = (counters.time_ns >= low) & (counters.time_ns < high)
-    earlier = np.flatnonzero(counters.time_ns < low)[::-1]
-    keep[earlier[np.unique(counters.track[earlier], return_index=True)[1]]] = True
-    kept = counters.take(keep)
-    return replace(kept, time_ns=np.maximum(kept.time_ns, low))
+def _counters_of_subset(part: TimelineData, chosen: HostSlices) -> Counters:
+    """Memory is shared by all work. A user's counter belongs to the spans in which it was set."""
+    counters = part.counters
+    by_user = np.array([track.kind == "user" for track in part.counter_tracks], bool)
+    start_ns, end_ns = union(chosen.start_ns, chosen.end_ns)
+    latest_begun = np.searchsorted(start_ns, counters.time_ns, "right") - 1
+    in_chosen = counters.time_ns <= pick(end_ns, latest_begun)
+    return counters.take(in_chosen | ~by_user[counters.track])

@@ -11,6 +11,7 @@ from vktrace.analysis.work import Work, identify_work, queue_of_commands, shape_
 from vktrace.columns import ABSENT, I64, Mask, SortedGroups, number_distinct, optional, sum_by
 from vktrace.timeline.model import Category, Commands, TimelineData
 from vktrace.timeline.titles import span_titles
+from vktrace.timeline.window import begins_inside, inside_ns
 from vktrace.units import format_bytes
 
 
@@ -92,11 +93,12 @@ def _by_label(timeline: TimelineData) -> Grouping:
 
     timed = labels.start_ns != ABSENT
     region_ns = (labels.end_ns - labels.start_ns)[timed]
+    selected_ns = inside_ns(timeline, labels.start_ns, labels.end_ns)[timed]
     figures = zip(
         [timeline.strings[name] for name in labels.name[first_labels].tolist()],
-        np.bincount(numbers, minlength=count).tolist(),
+        np.bincount(numbers[begins_inside(timeline, labels.start_ns)], minlength=count).tolist(),
         optional(SortedGroups(numbers[timed], region_ns, count).quantile(0.5)),
-        sum_by(numbers[timed], region_ns, count).tolist(),
+        sum_by(numbers[timed], selected_ns, count).tolist(),
         strict=True,
     )
     headings = [Heading(name, name, None, None, *regions) for name, *regions in figures]

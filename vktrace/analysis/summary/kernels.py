@@ -10,14 +10,15 @@ from vktrace.analysis.summary.occupancy import tails_ns
 from vktrace.analysis.work import first_runs, workgroup_counts
 from vktrace.columns import ABSENT, I64, SortedGroups, number_distinct, optional, sum_by
 from vktrace.timeline.model import Measure, TimelineData, Trait
+from vktrace.timeline.window import counted_commands, inside_ns
 
 
 @dataclass(slots=True)
 class KernelSummary:
     """One row of a summary. A figure that is not known is None.
 
-    `total_ns` holds every timed run. The median, p95, maximum and rates leave out the first run on
-    each device, if there are others.
+    `total_ns` holds every timed run, as far as it lies in the selection. The median, p95, maximum
+    and rates are of whole runs, and leave out the first on each device, if there are others.
     """
 
     name: str
@@ -68,14 +69,16 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
     timed = grouping.measured(commands)
     timed_rows, timed_groups = rows[timed], groups[timed]
     time_ns = all_ns[timed_rows]
+    selected_ns = inside_ns(timeline, commands.start_ns, commands.end_ns)
 
-    counted = np.ones(len(rows), bool)
+    begun = counted = counted_commands(timeline)[rows]
     if count and grouping.headings[0].work is None:  # a batch or pass is not one more command
-        counted = ~commands.is_holder[rows]
+        counted = begun & ~commands.is_holder[rows]
     measure = commands.measure[rows]
-    total_ns = sum_by(timed_groups, time_ns, count)
+    part_ns = selected_ns[timed_rows]
+    total_ns = sum_by(timed_groups, part_ns, count)
     shared = in_totals[timed_rows]
-    shared_ns = total_ns if shared.all() else sum_by(timed_groups, time_ns * shared, count)
+    shared_ns = total_ns if shared.all() else sum_by(timed_groups, part_ns * shared, count)
     has_share = np.bincount(timed_groups[shared], minlength=count) > 0
     firsts = first_runs(timeline, timed_groups, timed_rows)
     later = np.ones(len(time_ns), bool)
@@ -87,7 +90,7 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
     times = SortedGroups(timed_groups[later], time_ns[later], count)
 
     def summed(values: I64) -> list[int | None]:
-        known = np.flatnonzero((values != ABSENT)[rows])
+        known = np.flatnonzero((values != ABSENT)[rows] & begun)
         sums = sum_by(groups[known], values[rows[known]], count).tolist()
         present = np.bincount(groups[known], minlength=count).tolist()
         return [total if some else None for total, some in zip(sums, present, strict=True)]
@@ -98,10 +101,12 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
         spent_ns = sum_by(timed_groups[known], time_ns[known], count)
         return optional(scale * amount / np.where(spent_ns > 0, spent_ns, np.nan))
 
-    whole_ns = int(all_ns[in_totals].sum()) or np.nan
+    whole_ns = int(selected_ns[in_totals].sum()) or np.nan
     columns: dict[str, list[Any]] = {
         "count": np.bincount(groups[counted], minlength=count).tolist(),
-        "enclosed": np.bincount(groups[measure == Measure.ENCLOSED], None, count).tolist(),
+        "enclosed": np.bincount(
+            groups[begun & (measure == Measure.ENCLOSED)], None, count
+        ).tolist(),
         "untimed": np.bincount(groups[counted & commands.lost[rows]], None, count).tolist(),
         "total_ns": total_ns.tolist(),
         "share": optional(np.where(has_share, shared_ns / whole_ns, np.nan)),

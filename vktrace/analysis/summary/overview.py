@@ -4,18 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vktrace.analysis.work import lost_timings
 from vktrace.columns import ABSENT, Mask
+from vktrace.timeline import notices
 from vktrace.timeline.model import Activity, Category, Measure, TimelineData
-from vktrace.timeline.select import SUBSET
-from vktrace.timeline.tracks import covered_ns, extent_ns
+from vktrace.timeline.window import (
+    bounds_ns,
+    counted_commands,
+    counted_submissions,
+    covered_inside_ns,
+)
 
 _MEMORY_KINDS = ("allocated", "usage")
 
 
 @dataclass(frozen=True)
 class Overview:
-    """Each time is a union: work that overlaps counts once. A figure that is not known is None."""
+    """Each time is a union within the selection, so work that overlaps counts once.
+
+    A figure that is not known is None.
+    """
 
     wall_ns: int
     gpu_busy_ns: int | None
@@ -47,32 +54,36 @@ class PeakMemory:
 
 def overview_of(timeline: TimelineData) -> Overview:
     commands, host, submissions = timeline.commands, timeline.host, timeline.submissions
-    first_ns, last_ns = extent_ns(timeline)
-    timed, lost = commands.in_totals, lost_timings(timeline)
+    first_ns, last_ns = bounds_ns(timeline)
+    timed, counted = commands.in_totals, counted_commands(timeline)
     transfers = commands.category == Category.GPU_TRANSFER
-    holders = (commands.category == Category.GPU_BATCH) | (commands.category == Category.GPU_PASS)
-    moved = commands.bytes[transfers & (commands.bytes != ABSENT)]
-    started = submissions.start_ns != ABSENT
+    measures = commands.measure[counted & ~commands.is_holder]
+    lost = int(np.count_nonzero(counted & commands.lost)) + timeline.dropped_commands
+    moved = commands.bytes[counted & transfers & (commands.bytes != ABSENT)]
+    begun = counted_submissions(timeline)
+    started = begun & (submissions.start_ns != ABSENT)
     latency_ns = (submissions.start_ns - submissions.submit_ns)[started]
     median_ns, p95_ns = (
         np.quantile(latency_ns, (0.5, 0.95)).tolist() if started.any() else [None] * 2
     )
     errors_ns = [device.clock_error_ns for device in timeline.devices if device.clock != "none"]
 
-    def on_gpu(rows: Mask) -> int | None:
-        return covered_ns(commands.start_ns[rows], commands.end_ns[rows]) if rows.any() else None
+    def on_gpu(rows: Mask) -> int:
+        return covered_inside_ns(timeline, commands.start_ns[rows], commands.end_ns[rows])
 
     def on_host(activity: Activity) -> int:
         rows = host.activity == activity
-        return covered_ns(host.start_ns[rows], host.end_ns[rows])
+        return covered_inside_ns(timeline, host.start_ns[rows], host.end_ns[rows])
 
-    busy_ns = on_gpu(timed)
-    whole = not lost and all(notice.kind != SUBSET for notice in timeline.notices)
+    # A window in which nothing ran was idle. A trace with no timed work may have missed the work.
+    idle_window = timeline.selection is not None and not len(commands)
+    busy_ns = on_gpu(timed) if timed.any() or idle_window else None
+    whole = not lost and not commands.lost.any() and not notices.SUBSET.is_in(timeline)
     return Overview(
         wall_ns=last_ns - first_ns,
         gpu_busy_ns=busy_ns,
         gpu_idle_ns=last_ns - first_ns - busy_ns if whole and busy_ns is not None else None,
-        transfer_ns=on_gpu(transfers) if timed[transfers].all() else None,
+        transfer_ns=on_gpu(transfers) if transfers.any() and timed[transfers].all() else None,
         transfer_bytes=int(moved.sum()) if len(moved) else None,
         compile_ns=on_host(Activity.COMPILE),
         copy_ns=on_host(Activity.COPY),
@@ -82,9 +93,9 @@ def overview_of(timeline: TimelineData) -> Overview:
         queue_latency_median_ns=median_ns,
         queue_latency_p95_ns=p95_ns,
         clock_error_ns=max(errors_ns, default=None),
-        submissions=len(submissions),
-        commands=int(np.count_nonzero(~holders)),
-        enclosed_commands=int(np.count_nonzero(~holders & (commands.measure == Measure.ENCLOSED))),
+        submissions=int(np.count_nonzero(begun)),
+        commands=len(measures),
+        enclosed_commands=int(np.count_nonzero(measures == Measure.ENCLOSED)),
         untimed_commands=lost,
     )
 

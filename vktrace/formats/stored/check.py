@@ -99,6 +99,10 @@ def _check_lists(timeline: TimelineData) -> None:
         _check_range(f"{name}.{field}", values, lowest, highest)
     sizes = [size for kernel in timeline.kernels for size in kernel.local_size]
     _check_range("kernels.local_size", sizes, 0, 1 << 32)
+    if selection := timeline.selection:
+        _check_range("its selection", [selection.first_ns], 0, min(selection.last_ns, MAX_NS))
+        _check_range("its selection", [selection.last_ns], 0, MAX_NS)
+        _check_range("its selection", [selection.from_ns, selection.to_ns], 0, 2**63 - 1)
     rooted = all(ABSENT <= path.parent < row for row, path in enumerate(timeline.span_paths))
     require(rooted, "a span comes before its parent")
 

@@ -24,9 +24,10 @@ from vktrace.timeline.builder.host import (
 )
 from vktrace.timeline.builder.kernels import add_kernels
 from vktrace.timeline.builder.labels import label_ranges, time_labels
-from vktrace.timeline.builder.notices import note_commands, note_process
+from vktrace.timeline.builder.notices import note_process
 from vktrace.timeline.builder.shader import apply_shader_times
 from vktrace.timeline.builder.work import MAX_COMMANDS, Work, lay_out
+from vktrace.timeline.command_notices import note_commands
 from vktrace.timeline.model import Commands, Measure, State, Submissions, TimelineData
 from vktrace.timeline.titles import title_commands
 
@@ -49,7 +50,7 @@ def build_timeline(capture: Capture) -> TimelineData:
     if lost := max(capture.control.lost_processes, capture.unreadable_processes):
         draft.notice("lost_processes", f"{lost:,} processes left no usable capture.", 0, True)
     timeline = draft.timeline = title_commands(draft.finish())
-    note_commands(draft, timeline)
+    note_commands(timeline)
     return timeline
 
 
@@ -77,10 +78,11 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
     queue = hardware.queue_rows[work.batches.queue]
     del hardware, kernels
     enclosed = enclose(timed)
+    submissions = _submissions(draft, work, contexts, enclosed.commands, links, queue)
     draft.add_tables(
         commands=enclosed.commands,
-        submissions=_submissions(draft, work, contexts, enclosed.commands, links, queue),
-        labels=time_labels(ranges, enclosed, queue),
+        submissions=submissions,
+        labels=time_labels(ranges, enclosed, submissions, host),
         host=host,
         workgroups=replace(workgroups, command=enclosed.row(workgroups.command).astype(np.int32)),
         counters=counters,
