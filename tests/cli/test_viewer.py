@@ -1,18 +1,15 @@
-import fcntl
 import http.client
 import queue
 import re
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -30,21 +27,12 @@ COUNT_SLICES = """window.app?.trace && !app.isLoadingTrace && app.trace.engine
 
 
 @pytest.fixture(autouse=True)
-def port_9001_to_ourselves(monkeypatch):
+def no_screen(monkeypatch):
     for name in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "SSH_CONNECTION"):
         monkeypatch.delenv(name, raising=False)
-    with (Path(tempfile.gettempdir()) / "vktrace-test-viewer.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
-class PerfettoFiles(SimpleHTTPRequestHandler):
-    def end_headers(self):
-        # The public site's rule, which this build of the UI lacks.
-        allowed = "connect-src 'self' blob: data: http://127.0.0.1:9001"
-        self.send_header("Content-Security-Policy", allowed)
-        super().end_headers()
-
+class QuietFiles(SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
@@ -53,7 +41,7 @@ class PerfettoFiles(SimpleHTTPRequestHandler):
 def ui():
     find = ["node", "-p", "require(process.argv[1]).ensure().root", TOOLS / "perfetto-dist.cjs"]
     root = subprocess.check_output(find, text=True).strip()
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(PerfettoFiles, directory=root)) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietFiles, directory=root)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
@@ -77,24 +65,31 @@ def vktrace_open(trace, ui):
             process.kill()
 
 
-def test_the_ui_fetches_the_trace_with_no_click(trace, ui):
-    with vktrace_open(trace, ui) as link:
-        assert link.startswith(f"{ui}/#!/?url=http://127.0.0.1:9001/"), "is port 9001 in use?"
-        with chromium(urlsplit(ui).port, 9001) as browser:
-            assert browser.wait_for(browser.visit(link), COUNT_SLICES) == 7
-
-
-def test_with_port_9001_taken_one_click_opens_it(trace, ui):
+def test_one_click_opens_it_with_local_network_access_denied(trace, ui):
     with (
-        socket.create_server(("127.0.0.1", 9001)),
+        ThreadingHTTPServer(("127.0.0.1", 0), QuietFiles) as local,
         vktrace_open(trace, ui) as link,
-        chromium(urlsplit(ui).port, urlsplit(link).port) as browser,
     ):
-        relay = browser.visit(link)
-        browser.wait_for(relay, "document.querySelector('button')?.onclick != null")
-        assert AWKWARD_NAME in browser.evaluate(relay, "document.querySelector('button').innerText")
-        browser.evaluate(relay, "document.querySelector('button').click()")
-        assert browser.wait_for(browser.find_tab(ui), COUNT_SLICES) == 7
+        threading.Thread(target=local.serve_forever, daemon=True).start()
+        site, own = urlsplit(ui).port, urlsplit(link).port
+        with chromium(site, own, local.server_port, public=[site]) as browser:
+            for name in ("local-network-access", "loopback-network"):
+                browser.send("Browser.setPermission", permission={"name": name}, setting="denied")
+            relay = browser.visit(link)
+            browser.wait_for(relay, "document.querySelector('button')?.onclick != null")
+            button = "document.querySelector('button')"
+            assert AWKWARD_NAME in browser.evaluate(relay, f"{button}.innerText")
+            browser.evaluate(relay, f"{button}.click()")
+            viewer = browser.find_tab(ui)
+            assert browser.wait_for(viewer, COUNT_SLICES) == 7
+
+            fetch = f"""fetch("http://127.0.0.1:{local.server_port}/absent", {{mode: "no-cors"}})
+                .then(() => "allowed", () => "denied")"""
+            assert [browser.evaluate(tab, fetch) for tab in (relay, viewer)] == [
+                "allowed",
+                "denied",
+            ]
+        local.shutdown()
 
 
 def get(url, path=None, **headers):
@@ -113,18 +108,16 @@ def test_one_file_goes_to_one_origin_and_then_the_server_ends(trace, ui):
     with ThreadPoolExecutor() as pool:
         served = pool.submit(open_trace, trace, ui, timeout_s=30, say=said.put)
         advice = said.get(timeout=30)
-        assert "ssh -N -L 9001:127.0.0.1:9001" in advice
-        url = unquote(re.search(r"url=(\S+)", advice)[1])
-        folder = urlsplit(url).path.rpartition("/")[0]
-        assert len(folder) > 20
-        for path in ("/", f"{folder}/", f"{folder}/../other.pftrace"):
-            assert get(url, path, Origin=ui)[:2] == (404, None)
-        assert get(url)[:2] == (403, None)
-        assert get(url, Origin="null")[:2] == (403, None)
-        assert get(url, Origin=ui, Host="localhost")[:2] == (403, None)
-        assert get(url, Origin=ui) == (200, ui, trace.read_bytes())
+        link = re.search(r"  (http\S+)", advice)[1]
+        port, folder, url = urlsplit(link).port, urlsplit(link).path, f"{link}trace"
+        assert f"ssh -N -L {port}:127.0.0.1:{port}" in advice and len(folder) > 20
+        for path in ("/", "/trace", f"{folder}../other.pftrace"):
+            assert get(url, path)[:2] == (404, None)
+        for headers in {"Origin": ui}, {"Origin": "null"}, {"Host": "localhost"}:
+            assert get(url, **headers)[:2] == (403, None)
+        assert get(url) == (200, None, trace.read_bytes())
         served.result(30)
-    socket.create_server(("127.0.0.1", 9001)).close()
+    socket.create_server(("127.0.0.1", port)).close()
 
 
 def test_the_browser_is_given_the_link_and_waiting_ends(trace, ui, tmp_path, monkeypatch):
@@ -135,7 +128,8 @@ def test_the_browser_is_given_the_link_and_waiting_ends(trace, ui, tmp_path, mon
     code = "import sys, vktrace.report.viewer as v; v.open_trace(*sys.argv[1:], timeout_s=2)"
     done = subprocess.run([sys.executable, "-c", code, trace, ui], capture_output=True, text=True)
     assert "no browser fetched the trace in 2 s" in done.stderr
-    assert (tmp_path / "browser.link").read_text().startswith(f"{ui}/#!/?url=")
+    assert "click the button" in done.stderr and "Ctrl-C gives up" in done.stderr
+    assert f"  {(tmp_path / 'browser.link').read_text()}" in done.stderr
 
 
 def test_bad_arguments_are_refused_at_once(trace, ui):

@@ -62,7 +62,8 @@ def _eventually(attempt, seconds=120):
 
 
 @contextmanager
-def chromium(*ports):
+def chromium(*ports, public=()):
+    """It takes the ports in `public` for sites on the internet."""
     program = os.environ.get("CHROMIUM") or shutil.which("chromium") or "google-chrome"
     rules = [*(f"MAP 127.0.0.1:{port} 127.0.0.1:{port}" for port in ports), "MAP * ^NOTFOUND"]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
@@ -70,6 +71,7 @@ def chromium(*ports):
             *("sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh"),
             *(program, *_FLAGS.split(), f"--user-data-dir={profile}"),
             f"--host-resolver-rules={', '.join(rules)}",
+            "--ip-address-space-overrides=" + ",".join(f"127.0.0.1:{n}=public" for n in public),
             *(["--no-sandbox"] if os.getuid() == 0 else []),
         ]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}

@@ -1,15 +1,16 @@
 """The file that a trace goes to: replaced only when complete, and written on a second thread."""
 
 import os
-import stat
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from isal import igzip
+
+from vktrace.formats.target import is_stream, named_descriptor
 
 T = TypeVar("T")
 
@@ -39,7 +40,7 @@ class Sink:
 @contextmanager
 def open_sink(path: Path, gzipped: bool) -> Iterator[Sink]:
     with ExitStack() as stack:
-        file: BinaryIO | igzip.IGzipFile = stack.enter_context(_replacing(path))
+        file: BinaryIO | igzip.IGzipFile = stack.enter_context(open_output(path))
         if gzipped:
             file = stack.enter_context(igzip.IGzipFile("", "wb", 1, file, mtime=0))  # type: ignore[no-untyped-call]
         sink = Sink(file, stack.enter_context(ThreadPoolExecutor(1)))
@@ -47,24 +48,33 @@ def open_sink(path: Path, gzipped: bool) -> Iterator[Sink]:
         sink.drain()
 
 
+def open_output(path: Path) -> AbstractContextManager[BinaryIO]:
+    """Write through a symbolic link, and straight into a device, a pipe or a redirection."""
+    if (descriptor := named_descriptor(path)) is not None:
+        return os.fdopen(os.dup(descriptor), "wb")  # opening it anew would undo a shell's `>>`
+    return path.open("wb") if is_stream(path) else _replacing(path.resolve())
+
+
 @contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write through a symbolic link, and straight into a device or a pipe."""
-    old = None
-    with suppress(FileNotFoundError):
-        old = path.stat()
-    if old and not stat.S_ISREG(old.st_mode):
-        with path.open("wb") as file:
-            yield file
-        return
-    target = path.resolve()
+def _replacing(target: Path) -> Iterator[BinaryIO]:
     scratch = target.with_name(f".vktrace-{os.urandom(6).hex()}.tmp")
     try:
-        with scratch.open("xb") as file:
-            if old:
-                with suppress(OSError):  # some file systems have no modes
-                    scratch.chmod(old.st_mode & 0o777)
+        nameless = _open_nameless(target.parent)
+        with nameless or scratch.open("xb") as file:
+            with suppress(OSError):  # it may be new, and some file systems have no modes
+                os.fchmod(file.fileno(), target.stat().st_mode & 0o777)
             yield file
+            if nameless:
+                # Given a folder's descriptor, which it does not use, `link` follows the link.
+                os.link(f"/dev/fd/{file.fileno()}", scratch, src_dir_fd=file.fileno())
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _open_nameless(folder: Path) -> BinaryIO | None:
+    """A file of which even SIGKILL leaves nothing, on systems and disks that have such."""
+    with suppress(AttributeError, OSError):
+        if Path("/dev/fd").is_dir():
+            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None

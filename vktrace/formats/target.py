@@ -1,11 +1,14 @@
 """Checks where a trace will go, before the work of making it is done."""
 
 import os
+import stat
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from vktrace.errors import VktraceError
+
+_MOST_LINKS = 40
 
 
 def check_writable(path: Path) -> None:
@@ -17,8 +20,20 @@ def check_writable(path: Path) -> None:
         raise VktraceError(f"Cannot write the trace to {path}: {problem}, or choose another path.")
 
 
+def named_descriptor(path: Path) -> int | None:
+    """The open file that a name such as `/dev/stdout` stands for, whatever it leads to."""
+    descriptors = os.path.realpath("/dev/fd")
+    for _ in range(_MOST_LINKS):
+        if path.name.isdecimal() and os.path.realpath(path.parent) == descriptors:
+            return int(path.name)
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
+
+
 def is_stream(path: Path) -> bool:
-    """A device or pipe, which is written in place and has no folder to work in."""
+    """A device or a pipe, which is written in place."""
     return path.exists() and not path.is_file()
 
 
@@ -41,6 +56,10 @@ def _problem(path: Path) -> str:
     folder = Path(os.path.realpath(path)).parent
     if path.is_dir():
         return "it is a folder. Name a file in it"
+    if (descriptor := named_descriptor(path)) is not None:
+        # A link's mode shows how its file was opened.
+        is_open = path.exists() and Path(f"/dev/fd/{descriptor}").lstat().st_mode & stat.S_IWUSR
+        return "" if is_open else "it is not open for writing. Redirect it"
     if path.exists() and not os.access(path, os.W_OK):
         return "it is read-only. Make it writable"
     if is_stream(path):

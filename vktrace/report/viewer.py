@@ -1,4 +1,8 @@
-"""Shows a trace in the Perfetto UI, which fetches it from a short-lived server on loopback."""
+"""Shows a trace in the Perfetto UI, through a page from a short-lived server on loopback.
+
+A browser lets a public site fetch from loopback only with the user's consent. So the page fetches
+the trace from its own origin, and posts it to the UI.
+"""
 
 import html
 import os
@@ -9,23 +13,22 @@ import threading
 import time
 import webbrowser
 from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 from vktrace.errors import VktraceError
 from vktrace.text import printable
 
 PUBLIC_UI = "https://ui.perfetto.dev"
 _HOST = "127.0.0.1"
-_PORT = 9001  # the only local port from which Perfetto's content security policy lets it fetch
 _TIMEOUT_S = 600.0
 
-# From any other port, a page of our own fetches the trace and posts it to the UI.
 _RELAY_PAGE = """<!doctype html><meta charset="utf-8"><title>vktrace</title>
 <body style="font: 16px system-ui; margin: 3em">
-<button style="font: inherit; padding: 1em" data-ui="{ui}" data-title="{title}"
+<button autofocus style="font: inherit; padding: 1em" data-ui="{ui}" data-title="{title}"
  >Open {title} in Perfetto</button><p></p>
 <script>
 const button = document.querySelector("button"), {{ui, title}} = button.dataset;
@@ -48,20 +51,12 @@ button.onclick = () => {{
 
 
 class _Server(ThreadingHTTPServer):
-    def __init__(self, port: int, trace: Path, ui: str) -> None:
-        super().__init__((_HOST, port), _Handler)
+    def __init__(self, trace: Path, ui: str) -> None:
+        super().__init__((_HOST, 0), _Handler)
         self.trace, self.ui = trace, ui
-        self.host = f"{_HOST}:{self.server_port}"
-        self.folder = f"/{secrets.token_urlsafe(16)}/"
+        self.page_path = f"/{secrets.token_urlsafe(16)}/"
+        self.link = f"http://{_HOST}:{self.server_port}{self.page_path}"
         self.delivered = threading.Event()
-        if port:
-            self.trace_path = self.folder + quote(trace.name, safe="", errors="replace")
-            fetched = quote(f"http://{self.host}{self.trace_path}", safe=":/")
-            self.link = f"{ui}#!/?url={fetched}"
-        else:
-            self.trace_path = f"{self.folder}trace"
-            self.link = f"http://{self.host}{self.folder}"
-        self.relays = not port
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -70,39 +65,29 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         server = self.server
-        if not self._admitted():
-            return
-        if self.path == server.trace_path:
-            try:
-                with server.trace.open("rb") as file:
-                    self._begin("application/octet-stream", os.fstat(file.fileno()).st_size)
-                    shutil.copyfileobj(file, self.wfile)
-            except OSError:
-                return  # the tab was closed; the link still works
-            server.delivered.set()
-        elif server.relays and self.path == server.folder:
-            title = html.escape(printable(server.trace.name))
-            page = _RELAY_PAGE.format(ui=html.escape(server.ui), title=title)
-            body = page.encode(errors="replace")
-            self._begin("text/html", len(body))
-            self.wfile.write(body)
-
-    def do_OPTIONS(self) -> None:
-        if self._admitted():
-            self._begin("text/plain", 0)
-
-    def _admitted(self) -> bool:
-        server = self.server
-        paths = (server.trace_path, server.folder) if server.relays else (server.trace_path,)
-        # A page's request to its own origin, as the relay's is, names no origin.
-        origin = None if server.relays else _origin(server.ui)
-        if self.path not in paths:
+        if self.path not in (server.page_path, f"{server.page_path}trace"):
             self.send_error(HTTPStatus.NOT_FOUND)
-        elif self.headers["Host"] != server.host or self.headers["Origin"] != origin:
+        # A page's request to its own origin names no origin.
+        elif self.headers["Host"] != urlsplit(server.link).netloc or self.headers["Origin"]:
             self.send_error(HTTPStatus.FORBIDDEN)
+        elif self.path == server.page_path:
+            self._send_page()
         else:
-            return True
-        return False
+            self._send_trace()
+
+    def _send_page(self) -> None:
+        title = html.escape(printable(self.server.trace.name))
+        page = _RELAY_PAGE.format(ui=html.escape(self.server.ui), title=title)
+        body = page.encode(errors="replace")
+        self._begin("text/html", len(body))
+        self.wfile.write(body)
+
+    def _send_trace(self) -> None:
+        # If the tab is closed meanwhile, the link still works.
+        with suppress(OSError), self.server.trace.open("rb") as file:
+            self._begin("application/octet-stream", os.fstat(file.fileno()).st_size)
+            shutil.copyfileobj(file, self.wfile)
+            self.server.delivered.set()
 
     def _begin(self, content_type: str, length: int) -> None:
         self.send_response(HTTPStatus.OK)
@@ -110,25 +95,17 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(length))
         self.send_header("Cache-Control", "no-store")
         self.send_header("Referrer-Policy", "no-referrer")
-        if not self.server.relays:
-            self.send_header("Access-Control-Allow-Origin", _origin(self.server.ui))
-            self.send_header("Access-Control-Allow-Private-Network", "true")
         self.end_headers()
 
     def log_message(self, format: str, *args: object) -> None:
         pass
 
 
-def _origin(ui: str) -> str:
-    """As a browser writes it."""
-    try:
+def _checked_address(ui: str) -> str:
+    with suppress(ValueError):
         parts = urlsplit(ui)
-        default_port = {"http": 80, "https": 443}.get(parts.scheme)
-        if default_port and parts.hostname and parts.port != 0:
-            host = parts.netloc.rpartition("@")[2].lower().removesuffix(f":{default_port}")
-            return f"{parts.scheme}://{host}"
-    except ValueError:
-        pass
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts._replace(fragment="", path=parts.path or "/").geturl()
     raise VktraceError(f"{ui!r} is not the address of a Perfetto UI; write one like {PUBLIC_UI}")
 
 
@@ -162,21 +139,15 @@ def open_trace(
 ) -> None:
     """Show a trace in the Perfetto UI, and return once the browser has it. Nothing is uploaded."""
     trace, shown = Path(path), printable(str(path))
-    _origin(ui)
-    ui = urlsplit(ui)._replace(fragment="", path=urlsplit(ui).path or "/").geturl()
+    ui = _checked_address(ui)
     try:
         trace.open("rb").close()
     except OSError as error:
         raise VktraceError(f"cannot read {shown}: {error.strerror}") from error
-    try:
-        server = _Server(_PORT, trace, ui)
-    except OSError:
-        server = _Server(0, trace, ui)
-        say(f"Port {_PORT} is taken, so opening the trace takes one click.")
     by_hand = f'open {ui} and give "Open trace file" the file {shown}'
-    with server:
+    with _Server(trace, ui) as server:
         if _has_browser():
-            say(f"Opening {shown}. If no tab appears, visit\n  {server.link}")
+            say(f"To see {shown}, click the button in the new tab, or at\n  {server.link}")
             _start_browser(server.link)
         else:
             port = server.server_port
@@ -184,8 +155,9 @@ def open_trace(
                 f"There is no browser to start here. From another machine, first run there\n"
                 f"  ssh -N -L {port}:{_HOST}:{port} THIS_MACHINE\n"
                 f"then visit\n  {server.link}\n"
-                f"Or {by_hand}.\nWaiting for the browser; Ctrl-C gives up."
+                f"Or {by_hand}."
             )
+        say("Waiting for the browser; Ctrl-C gives up.")
         server.timeout = 0.05
         deadline = time.monotonic() + timeout_s
         while not server.delivered.is_set():
