@@ -275,7 +275,7 @@ def test_each_refusal_names_its_cause(load, tmp_path):
     huge.size = 1 << 40
     for content, cause in (
         (b"", "empty"),
-        (b"PK\x03\x04 an archive", "not a vktrace trace"),
+        (b"BZh91AY&SY an archive", "not a vktrace trace"),
         (b"\n\x04\x40\x01\x50\x01" * 9, "not a vktrace trace"),
         (b'{"traceEvents": []}', 'JSON with no "storedTimeline"'),
         (rb'{"storedTimeline": ["\x"]}', "cannot be decoded"),

@@ -36,9 +36,11 @@ def export(
         if not timeline.devices:
             raise VktraceError(f"The capture {source} holds no Vulkan device. Record again.")
     else:
+        from vktrace.formats.archive import file_on_disk
         from vktrace.formats.stored.read import read_trace
 
-        if source.exists() and output.exists() and source.samefile(output):
+        on_disk = file_on_disk(source)
+        if on_disk.exists() and output.exists() and on_disk.samefile(output):
             raise VktraceError(f"{output} is the trace being read. Choose another output name.")
         timeline = read_trace(source)
     timeline = apply_selection(timeline, from_ns, to_ns, label)

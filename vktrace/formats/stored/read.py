@@ -7,12 +7,14 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
 from vktrace.errors import VktraceError
+from vktrace.formats.archive import Opener, open_files
 from vktrace.formats.stored import codec
 from vktrace.formats.stored.check import DamageError, require
 from vktrace.formats.stored.timeline_pb2 import Packet, Record
@@ -26,16 +28,35 @@ _RECORD_TAG = Packet(record=Record()).SerializeToString()[:-1]
 _PACKET_START = re.compile(rb"\n([\x80-\xff]{0,4}[\x00-\x7f])" + re.escape(_RECORD_TAG))
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|$)")
 _JSON_KEY = re.compile(rb'"%b"\s{0,99}:\s{0,99}\[' % codec.JSON_KEY.encode())
-_FOREIGN = "Give a trace that vktrace wrote, unpacked from any archive other than gzip."
+# The tag, a length, and the tags of `version` and `crc32`. Chance does not produce seven bytes.
+_RECORD_START = re.compile(
+    re.escape(_RECORD_TAG) + rb"[\x80-\xff]{0,4}[\x00-\x7f]\x08[\x01-\x7f]\x15"
+)
+_FOREIGN = "Give a trace that vktrace wrote, unpacked from any archive other than zip or gzip."
+_OVERLAP_BYTES = 256  # between two chunks that are searched, so that no match is split
+_LISTED_TRACES = 5
 
 _Stream = BufferedReader | gzip.GzipFile
 
 
 def read_trace(path: Path) -> TimelineData:
-    """Read either format, gzipped or not. Damage gives a partial timeline or an error."""
+    """Read either format, also gzipped or in a zip. Damage gives a partial timeline or an error."""
+    with open_trace_file(path) as file:
+        records = _records(file)
+        timeline = codec.decode(records)
+        with suppress(DamageError):  # what follows the timeline matters only if it is another one
+            for _ in records:
+                pass
+        return timeline
+
+
+@contextmanager
+def open_trace_file(path: Path) -> Iterator[BufferedReader]:
+    """The file itself, or the one trace in a zip. Any failure, in the block too, names the path."""
     try:
-        with path.open("rb") as file:
-            return codec.decode(_records(file))
+        with open_files(path) as files, _only_trace(files)() as file:
+            yield file
+        return
     except DamageError as error:
         cause = f"the trace is damaged ({error}). Copy it again, or record it anew."
     except VktraceError as error:
@@ -47,10 +68,34 @@ def read_trace(path: Path) -> TimelineData:
     raise VktraceError(f"Cannot read {path}: {cause}")
 
 
-def _records(stream: _Stream) -> Iterator[Record]:
+def _only_trace(files: dict[Path, Opener]) -> Opener:
+    """An artifact may also hold logs, reports and other tools' traces."""
+    traces = sorted(name for name in files if len(files) == 1 or _is_trace(files[name]))
+    if not traces:
+        raise VktraceError("the zip holds no vktrace trace there. Check what the job uploads.")
+    if len(traces) > 1:
+        listed = ", ".join(map(str, traces[:_LISTED_TRACES])) + ", ..." * (
+            len(traces) > _LISTED_TRACES
+        )
+        raise VktraceError(f"the zip holds {len(traces):,} traces. Name one of them: {listed}")
+    return files[traces[0]]
+
+
+def _is_trace(opener: Opener) -> bool:
+    with opener() as file, suppress(EOFError, gzip.BadGzipFile, zlib.error):
+        front = _unzipped(file).read(_CHUNK_BYTES)
+        is_json = _JSON_START.match(front) and _JSON_KEY.search(front)
+        return bool(is_json or _PACKET_START.match(front))
+    return False
+
+
+def _unzipped(file: BufferedReader) -> _Stream:
+    return gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
+
+
+def _records(file: BufferedReader) -> Iterator[Record]:
     try:
-        if stream.peek(2).startswith(_GZIP):
-            stream = gzip.GzipFile(fileobj=stream)
+        stream = _unzipped(file)
         front = stream.read(16)
         if not front:
             raise VktraceError("the file is empty. Copy it again, or record it anew.")
@@ -72,6 +117,7 @@ def _packet_records(front: bytes, stream: _Stream) -> Iterator[Record]:
     while len(front) == 16:  # every record is longer than that
         match = _PACKET_START.match(front)
         if not match:
+            _refuse_another_trace(front, _chunks(stream))
             raise DamageError("a record is missing")
         size = sum((byte & 0x7F) << 7 * k for k, byte in enumerate(match[1]))
         body = front[match.end(1) :]
@@ -85,12 +131,13 @@ def _packet_records(front: bytes, stream: _Stream) -> Iterator[Record]:
 
 
 def _json_records(front: bytes, stream: _Stream) -> Iterator[Record]:
-    """The array holds only base64 strings, so it is split at its quotes and the rest is unread."""
-    chunks = iter(lambda: stream.read1(_CHUNK_BYTES), b"")
+    """The array holds only base64 strings, so it is split at its quotes and nothing is parsed."""
+    chunks = _chunks(stream)
     parts: list[bytes] = []
     size, quoted = 0, False
     for chunk in itertools.chain([_after_key(front, chunks)], chunks):
-        *ended, rest = chunk.split(b'"')
+        in_array, closed, after = chunk.partition(b"]")
+        *ended, rest = in_array.split(b'"')
         for part in ended:
             if quoted:
                 yield Record.FromString(_from_base64(b"".join([*parts, part])))
@@ -99,6 +146,25 @@ def _json_records(front: bytes, stream: _Stream) -> Iterator[Record]:
             parts.append(rest)
         size += len(rest)
         _check_size(size * 3 // 4)
+        if closed:
+            _refuse_another_trace(after, chunks)
+            return
+
+
+def _chunks(stream: _Stream) -> Iterator[bytes]:
+    return iter(lambda: stream.read1(_CHUNK_BYTES), b"")
+
+
+def _refuse_another_trace(text: bytes, chunks: Iterator[bytes]) -> None:
+    """Joined traces may come from different boots, and Perfetto confuses their tracks."""
+    for chunk in itertools.chain([b""], chunks):
+        text += chunk
+        if _JSON_KEY.search(text) or _RECORD_START.search(text):
+            raise VktraceError(
+                "it holds several traces, joined end to end. Give them one at a time, or give "
+                "`vktrace diff` their folder."
+            )
+        text = text[-_OVERLAP_BYTES:]
 
 
 def _from_base64(text: bytes) -> bytes:
@@ -110,7 +176,7 @@ def _from_base64(text: bytes) -> bytes:
 def _after_key(text: bytes, chunks: Iterator[bytes]) -> bytes:
     searched = 0
     for chunk in chunks:
-        text = text[-256:] + chunk
+        text = text[-_OVERLAP_BYTES:] + chunk
         if match := _JSON_KEY.search(text):
             return text[match.end() :]
         searched += len(chunk)
