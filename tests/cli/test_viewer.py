@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -118,6 +119,14 @@ def test_one_file_goes_to_one_origin_and_then_the_server_ends(trace, ui):
         assert get(url) == (200, None, trace.read_bytes())
         served.result(30)
     socket.create_server(("127.0.0.1", port)).close()
+
+
+def test_a_trace_in_a_zip_is_served_unpacked(trace, ui, tmp_path):
+    with zipfile.ZipFile(tmp_path / "artifact.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(trace, "traces/run.pftrace")
+        archive.writestr("log.txt", "ran")
+    with vktrace_open(tmp_path / "artifact.zip", ui) as link:
+        assert get(f"{link}trace") == (200, None, trace.read_bytes())
 
 
 def test_the_browser_is_given_the_link_and_waiting_ends(trace, ui, tmp_path, monkeypatch):

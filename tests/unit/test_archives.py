@@ -4,11 +4,13 @@ import gzip
 import io
 import os
 import zipfile
+from pathlib import Path
 
 import pytest
 
 import vktrace
 from tests.support import timelines
+from vktrace.analysis.diff.cases import find_cases
 from vktrace.errors import VktraceError
 from vktrace.formats.write import write_trace
 
@@ -120,3 +122,42 @@ def test_joined_traces_are_refused(traces, load):
         with pytest.raises(VktraceError, match="several traces, joined"):
             load(content)
     timelines.assert_same(load(packets + b"\n\x04\x40\x01\x50\x01" * 9), TIMELINE)
+
+
+@pytest.mark.parametrize(
+    ("files", "side", "expected"),
+    [
+        ({"a.zip": ["run.pftrace", "results.json"]}, "a.zip", {"": 1}),
+        ({"a.zip": ["archive/base/1.pftrace", "archive/base/2.pftrace"]}, "a.zip", {"": 2}),
+        ({"a.zip": ["t/x/1.pftrace", "t/x/2.pftrace", "t/y/1.pftrace"]}, "a.zip", {"x": 2, "y": 1}),
+        ({"a.zip": ["base/1.pftrace", "base/2.pftrace", "new/1.pftrace"]}, "a.zip/base", {"": 2}),
+        ({"a.zip": ["1.zip", "2.zip", "3.zip"]}, "a.zip", {"": 3}),
+        ({"d/1.zip": ["t/run.pftrace"], "d/2.zip": ["t/run.pftrace"]}, "d", {"": 2}),
+        (
+            {"d/a.zip": ["x/1.pftrace", "y/1.pftrace"], "d/logs.zip": ["a.txt"]},
+            "d",
+            {"x": 1, "y": 1},
+        ),
+        ({f"d/{n}.zip": ["1.pftrace", "2.pftrace"] for n in "xy"}, "d", {"x": 2, "y": 2}),
+        ({f"d/x/{n}.zip": ["run.pftrace"] for n in "12"}, "d", {"x": 2}),
+    ],
+)
+def test_a_zip_stands_for_a_trace_or_a_folder_in_a_diff(files, side, expected, traces, tmp_path):
+    contents = {".pftrace": traces["run.pftrace"], ".zip": zipped({"run": traces["run.json"]})}
+    for name, members in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(
+            zipped({m: contents.get(Path(m).suffix, b"{}") for m in members})
+        )
+    cases, _ = find_cases(tmp_path / side, tmp_path / side)
+    assert {name: len(runs) for name, runs in cases.items()} == expected
+    for runs in cases.values():
+        timelines.assert_same(vktrace.load(runs[-1]), TIMELINE)
+
+
+def test_a_lone_folder_in_a_zip_is_a_case_if_the_other_side_has_it(traces, tmp_path):
+    trace = traces["run.pftrace"]
+    (tmp_path / "a.zip").write_bytes(zipped({"x/1.pftrace": trace}))
+    (tmp_path / "b.zip").write_bytes(zipped({"x/1.pftrace": trace, "y/1.pftrace": trace}))
+    sides = find_cases(tmp_path / "a.zip", tmp_path / "b.zip")
+    assert [list(cases) for cases in sides] == [["x"], ["x", "y"]]

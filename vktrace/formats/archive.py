@@ -9,7 +9,7 @@ import lzma
 import os
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -26,6 +26,15 @@ _MAX_DEPTH = 2  # a CI system zips what it is given, even if that is a zip
 def file_on_disk(path: Path) -> Path:
     """The zip that a path leads through, or else the path itself."""
     return next(filter(os.path.isfile, path.parents), path)
+
+
+def is_zip(path: Path) -> bool:
+    """Never takes bytes out of a pipe. Why a file cannot be read is left for its reader to say."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(4) in _ZIP_STARTS
+    return False
 
 
 @contextmanager

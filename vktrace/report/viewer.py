@@ -20,6 +20,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from vktrace.errors import VktraceError
+from vktrace.formats.stored.read import open_trace_file
 from vktrace.text import printable
 
 PUBLIC_UI = "https://ui.perfetto.dev"
@@ -84,8 +85,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send_trace(self) -> None:
         # If the tab is closed meanwhile, the link still works.
-        with suppress(OSError), self.server.trace.open("rb") as file:
-            self._begin("application/octet-stream", os.fstat(file.fileno()).st_size)
+        with suppress(VktraceError), open_trace_file(self.server.trace) as file:
+            self._begin("application/octet-stream", file.seek(0, os.SEEK_END))
+            file.seek(0)
             shutil.copyfileobj(file, self.wfile)
             self.server.delivered.set()
 
@@ -140,10 +142,8 @@ def open_trace(
     """Show a trace in the Perfetto UI, and return once the browser has it. Nothing is uploaded."""
     trace, shown = Path(path), printable(str(path))
     ui = _checked_address(ui)
-    try:
-        trace.open("rb").close()
-    except OSError as error:
-        raise VktraceError(f"cannot read {shown}: {error.strerror}") from error
+    with open_trace_file(trace):
+        pass  # better to fail now than in the browser
     by_hand = f'open {ui} and give "Open trace file" the file {shown}'
     with _Server(trace, ui) as server:
         if _has_browser():

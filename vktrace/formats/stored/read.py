@@ -53,9 +53,20 @@ def read_trace(path: Path) -> TimelineData:
 @contextmanager
 def open_trace_file(path: Path) -> Iterator[BufferedReader]:
     """The file itself, or the one trace in a zip. Any failure, in the block too, names the path."""
+    with _explained(path), open_files(path) as files, _only_trace(files)() as file:
+        yield file
+
+
+def traces_in_zip(path: Path) -> list[Path]:
+    """An empty `.pftrace` is among them: it is a run that failed, and must not go unnoticed."""
+    with _explained(path), open_files(path) as files:
+        return sorted(name for name in files if name.suffix == ".pftrace" or _is_trace(files[name]))
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
     try:
-        with open_files(path) as files, _only_trace(files)() as file:
-            yield file
+        yield
         return
     except DamageError as error:
         cause = f"the trace is damaged ({error}). Copy it again, or record it anew."
