@@ -211,6 +211,21 @@ def test_the_short_table_accounts_for_the_rest():
     assert rest == "... and 3 more, together 60 ns"
 
 
+@pytest.mark.parametrize(
+    ("traits", "measure", "total"),
+    [
+        ([0, 1, 1], 0, "together 50 ns of draws inside render passes"),
+        ([0, 0, 1], 0, "together 30 ns and 20 ns of draws inside render passes"),
+        (0, [0, Measure.ENCLOSED, Measure.INVALID], "with no time of their own"),
+    ],
+)
+def test_the_rest_of_the_short_table_is_never_said_to_take_no_time(traits, measure, total):
+    timeline = run_of([kernel(name) for name in "abc"], [(0, 4000), (1, 30), (2, 20)])
+    timeline.commands.traits = np.broadcast_to(np.uint8(traits), 3)
+    timeline.commands.measure = np.broadcast_to(np.uint8(measure), 3)
+    assert f"... and 2 more, {total}" in costliest_kernels(timeline, limit=1).splitlines()
+
+
 def test_bad_arguments_get_one_line(tmp_path):
     trace = tmp_path / "run.pftrace"
     write_trace(timelines.showcase(), trace)

@@ -153,6 +153,16 @@ def test_bad_ticks_are_invalid_and_out_of_totals(clocked, route, spoil, lost_in_
     assert extent_ns(timeline)[1] <= max(timeline.host.end_ns.max(), *timeline.counters.time_ns)
 
 
+@pytest.mark.parametrize("same", [2, 4], ids=["in pairs", "all"])
+def test_timestamps_that_share_one_value_are_no_times(same):
+    """In pairs, two of a round's three dispatches read 0 ns, and the third takes their time."""
+    result = record(
+        HOST, case("faults", "steady", 4), "--timing=commands", **faulty(bits=64, same=same)
+    )
+    assert measures(result.timeline) == {Measure.INVALID: 12}
+    assert_told(result, "invalid", "equal", count=12)
+
+
 def test_no_timestamps_gives_the_hosts_side(stack):
     result = record(stack, case("faults", "steady", 4), **faulty(bits=0))
     timeline = result.timeline

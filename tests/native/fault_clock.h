@@ -7,7 +7,8 @@
      CALIBRATION_OFFSET_MS     calibrations have another epoch
      LOOSE_EVERY=N             N calibrations in each 4N are 3 ms wrong, and say so
      HOST_CLOCK=raw|monotonic  the only host clock that calibration offers
-     SPOIL=zero|swap|wild|missing   harms the third tick of every fourth reading */
+     SPOIL=zero|swap|wild|missing   harms the third tick of every fourth reading
+     SAME=N                    each N ticks of a reading take the value of the last of them */
 
 static struct {
     bool odd;
@@ -49,6 +50,11 @@ static bool distort(uint64_t *ticks, uint32_t count) {
         ticks[i] = tick_at(ticks[i]);
     }
     if (log) fclose(log);
+    uint32_t same = number("FAULT_SAME", 1);
+    REPEAT(i, count) {
+        uint32_t last = i - i % same + same - 1;
+        ticks[i] = ticks[last < count ? last : count - 1];
+    }
     if (count < 3 || ++readings % 4 || !getenv("FAULT_SPOIL")) return true;
     uint64_t third = ticks[2];
     ticks[2] = is_set("FAULT_SPOIL", "wild") ? third ^ 1ull << 45 : 0;

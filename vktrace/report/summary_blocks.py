@@ -69,8 +69,7 @@ def kernel_block(kernels: list[KernelSummary], by: str, limit: int, heading: str
     shown, rest = kernels[:limit], kernels[limit:]
     sentences = [] if kernels else ["No GPU commands ran."]
     if rest:
-        rest_ns = sum(k.total_ns for k in rest if k.share is not None)
-        sentences.append(f"... and {len(rest):,} more, together {format_time(rest_ns)}")
+        sentences.append(_the_rest(rest))
     if any(k.enclosed for k in shown):
         sentences.append("Enclosed commands were timed only together, as their batch or pass.")
     if any(k.total_ns and k.share is None for k in shown):
@@ -90,6 +89,17 @@ def kernel_block(kernels: list[KernelSummary], by: str, limit: int, heading: str
         by: lambda k: k.title,
     }
     return tabulate(heading, shown, columns, sentences)
+
+
+def _the_rest(rows: list[KernelSummary]) -> str:
+    """Draws are added up apart, since their passes hold the same time."""
+    timed = [row for row in rows if row.median_ns is not None]
+    own_ns = [row.total_ns for row in timed if row.share is not None]
+    draws_ns = [row.total_ns for row in timed if row.share is None]
+    parts = [format_time(sum(own_ns))] if own_ns else []
+    parts += [f"{format_time(sum(draws_ns))} of draws inside render passes"] if draws_ns else []
+    total = f"together {' and '.join(parts)}" if parts else "with no time of their own"
+    return f"... and {len(rows):,} more, {total}"
 
 
 def detail_blocks(kernels: list[KernelSummary], by: str) -> Iterator[Block]:
@@ -123,7 +133,9 @@ def detail_blocks(kernels: list[KernelSummary], by: str) -> Iterator[Block]:
     yield _statistics_block([k for k in distinct if k.statistics])
     fallbacks = [f"{k.title}: {k.fallback}" for k in distinct if k.fallback]
     yield Block("Timed by timestamps, not in the shader", sentences=fallbacks)
-    yield _recognition_block([k for k in distinct if k.named_by == "hash" or k.title != k.name])
+    yield _recognition_block(
+        [k for k in distinct if k.named_by in ("hash", "turn") or k.title != k.name]
+    )
 
 
 def _statistics_block(kernels: list[KernelSummary]) -> Block:

@@ -7,7 +7,7 @@ import numpy as np
 
 from vktrace.capture import records
 from vktrace.capture.records import NO_INDEX, CommandFlag, Obstacle, Outcome, ValueKind
-from vktrace.columns import ABSENT, I32, I64, U8, Mask, pick
+from vktrace.columns import ABSENT, I32, I64, U8, U64, Mask, changes, pick
 from vktrace.timeline.builder.devices import Stamps
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.work import CATEGORY_OF_KIND, RUNNING, Work, join_words
@@ -56,7 +56,8 @@ def time_commands(draft: Draft, work: Work, stamps: Stamps, kernel: I32) -> Time
     if stamps.clamped.any():
         traits |= (stamps.clamped[begin] | stamps.clamped[end]) * np.uint8(Trait.CLAMPED)
 
-    lost = _without_sound_stamps(stamps, begin, end, start_ns, end_ns)
+    stuck_ticks = _stuck_ticks(work, stamps, begin, end, in_pass, start_ns, end_ns)
+    lost = _without_sound_stamps(stamps, begin, end, start_ns, end_ns, stuck_ticks)
     by_outcome = _BY_OUTCOME[work.batches.outcome[submission[lost]]]
     measure[lost] = np.where(stamped[lost], by_outcome, _BY_OBSTACLE[work.field("obstacle", lost)])
     start_ns[lost] = end_ns[lost] = ABSENT
@@ -95,13 +96,37 @@ def _stamp_rows(work: Work, stamps: Stamps) -> tuple[I32, I32, Mask]:
     return begin.view(np.int32), end.view(np.int32), stamped
 
 
-def _without_sound_stamps(stamps: Stamps, begin: I32, end: I32, start_ns: I64, end_ns: I64) -> I64:
+def _stuck_ticks(
+    work: Work, stamps: Stamps, begin: I32, end: I32, in_pass: Mask, start_ns: I64, end_ns: I64
+) -> U64:
+    """The values that a driver gave to several timestamps in place of reading its clock.
+
+    A short command may well begin and end on one tick, and so may draws, which overlap. It is not
+    believed of two commands in a row, or of most of a queue's.
+    """
+    stamped = ~in_pass & (start_ns != ABSENT)
+    if not (stamped & (start_ns == end_ns)).any():
+        return np.empty(0, np.uint64)
+    rows = np.flatnonzero(stamped)
+    rows = rows[changes(begin[rows])]  # the commands of a batch share one pair of stamps
+    tick = stamps.ticks[begin[rows]]
+    stood_still = tick == stamps.ticks[end[rows]]
+
+    follows_one_like_it = ~changes(tick, stood_still)
+    queue = work.batches.queue[work.submission[work.execution[rows]]]
+    mostly_still = 2 * np.bincount(queue, stood_still) > np.bincount(queue)
+    return np.unique(tick[stood_still & (follows_one_like_it | mostly_still[queue])])
+
+
+def _without_sound_stamps(
+    stamps: Stamps, begin: I32, end: I32, start_ns: I64, end_ns: I64, stuck_ticks: U64
+) -> I64:
     """Either stamp of a reversed pair may be the wrong one, and neighbours share them."""
     lost = np.flatnonzero((start_ns == ABSENT) | (end_ns < start_ns))
     reversed_ = lost[(start_ns[lost] != ABSENT) & (end_ns[lost] != ABSENT)]
-    if not len(reversed_):
+    if not len(reversed_) and not len(stuck_ticks):
         return lost
-    doubtful = stamps.host_ns == ABSENT
+    doubtful = (stamps.host_ns == ABSENT) | np.isin(stamps.ticks, stuck_ticks)
     doubtful[begin[reversed_]] = doubtful[end[reversed_]] = True
     return np.flatnonzero(doubtful[begin] | doubtful[end])
 
