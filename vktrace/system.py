@@ -22,6 +22,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
 _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+_libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 _libc.prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)
 
 _MAP_FAILED = ctypes.c_void_p(-1).value
@@ -54,16 +55,73 @@ def map_file(path: str | os.PathLike[str], start: int, size: int, writable: bool
         if os.fstat(file).st_size < start + size:
             raise OSError(errno.ENODATA, "The file is cut short", os.fspath(path))
         protection = mmap.PROT_READ | mmap.PROT_WRITE * writable
-        address = _libc.mmap(None, size, protection, mmap.MAP_SHARED, file, start)
-        if address == _MAP_FAILED:
-            number = ctypes.get_errno()
-            raise OSError(number, os.strerror(number), os.fspath(path))
+        address = _map(file, path, start, size, protection)
     finally:
         os.close(file)
     mapped = (ctypes.c_ubyte * size).from_address(address)
     weakref.finalize(mapped, _libc.munmap, address, size).atexit = False
     view = memoryview(mapped).cast("B")
     return view if writable else view.toreadonly()
+
+
+def _map(file: int, path: str | os.PathLike[str], start: int, size: int, protection: int) -> int:
+    address: int = _libc.mmap(None, size, protection, mmap.MAP_SHARED, file, start)
+    if address == _MAP_FAILED:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number), os.fspath(path))
+    return address
+
+
+def grow_and_map(path: str, start: int, size: int) -> memoryview:
+    """Reserve the disk blocks first: on a full disk, writing to a mapping would mean SIGBUS."""
+    with _opened(path) as file:
+        os.posix_fallocate(file, start, size)
+    return map_file(path, start, size, writable=True)
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[int]:
+    file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        yield file
+    finally:
+        os.close(file)
+
+
+@contextmanager
+def taking_turns(path: os.PathLike[str]) -> Iterator[None]:
+    """One process at a time runs the block. Keep it short, as it holds a descriptor."""
+    with _opened(path) as file:
+        fcntl.lockf(file, fcntl.LOCK_EX)
+        yield
+
+
+class SharedLock:
+    """A lock on a file that lasts until `release`, or the end of this process.
+
+    A mapping keeps it in place of a descriptor, which the program might close and then reuse.
+    A forked child does not inherit it, and must not release it.
+    """
+
+    def __init__(self, path: os.PathLike[str]) -> None:
+        with _opened(path) as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            self._address = _map(file, path, 0, mmap.PAGESIZE, mmap.PROT_READ)
+            _libc.madvise(self._address, mmap.PAGESIZE, mmap.MADV_DONTFORK)
+
+    def release(self) -> None:
+        _libc.munmap(self._address, mmap.PAGESIZE)
+
+
+def is_unlocked(path: os.PathLike[str], wait: bool = False) -> bool:
+    """Whether nobody holds a SharedLock on the file."""
+    with _opened(path) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB * (not wait))
+        except BlockingIOError:
+            return False
+        fcntl.flock(file, fcntl.LOCK_UN)  # another thread may have forked with the descriptor
+    return True
 
 
 def punch_holes(path: os.PathLike[str], stretches: Sequence[tuple[int, int]]) -> None:

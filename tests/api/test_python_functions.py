@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.harness import ROOT
+from tests.support.harness import CACHE, ROOT
 from tests.support.scripts import Scripts, args_of, host
 from vktrace.timeline.model import Category
 
@@ -119,6 +119,73 @@ def test_the_program_sees_no_difference(scripts, customised):
     assert ("customised" in plain.stdout) == customised
     assert traced.stdout == plain.stdout
     assert traced.stderr.partition("vktrace: ")[0] == plain.stderr
+
+
+def test_threads_lose_no_update_to_a_closure_on_python_3_10(scripts):
+    source = """
+        import sys, threading
+        sys.setswitchinterval(1e-4)
+        class Count:
+            def __init__(self, value):
+                self.value = value
+            def __del__(self):  # lets other threads in, wherever a count is freed
+                sys.stdout.flush()
+        def main():
+            done, lock = Count(0), threading.Lock()
+            def add():
+                nonlocal done
+                with lock:
+                    done = Count(done.value + 1)
+            def work():
+                for _ in range(5000):
+                    add()
+            threads = [threading.Thread(target=work) for _ in range(4)]
+            [thread.start() for thread in threads], [thread.join() for thread in threads]
+            print(done.value, bool(sys.getprofile()))
+        main()
+    """
+    command = [CACHE / "python-oldest/bin/python", scripts.write(source, prelude="")]
+    vktrace = [sys.executable, "-m", "vktrace", "record", "--python", "--"]
+    assert scripts.command(*vktrace, *command, status=1).stdout == "20000 True\n"
+
+
+@pytest.mark.parametrize("patch", ["", "from gevent import monkey; monkey.patch_all()"])
+def test_greenlets_keep_their_own_spans_and_calls(scripts, patch):
+    source = """
+        import gevent, vktrace
+        def fetch(sequence):
+            gevent.sleep(0.02), sequence.eval()
+        def store(sequence):
+            gevent.sleep(0.03), sequence.eval()
+        def task(name, step):
+            sequence = device.sequence(name).upload(device.empty(64))
+            with vktrace.span(name):
+                for _ in range(3):
+                    step(sequence)
+            sequence.eval()
+        device = vktrace.compute.Device()
+        with vktrace.span("both"):
+            tasks = [gevent.spawn(task, "a", fetch), gevent.spawn(task, "b", store)]
+            gevent.joinall(tasks, raise_error=True)
+        gevent.sleep(0.01)
+        vktrace.mark("joined")
+    """
+    timeline = scripts.record(scripts.write(source, prelude=patch), "--python")
+    runs = Counter((run.name, run.span) for run in timeline.list_submissions())
+    assert runs == {("a", "a"): 3, ("b", "b"): 3, ("a", "both"): 1, ("b", "both"): 1}
+    assert {row.name for row in timeline.summary("span").kernels} == {
+        "both",
+        "both / a",
+        "both / b",
+    }
+    calls, ends_ns = host(timeline, Category.HOST_PYTHON), timeline.host.end_ns
+    assert Counter(name for name, _ in calls) == {"script.py": 1, "task": 2, "fetch": 3, "store": 3}
+    assert not any("unfinished" in args_of(timeline, row) for _, row in calls)
+    for function, buffer in ("fetch", "a"), ("store", "b"):
+        own_runs = [run for run in timeline.list_submissions() if run.name == buffer]
+        own_calls = [row for name, row in calls if name == function]
+        for row, run, later in zip(own_calls, own_runs, own_runs[1:], strict=False):
+            assert timeline.host.start_ns[row] < run.submit_ns < ends_ns[row] < later.submit_ns
 
 
 def test_kompute_kernels_show_where_they_were_created_and_recorded(scripts):

@@ -131,6 +131,7 @@ def test_variants_of_a_kernel_have_one_title_in_every_output(scripts):
     for title, count in counts.items():
         (row,) = timeline.select(name=title).summary().kernels
         assert (row.title, row.count) == (title, count)
+    assert len(timeline.select(name="blur").commands) == 3
 
 
 def test_arguments_of_any_type_reach_perfetto(scripts):

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 from ..capture.annotations import EventKind, Function
 from ..capture.records import ThreadContext
+from .greenlets import ThreadLocal, follow_greenlets
 from .writer import Ending, Name, ThreadState, Writer
 
 _FUNCTION = int(EventKind.FUNCTION)
@@ -25,15 +26,22 @@ _FOREIGN_FOLDERS = (
 )
 _CACHED_CODES = 100_000
 _TOOL_IDS = (4, 3)  # those of sys.monitoring that no kind of tool has a claim to
+_CO_OPTIMIZED = 1  # the flag of a function's code, as against a module's or a class's
+_modules = sys.modules
 _JSON_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x20), *b'"\\')}
 
+_Profile = Callable[[FrameType, str, object], object]
 # A function, its number as a ThreadContext holds it, and its code, kept so that its id lasts.
 _Known = tuple[Name, bytes, CodeType]
 # For each open call: its code, its event, and what the thread's cell held before it.
 _Open = list[tuple[CodeType, Ending | None, bytes]]
+# A greenlet's open calls and current function, and how often tracing had stopped by then.
+_Suspended = tuple[_Open, bytes, int]
 
 
-class _Calls(threading.local):
+class _Calls(ThreadLocal):
+    follows_greenlets = False
+
     def __init__(self, writer: Writer, of_all: WeakKeyDictionary[ThreadState, _Open]) -> None:
         thread = writer.this_thread()
         self.state = thread, of_all.setdefault(thread, [])
@@ -51,6 +59,7 @@ class FunctionTracer:
         self._foreign: set[str] = set()
         self._tool: int | None = None
         self._skip: object = None
+        self._stops = 0
         self.running = False
 
     def start(self) -> bool:
@@ -84,6 +93,7 @@ class FunctionTracer:
 
     def stop(self) -> None:
         self.running = False
+        self._stops += 1
         atexit.unregister(self.stop)
         if sys.version_info >= (3, 12):
             assert self._tool is not None
@@ -110,9 +120,24 @@ class FunctionTracer:
             elif event == "return" and frame.f_code.co_filename not in foreign:
                 leave(frame.f_code, 0, None)
 
-        self._profile = profile
-        threading.setprofile(profile)
-        sys.setprofile(profile)
+        self._profile = _keeping_closures_intact(profile) if sys.version_info < (3, 11) else profile
+        threading.setprofile(self._profile)
+        sys.setprofile(self._profile)
+
+    def _follow_greenlets(self) -> None:
+        thread, calls = self._calls.state
+
+        def save() -> _Suspended:
+            return calls.copy(), bytes(thread.cell[_FUNCTION_FIELD]), self._stops
+
+        def restore(state: _Suspended) -> None:
+            is_current = state[2] == self._stops
+            calls[:], thread.cell[_FUNCTION_FIELD] = state[:2] if is_current else ([], _NO_FUNCTION)
+
+        def inherit(creator: _Suspended) -> _Suspended:
+            return [], *creator[1:]
+
+        self._calls.follows_greenlets = follow_greenlets(save, restore, inherit)
 
     def _stand_in_caller(self) -> None:
         """The function that starts tracing has no event, yet may create and record kernels."""
@@ -127,6 +152,8 @@ class FunctionTracer:
             known = self._known.get(id(code)) or self._learn(code)
             if not known:
                 return self._skip
+            if "greenlet" in _modules and not self._calls.follows_greenlets:
+                self._follow_greenlets()
             thread, calls = self._calls.state
             cell = thread.cell
             ending = self._writer.begin(thread, _FUNCTION, known[0])
@@ -171,6 +198,27 @@ class FunctionTracer:
         number = name.number.to_bytes(len(_NO_FUNCTION), sys.byteorder)
         known = self._known[id(code)] = name, number, code
         return known
+
+
+def _keeping_closures_intact(profile: _Profile) -> _Profile:
+    """Python 3.10 copies a frame's variables before it calls a profile function, and writes the
+    copies back after. That undoes what other threads did to a closure's variables meanwhile.
+
+    Reading `f_locals` renews the copies, and no thread can get in between that and the return.
+    """
+
+    def careful_profile(frame: FrameType, event: str, argument: object) -> object:
+        profile(frame, event, argument)
+        code = frame.f_code
+        if not (code.co_freevars or code.co_cellvars) or not code.co_flags & _CO_OPTIMIZED:
+            return None
+        # Freeing an old value could run its finaliser, and so let a thread in. Python frees what
+        # is returned only after the write.
+        old_values = [*frame.f_locals.values()]
+        frame.f_locals  # noqa: B018
+        return old_values
+
+    return careful_profile
 
 
 def _is_foreign(path: str) -> bool:

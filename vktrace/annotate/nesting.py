@@ -1,12 +1,12 @@
-"""The spans that are open on a thread, and in each asyncio task that takes its turn on it."""
+"""The spans that are open on a thread, and in each task or greenlet that takes its turn on it."""
 
 import sys
-import threading
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
 from ..capture.records import ThreadContext
+from .greenlets import ThreadLocal, follow_greenlets
 from .writer import Ending, Name, ThreadState
 
 SPAN_FIELDS = slice(0, ThreadContext.function.offset)
@@ -32,16 +32,17 @@ ROOT.span, ROOT.path, ROOT.lineage, ROOT.in_loop = ROOT, Name(""), 0, False
 ROOT.context = bytes(SPAN_FIELDS.stop)
 
 task_top: ContextVar[Entry] = ContextVar("vktrace span")
-_looping = threading.local()
+_looping = ThreadLocal()
 
 
 class Stack:
-    __slots__ = ("entries", "thread", "top")
+    __slots__ = ("entries", "follows_greenlets", "thread", "top")
 
     def __init__(self, thread: ThreadState, depths: int) -> None:
         self.thread = thread
         self.top = ROOT
         self.entries = [0] * depths  # how often each depth was entered
+        self.follows_greenlets = False
 
     def innermost(self, span: object) -> Entry | None:
         entry = self.top
@@ -56,6 +57,12 @@ class Stack:
             top = self.top
             while top.in_loop:
                 top = top.parent
+        self._stand_in(top)
+
+    def follow_greenlets(self) -> None:
+        self.follows_greenlets = follow_greenlets(lambda: self.top, self._stand_in, lambda top: top)
+
+    def _stand_in(self, top: Entry) -> None:
         while top.span is None:
             top = top.parent
         self.top = top

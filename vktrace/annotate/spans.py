@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 from collections.abc import Callable
 from itertools import count
 from time import monotonic_ns
@@ -13,6 +12,7 @@ from ..capture.records import ThreadContext
 from ..errors import VktraceError
 from . import nesting
 from .arguments import as_text, encode
+from .greenlets import ThreadLocal
 from .nesting import Entry, Stack
 from .streams import packer
 from .writer import Name, Writer, inherited_writer
@@ -28,7 +28,7 @@ _SPAN = int(EventKind.SPAN)
 _CONTEXT = packer(ThreadContext, 3)
 _pack_context = _CONTEXT.pack
 _serials = count(1)
-_local = threading.local()
+_local = ThreadLocal()
 _modules = sys.modules
 _writer = inherited_writer()
 
@@ -67,6 +67,8 @@ class span:
             stack: Stack = _local.stack
         except AttributeError:
             stack = _local.stack = Stack(writer.this_thread(), _LINEAGE_DEPTHS)
+        if "greenlet" in _modules and not stack.follows_greenlets:
+            stack.follow_greenlets()
         in_loop = "asyncio" in _modules and nesting.follow_event_loop(stack)
         parent = stack.top
         try:

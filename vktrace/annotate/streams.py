@@ -1,7 +1,6 @@
 """Append-only files, written through shared mappings so that records outlive a crash."""
 
 import mmap
-import os
 import struct
 from collections.abc import Callable
 from ctypes import Structure, sizeof
@@ -15,7 +14,7 @@ _LENGTH = struct.Struct("I")
 _WORD_BYTES = 8
 
 # Maps some bytes of a named file from an offset on, or gives None if there is no room.
-Mapper = Callable[[str, int, int], "mmap.mmap | None"]
+Mapper = Callable[[str, int, int], memoryview | None]
 
 
 def packer(layout: type[Structure], fields: int | None = None) -> struct.Struct:
@@ -23,23 +22,14 @@ def packer(layout: type[Structure], fields: int | None = None) -> struct.Struct:
     return struct.Struct("".join(vars(field[1])["_type_"] for field in layout._fields_[:fields]))
 
 
-def map_file(path: str, start: int, size: int) -> mmap.mmap:
-    file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        os.posix_fallocate(file, start, size)  # on a full disk, an unreserved block means SIGBUS
-        return mmap.mmap(file, size, offset=start)
-    finally:
-        os.close(file)
-
-
 class Window:
     """A part of a file. It stays mapped while an open event has yet to put its end in `words`."""
 
     __slots__ = ("__weakref__", "data", "offsets", "size", "start", "words")
 
-    def __init__(self, data: "mmap.mmap | bytearray", start: int, record_bytes: int) -> None:
+    def __init__(self, data: memoryview, start: int, record_bytes: int) -> None:
         self.data, self.start, self.size = data, start, len(data)
-        self.words: memoryview | dict[int, int] = memoryview(data).cast("q")
+        self.words: memoryview | dict[int, int] = data.cast("q")
         self.offsets = count(0, record_bytes)  # hands each thread a place of its own, unlocked
 
 
@@ -50,7 +40,7 @@ class Stream:
         self._lock = RLock()  # a signal handler or a finaliser may open a span at any point
         self._windows: WeakSet[Window] = WeakSet()
         self._used_bytes = 0  # of the window, by texts
-        self.window = Window(bytearray(), 0, self._record_bytes)
+        self.window = Window(memoryview(bytearray()), 0, self._record_bytes)
 
     def reserve(self) -> tuple[Window, int] | None:
         """The place for one more record."""

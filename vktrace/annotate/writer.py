@@ -1,17 +1,18 @@
 """One process's annotations: their files, the names that they use, and each thread's place."""
 
-# ruff: noqa: PTH103, PTH112, PTH119, PTH123
+# ruff: noqa: PTH103, PTH112, PTH119
 import ctypes
-import mmap
 import os
 import sys
 import threading
 from collections.abc import Callable
 from time import monotonic_ns
 
+from .. import system
 from ..capture import annotations, records
 from ..capture.annotations import Event
-from .streams import Stream, Window, map_file, packer
+from .greenlets import ThreadLocal
+from .streams import Stream, Window, packer
 
 _CELL_BYTES = ctypes.sizeof(records.ThreadContext)
 _CACHED_TEXTS = 10_000
@@ -67,8 +68,8 @@ class Writer:
     """Makes no file until there is something to write."""
 
     def __init__(self, capture: str, library: str) -> None:
-        with open(f"{capture}/control", "r+b") as file:
-            mapped = mmap.mmap(file.fileno(), ctypes.sizeof(records.Control))
+        control_bytes = ctypes.sizeof(records.Control)
+        mapped = system.map_file(f"{capture}/control", 0, control_bytes, writable=True)
         self.control = records.Control.from_buffer(mapped)
         expected = records.CAPTURE_MAGIC, records.CAPTURE_VERSION
         if (self.control.magic, self.control.version) != expected:
@@ -76,7 +77,7 @@ class Writer:
         self.capture = capture
         self._find_cell: Callable[[], int] = ctypes.PyDLL(library).vktrace_thread_context
         self._find_cell.restype = ctypes.c_void_p
-        self._local = threading.local()
+        self._local = ThreadLocal()
         self.names: dict[type[ctypes.Structure], list[Name]] = {
             annotations.SpanPath: [],
             annotations.Function: [],
@@ -190,14 +191,14 @@ class Writer:
         self._streams[records.Thread].append(_pack_thread(name_text, thread.id))
         return thread.id
 
-    def _map(self, name: str, start: int, size: int) -> mmap.mmap | None:
+    def _map(self, name: str, start: int, size: int) -> memoryview | None:
         reason, number = records.StopReason.MAX_SIZE, 0
         control = self.control
         paused = name in _PAUSED_STREAMS and 0 < control.pause_bytes <= control.used_bytes
         try:
             self._folder = self._folder or self._make_folder()
             if not paused and control.used_bytes + size <= control.max_bytes:
-                data = map_file(f"{self._folder}/{name}", start, size)
+                data = system.grow_and_map(f"{self._folder}/{name}", start, size)
                 control.used_bytes += size
                 return data
         except OSError as error:
@@ -212,7 +213,7 @@ class Writer:
         if not os.path.isdir(self.capture):
             raise FileNotFoundError
         os.makedirs(folder, 0o700, exist_ok=True)
-        data = map_file(f"{folder}/process", 0, ctypes.sizeof(records.Process))
+        data = system.grow_and_map(f"{folder}/process", 0, ctypes.sizeof(records.Process))
         header = self._header = records.Process.from_buffer(data)
         program = os.path.basename(sys.orig_argv[0] if sys.orig_argv else sys.executable)
         header.name = os.fsencode(program)[: records.Process.name.size - 1]

@@ -15,6 +15,7 @@ from vktrace.annotate import spans
 from vktrace.annotate.functions import FunctionTracer
 from vktrace.annotate.injection import STARTUP_PACKAGE, python_environment
 from vktrace.api import sharing
+from vktrace.api.elders import Elders
 from vktrace.api.settings import Given, Settings
 from vktrace.api.sharing import Claim, Locks
 from vktrace.capture.folder import CONTROL_FILE, CaptureFolder
@@ -62,12 +63,14 @@ class Session:
             self.folder = CaptureFolder.create(temporary, sharing.PRIVATE_PREFIX, Settings())
         self.path, self.control = self.folder.path, self.folder.control
         self._maker = None if joins else os.getpid()
+        self.elders = None if joins else Elders()
         atexit.register(self._end)
         self._service: SpawnedService | None = None
         self._locks = Locks(self.path)
         self._locks.share(Claim.PRESENT)
         if not joins:
             (self.path / sharing.PRIVATE_FILE).touch()
+            self._prepare_to_end_as_worker()
         self.private = (self.path / sharing.PRIVATE_FILE).exists()
 
         os.environ.update(layer_environment(self.path, os.environ))
@@ -227,7 +230,17 @@ class Session:
         global _lock
         _lock = threading.RLock()
         self._windows = 0
+        self._locks = Locks(self.path)
         self._locks.share(Claim.PRESENT)
+
+    def _prepare_to_end_as_worker(self) -> None:
+        """A worker of `multiprocessing` may skip `atexit`, and a pool ends its own by SIGTERM."""
+        processes = sys.modules.get("multiprocessing")
+        if processes and processes.current_process().name != "MainProcess":
+            from multiprocessing.util import Finalize
+
+            Finalize(None, self._end, exitpriority=-1)
+            sharing.start_janitor(self.path)
 
     def _end(self) -> None:
         if self._service:

@@ -1,68 +1,98 @@
-"""Locks by which the processes of one capture take turns. A process that dies drops its own."""
+"""How the processes of one capture take turns, and how it is removed when they are gone."""
 
-import fcntl
 import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from enum import IntEnum
+from contextlib import ExitStack, contextmanager, suppress
+from enum import Enum
 from pathlib import Path
 
+from vktrace import system
 from vktrace.capture.folder import CaptureFolder
 
 PRIVATE_PREFIX = "vktrace-capture-"
 PRIVATE_FILE = "private"  # marks a capture that Tracers made, and not `vktrace record`
 KEPT_FILE = "kept"  # marks one that holds a trace which is nowhere else
 
+_JANITOR = f"import sys; sys.path.append(sys.argv[1]); import {__name__} as s; s._be_janitor()"
 
-class Claim(IntEnum):
-    CHANGING = 0  # one process at a time changes `control`
-    TRACING = 1  # shared, from a Tracer's start until its timeline is built
-    PRESENT = 2  # shared, for life
+
+class Claim(Enum):
+    """Each is a lock on the file of this name. A process that dies drops its own."""
+
+    TRACING = "tracing.lock"  # from a Tracer's start until its timeline is built
+    PRESENT = "present.lock"  # for life
 
 
 class Locks:
-    """Open one at most for a capture: closing any of them drops all of the process's locks."""
+    """One process's claims. A forked child inherits none, and needs a Locks of its own."""
 
     def __init__(self, capture: Path) -> None:
-        self._file = os.open(capture / "locks", os.O_RDWR | os.O_CREAT, 0o600)
+        self._capture = capture
+        self._held: dict[Claim, system.SharedLock] = {}
 
     def share(self, claim: Claim) -> None:
-        fcntl.lockf(self._file, fcntl.LOCK_SH, 1, claim)
+        if claim not in self._held:
+            with suppress(FileNotFoundError):  # the capture has ended, and there is none to tell
+                self._held[claim] = system.SharedLock(self._capture / claim.value)
 
     def drop(self, claim: Claim) -> None:
-        fcntl.lockf(self._file, fcntl.LOCK_UN, 1, claim)
+        if lock := self._held.pop(claim, None):
+            lock.release()
 
-    def is_free(self, claim: Claim) -> bool:
-        """For a claim that this process does not hold."""
-        try:
-            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, claim)
-        except (BlockingIOError, PermissionError):
-            return False
-        self.drop(claim)
-        return True
+    def is_free(self, claim: Claim, wait: bool = False) -> bool:
+        with suppress(FileNotFoundError):
+            return system.is_unlocked(self._capture / claim.value, wait)
+        return False
 
     @contextmanager
     def changing(self) -> Iterator[None]:
-        fcntl.lockf(self._file, fcntl.LOCK_EX, 1, Claim.CHANGING)
-        try:
+        """One process at a time changes `control`."""
+        with ExitStack() as turn:
+            with suppress(FileNotFoundError):
+                turn.enter_context(system.taking_turns(self._capture / "changing.lock"))
             yield
-        finally:
-            self.drop(Claim.CHANGING)
-
-    def close(self) -> None:
-        os.close(self._file)
 
 
 def remove_abandoned() -> None:
-    """A process that is killed leaves its capture. Only one with a Tracer open is worth keeping."""
+    """A process that is killed leaves its capture."""
     for marker in Path(tempfile.gettempdir()).glob(f"{PRIVATE_PREFIX}*/{PRIVATE_FILE}"):
         with suppress(OSError, ValueError):
             path = marker.parent
-            if path.lstat().st_uid != os.getuid() or path.is_symlink():
-                continue
-            folder, locks = CaptureFolder(path), Locks(path)
-            wanted = folder.control.open_tracers or folder.control.until_ns
-            if locks.is_free(Claim.PRESENT) and not wanted and not (path / KEPT_FILE).exists():
-                folder.remove()
-            locks.close()
+            is_ours = path.lstat().st_uid == os.getuid() and not path.is_symlink()
+            if is_ours and Locks(path).is_free(Claim.PRESENT):
+                _remove_unless_wanted(path)
+
+
+def start_janitor(capture: Path) -> None:
+    """Leave a process behind that removes the capture once all who use it have ended.
+
+    This is for a process that is routinely ended by a signal, as a pool ends its workers.
+    """
+    package_parent = str(Path(__file__).parents[2])
+    subprocess.run(
+        [sys.executable, "-I", "-S", "-c", _JANITOR, package_parent, str(capture)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        start_new_session=True,
+        check=False,
+    )
+
+
+def _be_janitor() -> None:
+    capture = Path(sys.argv[2])
+    is_detached = not os.fork()  # so that the program has no new child to wait for
+    if is_detached and Locks(capture).is_free(Claim.PRESENT, wait=True):
+        _remove_unless_wanted(capture)
+
+
+def _remove_unless_wanted(capture: Path) -> None:
+    """Only a capture that had a Tracer open, or whose trace was not written, is worth keeping."""
+    folder = CaptureFolder(capture)
+    was_tracing = folder.control.open_tracers or folder.control.until_ns
+    if not was_tracing and not (capture / KEPT_FILE).exists():
+        folder.remove()

@@ -149,4 +149,6 @@ class Tracer:
             return losses_of(timeline)
         if capture.control.lost_processes or any(p.header.stop_reason for p in capture.processes):
             raise VktraceError(f"There was no room in {capture.path}. Set TMPDIR to another disk.")
+        if causes := [notice.message for notice in window.out_of_reach()]:
+            raise VktraceError(" ".join(["No Vulkan device joined this Tracer.", *causes]))
         raise VktraceError(NO_DEVICE)

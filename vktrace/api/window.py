@@ -15,7 +15,7 @@ from vktrace.capture.reader import Capture, ProcessCapture
 from vktrace.capture.release import is_alive
 from vktrace.timeline import notices
 from vktrace.timeline.builder import build_timeline
-from vktrace.timeline.model import TimelineData
+from vktrace.timeline.model import Notice, TimelineData
 from vktrace.timeline.naming import name_from_files
 from vktrace.timeline.select import confine, select
 
@@ -41,6 +41,8 @@ class Window:
 
     def _open(self, alone: bool, delay_ns: int, duration_ns: int | None) -> None:
         session = self.session
+        if session.elders:
+            session.elders.start_window()
         before = session.read()
         self._since = before.bookmark()
         self._stopped_before = any(p.header.stop_reason for p in self._own(before))
@@ -95,6 +97,7 @@ class Window:
             notices.OPTIONS.add_to(timeline, refusal=refusal)
         for process in self._own(capture):
             self._note_late_options(timeline, process)
+        timeline.notices = [*timeline.notices, *self.out_of_reach()]
         if _paused(capture):
             notices.STOPPED_AT_TRACER_LIMIT.add_to(timeline, max_bytes=self._settings.max_bytes)
         if bad_ending:
@@ -104,6 +107,10 @@ class Window:
         if not len(timeline.submissions):
             notices.EMPTY_TRACER.add_to(timeline)
         return as_timeline(timeline)
+
+    def out_of_reach(self) -> list[Notice]:
+        """What is too old for this window to trace."""
+        return list(self.session.elders.notices()) if self.session.elders else []
 
     def _await_work(self) -> None:
         """Let what has been submitted finish, for as long as some of it keeps doing so."""

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-import select
+import signal
 import socket
 import subprocess
 import sys
@@ -100,7 +100,10 @@ class RewriteService:
 
 
 class SpawnedService:
-    """A RewriteService in a child process, which ends when its parent does."""
+    """A RewriteService in a child process, which ends when its parent does.
+
+    It keeps no pipe to the child, since the program may close any descriptor.
+    """
 
     def __init__(self) -> None:
         self._owner = os.getpid()
@@ -109,7 +112,7 @@ class SpawnedService:
         # of its own, so that it outlasts a Ctrl-C which the program handles.
         self._child = subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", _CHILD, package_parent, str(self._owner)],
-            stdin=subprocess.PIPE,
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             start_new_session=True,
         )
@@ -125,11 +128,8 @@ class SpawnedService:
 
     def close(self) -> None:
         """Does nothing in a forked copy of the parent."""
-        assert self._child.stdin
-        if os.getpid() == self._owner and not self._child.stdin.closed:
-            # A fork may hold the pipe open, so closing it would not be enough.
-            with suppress(BrokenPipeError), self._child.stdin as pipe:
-                pipe.write(b"\n")
+        if os.getpid() == self._owner:
+            self._child.terminate()
             self._child.wait()
 
 
@@ -140,10 +140,11 @@ def spawn_service() -> SpawnedService:
 
 def _serve_parent() -> None:
     parent = int(sys.argv[2])
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     with suppress(BrokenPipeError), RewriteService() as service:
         os.write(sys.stdout.fileno(), os.fsencode(service.socket_path) + b"\n")
         while os.getppid() == parent:
-            if select.select([sys.stdin], [], [], _PARENT_CHECK_S)[0]:
+            if signal.sigtimedwait([signal.SIGTERM], _PARENT_CHECK_S):
                 break
 
 

@@ -92,6 +92,21 @@ LOST_PROCESSES = NoticeKind(
     "lost_processes", "{processes:,} processes left no usable capture.", partial=True
 )
 
+# What was there before the layer was switched on.
+
+OLDER_DEVICE = NoticeKind(
+    "older_device",
+    "This process had a Vulkan instance before its first Tracer, and the work of that instance's "
+    "devices is not traced.",
+    "Call vktrace.enable() before any use of Vulkan.",
+)
+OLDER_PROCESSES = NoticeKind(
+    "older_processes",
+    "A pool or child process (pid {pids}) is older than the first Tracer, so its Vulkan work is "
+    "not traced.",
+    "Call vktrace.enable() before starting it.",
+)
+
 # How the program ended. A run that was cut short looks fast, so any doubt makes it partial.
 
 ENDING = NoticeKind("ending", "{how}", loss=False, partial=True)
@@ -124,7 +139,7 @@ UNTIMED = {
         Measure.FORBIDDEN: "Vulkan allows no timestamp around them or anything that encloses them",
         Measure.NO_READBACK: "their timestamps could not be read back",
         Measure.RACED: "their command buffer could have been running on two queues at once",
-        Measure.INVALID: "the device gave zero, reversed or impossible timestamps",
+        Measure.INVALID: "the device gave zero, equal, reversed or impossible timestamps",
         Measure.UNFINISHED: "they had not been seen to finish when the trace ended",
         Measure.DEVICE_LOST: "the device was lost",
     }.items()
