@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
+from enum import IntEnum, IntFlag
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,20 +24,53 @@ _LOOKUP_SIZE = 1 << 22
 T = TypeVar("T", bound="Table")
 
 
-def column(dtype: DTypeLike, fill: int = ABSENT, refers_to: str | None = None) -> Any:
-    """Declare a column. `refers_to` names the table or list of the timeline that it indexes."""
-    return field(metadata={"dtype": np.dtype(dtype), "fill": fill, "refers_to": refers_to})
+@dataclass(frozen=True)
+class ColumnSpec:
+    """All that storing, checking, selecting and showing need to know of a column."""
+
+    dtype: np.dtype[Any]
+    fill: int
+    refers_to: str  # the table or list of the timeline that it indexes, if any
+    required: bool  # it is never ABSENT
+    members: tuple[IntEnum | IntFlag, ...]  # the enum values, or the flags, that it may hold
+
+    @property
+    def is_flags(self) -> bool:
+        return any(isinstance(member, IntFlag) for member in self.members)
+
+    @property
+    def value_names(self) -> dict[int, str]:
+        """Of its whole enum."""
+        enum = type(self.members[0]) if self.members else ()
+        return {member.value: str(member.name).lower() for member in enum}
+
+
+def column(
+    dtype: DTypeLike,
+    fill: int = ABSENT,
+    refers_to: str = "",
+    *,
+    required: bool = False,
+    members: Iterable[IntEnum | IntFlag] = (),
+) -> Any:
+    """Declare a column of a Table."""
+    spec = ColumnSpec(np.dtype(dtype), fill, refers_to, required, tuple(sorted(members)))
+    return field(metadata={"spec": spec, "refers_to": refers_to})
 
 
 @dataclass(eq=False)
 class Table:
     @classmethod
+    def specs(cls) -> dict[str, ColumnSpec]:
+        return {declared.name: declared.metadata["spec"] for declared in fields(cls)}
+
+    @classmethod
     def of(cls: type[T], rows: int = 0, **given: ArrayLike) -> T:
         """Make a table. A scalar or missing column is a read-only view that takes no memory."""
         columns = {}
-        for spec in fields(cls):
-            values = np.asarray(given.pop(spec.name, spec.metadata["fill"]), spec.metadata["dtype"])
-            columns[spec.name] = values if values.ndim else np.broadcast_to(values, rows)
+        for name, spec in cls.specs().items():
+            values = np.asarray(given.pop(name, spec.fill), spec.dtype)
+            columns[name] = values if values.ndim else np.broadcast_to(values, rows)
         return cls(**columns, **given)
 
     @classmethod
@@ -122,7 +156,7 @@ def translate(keys: Integers, known: Integers, rows: Integers) -> I32:
     return np.where(known[place] == keys, rows[place], ABSENT).astype(np.int32)
 
 
-def pick(values: NDArray[Any], rows: Integers, absent: float = ABSENT) -> NDArray[Any]:
+def pick(values: NDArray[Any], rows: Integers, absent: object = ABSENT) -> NDArray[Any]:
     """`values[rows]`, with `absent` for each row that is ABSENT."""
     picked: NDArray[Any] = np.append(values, np.array(absent).astype(values.dtype))[rows]
     return picked

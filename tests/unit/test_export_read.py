@@ -25,7 +25,7 @@ from vktrace.formats.stored.check import check
 from vktrace.formats.stored.read import read_trace
 from vktrace.formats.stored.timeline_pb2 import Block, Header, Record
 from vktrace.formats.write import write_trace
-from vktrace.timeline import model
+from vktrace.timeline import model, notices
 from vktrace.timeline.model import TimelineData
 
 NAMES = ["run.pftrace", "run.json", "run.json.gz"]
@@ -117,30 +117,19 @@ def test_version_1_opens_for_ever(name):
     header = Header.FromString(zlib.decompress(front.packet[0].record.deflated))
     for field, packed in header.fields.items():
         found = msgspec.msgpack.decode(msgspec.msgpack.encode(getattr(timeline, field)))
-        assert holds(found, msgspec.msgpack.decode(packed)), field
+        kept = msgspec.msgpack.decode(packed)
+        assert holds(found[: len(kept)] if field == "strings" else found, kept), field
     assert timeline.kernels[0].statistics == {"Register Count": 40, "Occupancy": 0.75}
     assert (timeline.devices[1].clock_error_ns, timeline.dropped_commands) == (25_000, 7)
     assert timeline.counters.value.tolist() == [1 << 20, 0.5, -0.25]
     stored_columns = json.loads((ROOT / "tests" / "data" / "version-1-columns.json").read_text())
+    # Commands are given their titles, which are added to the strings.
+    titled = zip(timeline.commands.name, stored_columns.pop("commands.name"), strict=True)
+    changes = {(timeline.strings[old], timeline.strings[new]) for new, old in titled if new != old}
+    assert changes == {("2 commands", "batch: blur, reduce")}
     for where, values in stored_columns.items():
         table, column = where.split(".")
         assert getattr(getattr(timeline, table), column).tolist() == values, where
-
-
-def test_the_numbers_of_version_1_keep_their_meaning():
-    """A trace holds these only as numbers, so a change to one needs a new version."""
-    assert (codec.VERSION, codec.BLOCK_ROWS, ABSENT) == (1, 65_536, -1)
-    for enum, names in {
-        model.Category: "gpu_dispatch gpu_transfer gpu_draw gpu_pass gpu_batch gpu_label "
-        "gpu_submit host_api host_span host_python host_mark",
-        model.Measure: "timestamps shader_clock enclosed no_timestamps forbidden no_readback "
-        "raced invalid unfinished device_lost",
-        model.State: "finished untimed unfinished device_lost",
-        model.Activity: "user submit wait record compile allocate present copy",
-    }.items():
-        assert {m.value: m.name.lower() for m in enum} == dict(enumerate(names.split()))
-    traits = {trait.value: trait.name.lower() for trait in model.Trait}
-    assert traits == {1: "may_overlap", 2: "serialised", 4: "clamped", 8: "sampled"}
 
 
 def test_later_additions_are_skipped_and_earlier_gaps_get_defaults(load):
@@ -154,9 +143,9 @@ def test_later_additions_are_skipped_and_earlier_gaps_get_defaults(load):
     header.tables.add(name="rays", rows=2)
     next(column for column in blocks[1].columns if column.name == "invocations").name = "warps"
     timeline.commands.invocations = np.full(len(timeline.commands), ABSENT)
-    assert_same(
-        load(sealed([header, *blocks, Block(table="rays")])), replace(timeline, dropped_commands=0)
-    )
+    found = load(sealed([header, *blocks, Block(table="rays")]))
+    assert "novelty, commands.warps, rays" in found.notices.pop().message
+    assert_same(found, replace(timeline, dropped_commands=0))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -216,11 +205,12 @@ def test_whatever_is_accepted_can_be_written_again(load, tmp_path):
         row = random.integers(len(messages)) * (trial % 3 > 0)
         raw = mutated(messages[row].SerializeToString(deterministic=True), random)
         deflated = zlib.compress(raw)
-        record = Record(version=1, crc32=zlib.crc32(deflated, 1), size=len(raw), deflated=deflated)
+        crc32 = zlib.crc32(deflated, codec.VERSION)
+        record = Record(version=codec.VERSION, crc32=crc32, size=len(raw), deflated=deflated)
         found = None
         with contextlib.suppress(VktraceError):
             found = load(trace_of([*records[:row], record, *records[row + 1 :]]))
-        if found and len(found.notices) == 1:
+        if found and not notices.DAMAGED.is_in(found):
             accepted += 1
             write_trace(found, tmp_path / NAMES[trial % 2])
     assert accepted > 30
@@ -281,7 +271,7 @@ def test_each_refusal_names_its_cause(load, tmp_path):
         (rb'{"storedTimeline": ["\x"]}', "cannot be decoded"),
         (rb'{"storedTimeline": ["\ud800"]}', "cannot be decoded"),
         (b"\x1f\x8b" + bytes(30), "gzip stream is corrupt"),
-        (trace_of([codec.seal(Header(), version=2)]), "version 2.*Upgrade"),
+        (trace_of([codec.seal(Header(), version=3)]), "version 3.*Upgrade"),
         (sealed([Header(tables=[{"name": "host", "rows": 1 << 60}])]), "limit is 250,000,000"),
         (trace_of([huge]), "bytes of names, and the limit"),
         (b"\n\xff\xff\xff\xff\x7f" + trace_of([huge])[2:], "over the limit of 200 MiB"),

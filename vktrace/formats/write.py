@@ -12,8 +12,7 @@ import numpy as np
 from vktrace.errors import VktraceError
 from vktrace.formats.layout.arrange import Layout
 from vktrace.formats.sink import open_sink
-from vktrace.formats.stored.codec import PLAIN_FIELDS
-from vktrace.timeline.model import TimelineData
+from vktrace.timeline.model import PLAIN_FIELDS, TimelineData
 
 
 def write_trace(

@@ -3,7 +3,7 @@
 Times are CLOCK_MONOTONIC nanoseconds. A time, count or row that is not known is ABSENT.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import IntEnum, IntFlag
 
 import numpy as np
@@ -98,11 +98,11 @@ class Commands(Table):
 
     start_ns: I64 = column(np.int64)
     end_ns: I64 = column(np.int64)
-    submission: I32 = column(np.int32, refers_to="submissions")
-    category: U8 = column(np.uint8, 0)
-    measure: U8 = column(np.uint8, 0)
-    traits: U8 = column(np.uint8, 0)
-    name: I32 = column(np.int32, refers_to="strings")  # the kernel's, or else the command's
+    submission: I32 = column(np.int32, refers_to="submissions", required=True)
+    category: U8 = column(np.uint8, 0, members=COMMAND_CATEGORIES)
+    measure: U8 = column(np.uint8, 0, members=Measure)
+    traits: U8 = column(np.uint8, 0, members=Trait)
+    name: I32 = column(np.int32, refers_to="strings", required=True)  # its title
     command: I32 = column(np.int32, refers_to="strings")  # `vkCmdDispatch`; a batch's member list
     kernel: I32 = column(np.int32, refers_to="kernels")
     parent: I32 = column(np.int32, refers_to="commands")
@@ -111,6 +111,7 @@ class Commands(Table):
     groups_z: I32 = column(np.int32)
     bytes: I64 = column(np.int64)
     invocations: I64 = column(np.int64)
+    attributes: I32 = column(np.int32, refers_to="strings")  # a JSON object: see attributes.py
 
     @property
     def timed(self) -> Mask:
@@ -144,8 +145,8 @@ class Submissions(Table):
     submit_ns: I64 = column(np.int64)
     start_ns: I64 = column(np.int64)  # of its first timed command
     end_ns: I64 = column(np.int64)
-    queue: I32 = column(np.int32, refers_to="queues")
-    state: U8 = column(np.uint8, 0)
+    queue: I32 = column(np.int32, refers_to="queues", required=True)
+    state: U8 = column(np.uint8, 0, members=State)
     name: I32 = column(np.int32, refers_to="strings")  # its first named command buffer
     call: I32 = column(np.int32, refers_to="host")
     wait: I32 = column(np.int32, refers_to="host")  # the first that saw it end
@@ -164,10 +165,10 @@ class Labels(Table):
     so they need not nest in each other or in submissions.
     """
 
-    start_ns: I64 = column(np.int64)
+    start_ns: I64 = column(np.int64, required=True)
     end_ns: I64 = column(np.int64)
-    queue: I32 = column(np.int32, refers_to="queues")
-    name: I32 = column(np.int32, refers_to="strings")
+    queue: I32 = column(np.int32, refers_to="queues", required=True)
+    name: I32 = column(np.int32, refers_to="strings", required=True)
     first_command: I32 = column(np.int32, refers_to="commands")
     last_command: I32 = column(np.int32, refers_to="commands")  # inclusive
 
@@ -176,12 +177,12 @@ class Labels(Table):
 class HostSlices(Table):
     """Vulkan calls, spans, Python functions and marks, in no order. They may overlap partly."""
 
-    start_ns: I64 = column(np.int64)
+    start_ns: I64 = column(np.int64, required=True)
     end_ns: I64 = column(np.int64)
-    thread: I32 = column(np.int32, refers_to="threads")
-    category: U8 = column(np.uint8, 0)
-    activity: U8 = column(np.uint8, 0)
-    name: I32 = column(np.int32, refers_to="strings")
+    thread: I32 = column(np.int32, refers_to="threads", required=True)
+    category: U8 = column(np.uint8, 0, members=HOST_CATEGORIES)
+    activity: U8 = column(np.uint8, 0, members=Activity)
+    name: I32 = column(np.int32, refers_to="strings", required=True)
     count: I32 = column(np.int32)  # polls of a wait, commands recorded, pipelines compiled
     bytes: I64 = column(np.int64)  # allocated
     kernel: I32 = column(np.int32, refers_to="kernels")  # the first that it compiled
@@ -192,9 +193,9 @@ class HostSlices(Table):
 class Workgroups(Table):
     """The workgroups that shader timing kept, ordered by command."""
 
-    start_ns: I64 = column(np.int64)
+    start_ns: I64 = column(np.int64, required=True)
     end_ns: I64 = column(np.int64)
-    command: I32 = column(np.int32, refers_to="commands")
+    command: I32 = column(np.int32, refers_to="commands", required=True)
     unit: I32 = column(np.int32)  # the compute unit that ran it
 
 
@@ -202,8 +203,8 @@ class Workgroups(Table):
 class Counters(Table):
     """Sampled values, in time order within each track. Each holds until the next."""
 
-    time_ns: I64 = column(np.int64)
-    track: I32 = column(np.int32, refers_to="counter_tracks")
+    time_ns: I64 = column(np.int64, required=True)
+    track: I32 = column(np.int32, refers_to="counter_tracks", required=True)
     value: F64 = column(np.float64)
 
 
@@ -318,3 +319,9 @@ class TimelineData:
     host: HostSlices = field(default_factory=HostSlices.of)
     workgroups: Workgroups = field(default_factory=Workgroups.of)
     counters: Counters = field(default_factory=Counters.of)
+
+
+TABLES: dict[str, type[Table]] = {
+    name: type(value) for name, value in vars(TimelineData()).items() if isinstance(value, Table)
+}
+PLAIN_FIELDS = {spec.name: spec.type for spec in fields(TimelineData) if spec.name not in TABLES}

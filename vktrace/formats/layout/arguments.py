@@ -58,6 +58,7 @@ class Arguments:
             *(Arg(name, Kind.TEXT, texts[kernel]) for name, texts in self._kernel_texts.items()),
             *flags,
             Arg("compiler", Kind.OBJECT, self._statistics[kernel]),
+            Arg("attributes", Kind.SPREAD, commands.attributes),
         ]
 
     def of_submissions(self, submissions: Submissions) -> list[Arg]:

@@ -1,34 +1,15 @@
 """What a timeline must satisfy before other code may trust its indices and times."""
 
-from dataclasses import fields
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from vktrace.columns import ABSENT, Table
-from vktrace.timeline.model import Activity, Category, Measure, State, TimelineData, Trait
+from vktrace.columns import ABSENT, ColumnSpec, Mask, among
+from vktrace.timeline.model import TABLES, TimelineData
 
 MAX_NS = 1 << 62  # leaves room to add two times
-
-# References that may not be ABSENT.
-_REQUIRED = {
-    "commands": ("submission", "name"),
-    "submissions": ("queue",),
-    "labels": ("queue", "name"),
-    "host": ("thread", "name"),
-    "workgroups": ("command",),
-    "counters": ("track",),
-}
-_RANGES: dict[str, tuple[int, int]] = {
-    "commands.category": (Category.GPU_DISPATCH, Category.GPU_BATCH),
-    "commands.measure": (0, max(Measure)),
-    "commands.traits": (0, sum(Trait)),
-    "submissions.state": (0, max(State)),
-    "host.category": (Category.HOST_API, max(Category)),
-    "host.activity": (0, max(Activity)),
-    "counters.time_ns": (0, MAX_NS),
-}
 
 
 class DamageError(Exception):
@@ -40,24 +21,24 @@ def require(sound: bool | np.bool_, fault: str) -> None:
         raise DamageError(fault)
 
 
-def check(timeline: TimelineData) -> None:
-    """Raise DamageError unless every index, enum and time is possible."""
+def check(timeline: TimelineData, unknown_rows: Mapping[str, Mask] | None = None) -> None:
+    """Raise DamageError unless every index, enum and time is possible.
+
+    Only their kind could say whether `unknown_rows` ought to have times.
+    """
     _check_lists(timeline)
-    for name, table in vars(timeline).items():
-        if isinstance(table, Table):
-            _check_columns(timeline, name, table)
-    commands, submissions = timeline.commands, timeline.submissions
-    spans: dict[str, Any] = {
-        "commands": commands.timed,
-        "submissions": (submissions.start_ns != ABSENT) | (submissions.end_ns != ABSENT),
-        "labels": True,
-        "host": True,
-        "workgroups": True,
-    }
-    for name, timed in spans.items():
+    commands = timeline.commands
+    for name in TABLES:
         table = getattr(timeline, name)
-        impossible = (table.start_ns < 0) | (table.end_ns < table.start_ns)
-        require(not (impossible & timed).any(), f"a time in {name} is missing or reversed")
+        for column, spec in table.specs().items():
+            _check_column(timeline, f"{name}.{column}", getattr(table, column), spec)
+        if {"start_ns", "end_ns"} <= table.specs().keys():
+            impossible = (table.start_ns < 0) | (table.end_ns < table.start_ns)
+            # Other tables mark a row without times by leaving both ABSENT.
+            impossible &= commands.timed if table is commands else table.end_ns != table.start_ns
+            if unknown_rows and name in unknown_rows:
+                impossible &= ~unknown_rows[name]
+            require(not impossible.any(), f"a time in {name} is missing or reversed")
     members = np.flatnonzero(commands.parent != ABSENT)
     require((commands.parent[members] < members).all(), "a command comes before its parent")
     for name, owners in (
@@ -70,16 +51,18 @@ def check(timeline: TimelineData) -> None:
     require(by_user, "a counter's value is not a number")
 
 
-def _check_columns(timeline: TimelineData, name: str, table: Table) -> None:
-    for spec in fields(table):
-        values, where = getattr(table, spec.name), f"{name}.{spec.name}"
-        if target := spec.metadata["refers_to"]:
-            lowest = 0 if spec.name in _REQUIRED.get(name, ()) else ABSENT
-            _check_range(where, values, lowest, len(getattr(timeline, target)) - 1)
-        elif values.dtype.kind != "f":
-            lowest = 0 if values.dtype.kind == "u" else ABSENT
-            highest = MAX_NS if spec.name.endswith("_ns") else np.iinfo(values.dtype).max
-            _check_range(where, values, *_RANGES.get(where, (lowest, highest)))
+def _check_column(
+    timeline: TimelineData, where: str, values: NDArray[Any], spec: ColumnSpec
+) -> None:
+    lowest = 0 if spec.required else ABSENT
+    if spec.refers_to:
+        _check_range(where, values, lowest, len(getattr(timeline, spec.refers_to)) - 1)
+    elif spec.is_flags:
+        _check_range(where, values, 0, sum(spec.members))
+    elif spec.members:
+        require(among(_once_if_constant(values), spec.members).all(), f"{where} is out of range")
+    elif spec.dtype.kind == "i":
+        _check_range(where, values, lowest, MAX_NS if where.endswith("_ns") else 2**63)
 
 
 def _check_lists(timeline: TimelineData) -> None:
@@ -107,10 +90,12 @@ def _check_lists(timeline: TimelineData) -> None:
     require(rooted, "a span comes before its parent")
 
 
+def _once_if_constant(values: NDArray[Any]) -> NDArray[Any]:
+    return values[:1] if values.strides == (0,) else values
+
+
 def _check_range(where: str, column: ArrayLike, lowest: int, highest: int) -> None:
-    values: NDArray[Any] = np.asarray(column)
-    if values.strides == (0,):
-        values = values[:1]
+    values = _once_if_constant(np.asarray(column))
     if len(values):
         inside = lowest <= int(values.min()) and int(values.max()) <= highest
         require(inside, f"{where} is out of range")

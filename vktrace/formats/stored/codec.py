@@ -1,23 +1,22 @@
 """A timeline to and from the records that a trace carries (proto/timeline.proto)."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
-from typing import Any
 
 import msgspec
-import numpy as np
 from google.protobuf.message import DecodeError, Message
 from isal import isal_zlib
-from numpy.typing import NDArray
 
-from vktrace.columns import ABSENT, Table
+from vktrace.columns import Table
 from vktrace.errors import VktraceError
-from vktrace.formats.stored.check import DamageError, check, require
-from vktrace.formats.stored.timeline_pb2 import Block, Column, Header, Record, TableSize
-from vktrace.timeline import notices
-from vktrace.timeline.model import TimelineData
+from vktrace.formats.stored.check import DamageError, require
+from vktrace.formats.stored.migrate import FORMAT_1_BLOCK_ROWS, migrate
+from vktrace.formats.stored.raw import Packed, RawColumn, RawTable, RawTimeline, pack
+from vktrace.formats.stored.timeline_pb2 import Block, Enum, Header, Record, TableHeader
+from vktrace.formats.stored.typed import typed_timeline
+from vktrace.timeline.model import PLAIN_FIELDS, TABLES, TimelineData
+from vktrace.timeline.titles import title_commands
 
-VERSION = 1
+VERSION = 2
 JSON_KEY = "storedTimeline"  # sorts before "traceEvents", so it stays in front under `jq -S`
 BLOCK_ROWS = 1 << 16
 MAX_ROWS = 250_000_000
@@ -26,24 +25,22 @@ MAX_HEADER_BYTES = 512 << 20
 MAX_BLOCK_BYTES = 32 << 20
 MAX_RECORD_BYTES = 200 << 20  # deflated; Perfetto refuses a packet of 256 MiB
 
-_TABLES: dict[str, Any] = {
-    name: type(value) for name, value in vars(TimelineData()).items() if isinstance(value, Table)
-}
-PLAIN_FIELDS = {spec.name: spec.type for spec in fields(TimelineData) if spec.name not in _TABLES}
-
 
 def encode(timeline: TimelineData) -> Iterator[Record]:
     # Commands need their submissions, so those must survive a cut first.
-    names = sorted(_TABLES, key=lambda name: name != "submissions")
+    names = sorted(TABLES, key=lambda name: name != "submissions")
     header = Header(
         fields={name: msgspec.msgpack.encode(getattr(timeline, name)) for name in PLAIN_FIELDS},
-        tables=[TableSize(name=name, rows=len(getattr(timeline, name))) for name in names],
+        tables=[_describe(name, getattr(timeline, name)) for name in names],
+        block_rows=BLOCK_ROWS,
     )
     yield _within_limits(seal(header), header.tables)
-    for name, rows in _blocks(header):
-        part = getattr(timeline, name).take(rows)
-        columns = [_pack(*named) for named in part.columns().items()]
-        yield seal(Block(table=name, first_row=rows.start, columns=columns))
+    for name, rows in _blocks(header.tables, BLOCK_ROWS):
+        block = Block(table=name, first_row=rows.start)
+        for column, values in getattr(timeline, name).columns().items():
+            packed = pack(values[rows])
+            block.columns.add(name=column, first=packed.first, planes=packed.planes)
+        yield seal(block)
 
 
 def seal(message: Message, version: int = VERSION) -> Record:
@@ -54,45 +51,61 @@ def seal(message: Message, version: int = VERSION) -> Record:
 
 
 def decode(records: Iterator[Record]) -> TimelineData:
+    raw = _decode_raw(records)
+    migrate(raw)
+    timeline = typed_timeline(raw)
+    # Format 1 held bare names. Titles come from the whole of today's model, so they come last.
+    return title_commands(timeline) if raw.version == 1 else timeline
+
+
+def _describe(name: str, table: Table) -> TableHeader:
+    enums = {c: Enum(names=spec.value_names) for c, spec in table.specs().items() if spec.members}
+    return TableHeader(name=name, rows=len(table), enums=enums)
+
+
+def _decode_raw(records: Iterator[Record]) -> RawTimeline:
     """Take only the records that the header announces, and keep all rows before any damage."""
-    header = _header(_next_record(records))
+    front = _next_record(records)
+    header = _header(front)
+    block_rows = FORMAT_1_BLOCK_ROWS if front.version == 1 else header.block_rows
+    require(block_rows > 0, "its blocks have no size")
+    tables = {table.name: RawTable(table.rows) for table in header.tables}
+    raw = RawTimeline(front.version, dict(header.fields), tables)
     try:
-        plain = {
-            name: msgspec.msgpack.decode(header.fields[name], type=kind)
-            for name, kind in PLAIN_FIELDS.items()
-            if name in header.fields
-        }
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise DamageError(f"its header is invalid: {error}") from error
-    timeline = TimelineData(**plain)
-    tables = {
-        t.name: _GrowingTable(_TABLES[t.name], t.rows) for t in header.tables if t.name in _TABLES
-    }
-    damage = None
-    try:
-        for name, rows in _blocks(header):
+        for name, rows in _blocks(header.tables, block_rows):
             block = Block()
             _unseal(_next_record(records), block, MAX_BLOCK_BYTES)
             require((block.table, block.first_row) == (name, rows.start), "a block is out of place")
-            if name in tables:
-                tables[name].add(block, rows)
+            _add_block(tables[name], block, rows.stop - rows.start)
     except DamageError as error:
-        damage = str(error)
-    for name, table in tables.items():
-        setattr(timeline, name, table.finish())
-    if damage:
-        _mark_partial(timeline, header, damage)
-    check(timeline)
-    return timeline
-
-
-def _blocks(header: Header) -> Iterator[tuple[str, slice]]:
+        raw.damage = str(error)
     for table in header.tables:
-        for first in range(0, table.rows, BLOCK_ROWS):
-            yield table.name, slice(first, min(first + BLOCK_ROWS, table.rows))
+        for name, column in tables[table.name].columns.items():
+            if name in table.enums:
+                column.value_names = dict(table.enums[name].names)
+    return raw
 
 
-def _within_limits(header: Record, tables: Iterable[TableSize] = ()) -> Record:
+def _blocks(tables: Iterable[TableHeader], block_rows: int) -> Iterator[tuple[str, slice]]:
+    for table in tables:
+        for first in range(0, table.rows, block_rows):
+            yield table.name, slice(first, min(first + block_rows, table.rows))
+
+
+def _add_block(table: RawTable, block: Block, rows: int) -> None:
+    """Adds all of a block or none of it, so that the columns stay of one length."""
+    parts = {c.name: Packed(rows, c.first, list(c.planes)) for c in block.columns}
+    same_columns = not table.rows or parts.keys() == table.columns.keys()
+    require(same_columns, "the blocks of a table have different columns")
+    for part in parts.values():
+        sound = len(part.planes) <= 8 and all(len(plane) == rows - 1 for plane in part.planes)
+        require(sound, "a column has the wrong length")
+    for name, part in parts.items():
+        table.columns.setdefault(name, RawColumn()).blocks.append(part)
+    table.rows += rows
+
+
+def _within_limits(header: Record, tables: Iterable[TableHeader] = ()) -> Record:
     rows = [table.rows for table in tables]
     for amount, limit, what in (
         (header.size, MAX_HEADER_BYTES, "bytes of names"),
@@ -138,81 +151,3 @@ def _unseal(record: Record, message: Message, limit_bytes: int) -> None:
         message.ParseFromString(raw)
     except (isal_zlib.error, DecodeError) as error:  # type: ignore[misc]
         raise DamageError("a record cannot be decoded") from error
-
-
-def _pack(name: str, values: NDArray[Any]) -> Column:
-    if values.strides == (0,):
-        values = values[:1]
-    wide = (
-        values.view(np.int64) if values.dtype.kind == "f" else values.astype(np.int64, copy=False)
-    )
-    steps = np.diff(wide)
-    zigzag = ((steps << 1) ^ (steps >> 63)).view(np.uint64)
-    width = (int(zigzag.max(initial=0)).bit_length() + 7) // 8
-    planes = [(zigzag >> 8 * k).astype(np.uint8).tobytes() for k in range(width)]
-    return Column(name=name, first=int(wide[0]), planes=planes)
-
-
-def _unpack(column: Column, rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """One value for a constant column, or else one for each row."""
-    planes = list(column.planes)
-    sound = len(planes) <= 8 and all(len(plane) == rows - 1 for plane in planes)
-    require(sound, "a column has the wrong length")
-    wide = np.full(rows if planes else 1, column.first, np.int64)
-    if planes:
-        zigzag = np.frombuffer(planes.pop(), np.uint8).astype(np.uint64)
-        for plane in reversed(planes):
-            zigzag <<= 8
-            zigzag |= np.frombuffer(plane, np.uint8)
-        wide[1:] = ((zigzag >> 1) ^ -(zigzag & 1)).view(np.int64)
-        np.cumsum(wide, out=wide)
-    if dtype.itemsize == 8:
-        return wide.view(dtype)
-    values = wide.astype(dtype)
-    require(np.array_equal(values, wide), "a column does not fit its type")
-    return values
-
-
-class _GrowingTable:
-    """Filled block by block. A column takes no memory until its values differ."""
-
-    def __init__(self, kind: type[Table], rows: int) -> None:
-        self._kind = kind
-        self._columns = kind.of(rows).columns()
-        self._names: list[str] = []
-        self._filled = 0
-
-    def add(self, block: Block, rows: slice) -> None:
-        names = [column.name for column in block.columns]
-        self._names = self._names if rows.start else names
-        require(names == self._names, "the blocks of a table have different columns")
-        for column in block.columns:
-            whole = self._columns.get(column.name)
-            if whole is None:
-                continue
-            values = _unpack(column, rows.stop - rows.start, whole.dtype)
-            if not whole.flags.writeable:
-                if len(values) == 1 and (rows.start == 0 or values.tobytes() == whole[0].tobytes()):
-                    self._columns[column.name] = np.broadcast_to(values[0], len(whole))
-                    continue
-                constant = whole[0]
-                whole = self._columns[column.name] = np.empty(len(whole), whole.dtype)
-                whole[: rows.start] = constant
-            whole[rows] = values
-        self._filled = rows.stop
-
-    def finish(self) -> Table:
-        return self._kind(**self._columns).take(slice(self._filled))
-
-
-def _mark_partial(timeline: TimelineData, header: Header, damage: str) -> None:
-    """Say what was lost, and forget references to it."""
-    lost = sum(t.rows - len(getattr(timeline, t.name)) for t in header.tables if t.name in _TABLES)
-    for name in _TABLES:
-        table = getattr(timeline, name)
-        for spec in fields(table):
-            if (target := spec.metadata["refers_to"]) in _TABLES:
-                rows = getattr(table, spec.name)
-                kept = rows < len(getattr(timeline, target))
-                setattr(table, spec.name, np.where(kept, rows, ABSENT))
-    notices.DAMAGED_FILE.add_to(timeline, lost, damage=damage)

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%vktrace/formats/stored/timeline.proto\x12\x07vktrace\"(\n\x05Trace\x12\x1f\n\x06packet\x18\x01 \x03(\x0b\x32\x0f.vktrace.Packet\",\n\x06Packet\x12\"\n\x06record\x18\xf4\xde\xd9\x03 \x01(\x0b\x32\x0f.vktrace.Record\"H\n\x06Record\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\r\n\x05\x63rc32\x18\x02 \x01(\x07\x12\x0c\n\x04size\x18\x03 \x01(\x04\x12\x10\n\x08\x64\x65\x66lated\x18\x04 \x01(\x0c\"\x88\x01\n\x06Header\x12+\n\x06\x66ields\x18\x01 \x03(\x0b\x32\x1b.vktrace.Header.FieldsEntry\x12\"\n\x06tables\x18\x02 \x03(\x0b\x32\x12.vktrace.TableSize\x1a-\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\'\n\tTableSize\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\x04\"K\n\x05\x42lock\x12\r\n\x05table\x18\x01 \x01(\t\x12\x11\n\tfirst_row\x18\x02 \x01(\x04\x12 \n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x0f.vktrace.Column\"5\n\x06\x43olumn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x66irst\x18\x02 \x01(\x12\x12\x0e\n\x06planes\x18\x03 \x03(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%vktrace/formats/stored/timeline.proto\x12\x07vktrace\"(\n\x05Trace\x12\x1f\n\x06packet\x18\x01 \x03(\x0b\x32\x0f.vktrace.Packet\",\n\x06Packet\x12\"\n\x06record\x18\xf4\xde\xd9\x03 \x01(\x0b\x32\x0f.vktrace.Record\"H\n\x06Record\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\r\n\x05\x63rc32\x18\x02 \x01(\x07\x12\x0c\n\x04size\x18\x03 \x01(\x04\x12\x10\n\x08\x64\x65\x66lated\x18\x04 \x01(\x0c\"\x9e\x01\n\x06Header\x12+\n\x06\x66ields\x18\x01 \x03(\x0b\x32\x1b.vktrace.Header.FieldsEntry\x12$\n\x06tables\x18\x02 \x03(\x0b\x32\x14.vktrace.TableHeader\x12\x12\n\nblock_rows\x18\x03 \x01(\r\x1a-\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\x96\x01\n\x0bTableHeader\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12.\n\x05\x65nums\x18\x03 \x03(\x0b\x32\x1f.vktrace.TableHeader.EnumsEntry\x1a;\n\nEnumsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1c\n\x05value\x18\x02 \x01(\x0b\x32\r.vktrace.Enum:\x02\x38\x01\"]\n\x04\x45num\x12\'\n\x05names\x18\x01 \x03(\x0b\x32\x18.vktrace.Enum.NamesEntry\x1a,\n\nNamesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"K\n\x05\x42lock\x12\r\n\x05table\x18\x01 \x01(\t\x12\x11\n\tfirst_row\x18\x02 \x01(\x04\x12 \n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x0f.vktrace.Column\"5\n\x06\x43olumn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x66irst\x18\x02 \x01(\x12\x12\x0e\n\x06planes\x18\x03 \x03(\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,6 +33,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_HEADER_FIELDSENTRY']._loaded_options = None
   _globals['_HEADER_FIELDSENTRY']._serialized_options = b'8\001'
+  _globals['_TABLEHEADER_ENUMSENTRY']._loaded_options = None
+  _globals['_TABLEHEADER_ENUMSENTRY']._serialized_options = b'8\001'
+  _globals['_ENUM_NAMESENTRY']._loaded_options = None
+  _globals['_ENUM_NAMESENTRY']._serialized_options = b'8\001'
   _globals['_TRACE']._serialized_start=50
   _globals['_TRACE']._serialized_end=90
   _globals['_PACKET']._serialized_start=92
@@ -40,13 +44,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RECORD']._serialized_start=138
   _globals['_RECORD']._serialized_end=210
   _globals['_HEADER']._serialized_start=213
-  _globals['_HEADER']._serialized_end=349
-  _globals['_HEADER_FIELDSENTRY']._serialized_start=304
-  _globals['_HEADER_FIELDSENTRY']._serialized_end=349
-  _globals['_TABLESIZE']._serialized_start=351
-  _globals['_TABLESIZE']._serialized_end=390
-  _globals['_BLOCK']._serialized_start=392
-  _globals['_BLOCK']._serialized_end=467
-  _globals['_COLUMN']._serialized_start=469
-  _globals['_COLUMN']._serialized_end=522
+  _globals['_HEADER']._serialized_end=371
+  _globals['_HEADER_FIELDSENTRY']._serialized_start=326
+  _globals['_HEADER_FIELDSENTRY']._serialized_end=371
+  _globals['_TABLEHEADER']._serialized_start=374
+  _globals['_TABLEHEADER']._serialized_end=524
+  _globals['_TABLEHEADER_ENUMSENTRY']._serialized_start=465
+  _globals['_TABLEHEADER_ENUMSENTRY']._serialized_end=524
+  _globals['_ENUM']._serialized_start=526
+  _globals['_ENUM']._serialized_end=619
+  _globals['_ENUM_NAMESENTRY']._serialized_start=575
+  _globals['_ENUM_NAMESENTRY']._serialized_end=619
+  _globals['_BLOCK']._serialized_start=621
+  _globals['_BLOCK']._serialized_end=696
+  _globals['_COLUMN']._serialized_start=698
+  _globals['_COLUMN']._serialized_end=751
 # @@protoc_insertion_point(module_scope)

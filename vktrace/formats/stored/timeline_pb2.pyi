@@ -32,7 +32,7 @@ class Record(_message.Message):
     def __init__(self, version: _Optional[int] = ..., crc32: _Optional[int] = ..., size: _Optional[int] = ..., deflated: _Optional[bytes] = ...) -> None: ...
 
 class Header(_message.Message):
-    __slots__ = ("fields", "tables")
+    __slots__ = ("fields", "tables", "block_rows")
     class FieldsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -42,17 +42,41 @@ class Header(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
     FIELDS_FIELD_NUMBER: _ClassVar[int]
     TABLES_FIELD_NUMBER: _ClassVar[int]
+    BLOCK_ROWS_FIELD_NUMBER: _ClassVar[int]
     fields: _containers.ScalarMap[str, bytes]
-    tables: _containers.RepeatedCompositeFieldContainer[TableSize]
-    def __init__(self, fields: _Optional[_Mapping[str, bytes]] = ..., tables: _Optional[_Iterable[_Union[TableSize, _Mapping]]] = ...) -> None: ...
+    tables: _containers.RepeatedCompositeFieldContainer[TableHeader]
+    block_rows: int
+    def __init__(self, fields: _Optional[_Mapping[str, bytes]] = ..., tables: _Optional[_Iterable[_Union[TableHeader, _Mapping]]] = ..., block_rows: _Optional[int] = ...) -> None: ...
 
-class TableSize(_message.Message):
-    __slots__ = ("name", "rows")
+class TableHeader(_message.Message):
+    __slots__ = ("name", "rows", "enums")
+    class EnumsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Enum
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Enum, _Mapping]] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
+    ENUMS_FIELD_NUMBER: _ClassVar[int]
     name: str
     rows: int
-    def __init__(self, name: _Optional[str] = ..., rows: _Optional[int] = ...) -> None: ...
+    enums: _containers.MessageMap[str, Enum]
+    def __init__(self, name: _Optional[str] = ..., rows: _Optional[int] = ..., enums: _Optional[_Mapping[str, Enum]] = ...) -> None: ...
+
+class Enum(_message.Message):
+    __slots__ = ("names",)
+    class NamesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: str
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[str] = ...) -> None: ...
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    names: _containers.ScalarMap[int, str]
+    def __init__(self, names: _Optional[_Mapping[int, str]] = ...) -> None: ...
 
 class Block(_message.Message):
     __slots__ = ("table", "first_row", "columns")

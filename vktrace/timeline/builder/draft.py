@@ -1,7 +1,7 @@
 """A timeline under construction, which each process adds to."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -63,10 +63,10 @@ class Draft:
         before = {name: sum(map(len, self._parts.get(name, []))) for name in tables}
         for name, table in tables.items():
             shifted = {}
-            for spec in fields(table):
-                if offset := before.get(spec.metadata["refers_to"]):
-                    rows = getattr(table, spec.name)
-                    shifted[spec.name] = np.where(rows == ABSENT, rows, rows + offset)
+            for column, spec in table.specs().items():
+                if offset := before.get(spec.refers_to):
+                    rows = getattr(table, column)
+                    shifted[column] = np.where(rows == ABSENT, rows, rows + offset)
             self._parts.setdefault(name, []).append(replace(table, **shifted))
 
     def finish(self) -> TimelineData:
