@@ -13,6 +13,8 @@ from vktrace.columns import ABSENT
 from vktrace.errors import VktraceError
 from vktrace.timeline.model import Activity, Category, Measure, State, TimelineData
 from vktrace.timeline.select import select
+from vktrace.timeline.steps.find import find_steps
+from vktrace.timeline.steps.table import Phase, Steps
 from vktrace.timeline.titles import kernel_titles
 
 if TYPE_CHECKING:
@@ -20,13 +22,14 @@ if TYPE_CHECKING:
 
     from vktrace.analysis.summary.summary import Summary
 
-TableName = Literal["commands", "submissions", "labels", "host", "workgroups", "counters"]
+TableName = Literal["commands", "submissions", "labels", "host", "workgroups", "counters", "steps"]
 
 _ENUMS: dict[str, type[IntEnum]] = {
     "category": Category,
     "measure": Measure,
     "state": State,
     "activity": Activity,
+    "phase": Phase,
 }
 
 
@@ -45,6 +48,11 @@ class Submission:
 
 class Timeline(TimelineData):
     """A trace as tables of NumPy columns, and the lists that those index."""
+
+    @property
+    def steps(self) -> Steps:
+        """The run's frames, tokens or iterations, found afresh. Empty if nothing repeats."""
+        return find_steps(self).table
 
     def select(
         self,

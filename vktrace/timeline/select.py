@@ -120,7 +120,7 @@ def _chosen(
     if label is not None:
         commands &= _labelled(timeline, label)
     if span is not None:
-        spans = _matching("label or span", span, _span_names(timeline))
+        spans = matching_spans(timeline, span)
         commands &= _spanned(timeline, spans)
         host &= _inside_spans(timeline, spans)
     elif label is not None:
@@ -224,10 +224,12 @@ def _labelled(timeline: TimelineData, label: str) -> Mask:
     return _covered(timeline.labels.take(matches), len(timeline.commands))
 
 
-def _span_names(timeline: TimelineData) -> set[str]:
+def matching_spans(timeline: TimelineData, wanted: str) -> set[str]:
+    """The names of spans and labels that a name, or else a shell pattern, stands for."""
     host, labels = timeline.host, timeline.labels
     existing = _names(timeline, labels.name, host.name[host.category == Category.HOST_SPAN])
-    return existing | {path.name for path in timeline.span_paths}
+    existing |= {path.name for path in timeline.span_paths}
+    return _matching("label or span", wanted, existing)
 
 
 def _spanned(timeline: TimelineData, spans: set[str]) -> Mask:

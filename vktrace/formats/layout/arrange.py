@@ -14,6 +14,8 @@ from vktrace.formats.layout.arrows import ArrowPlan
 from vktrace.formats.layout.scene import Arg, Item, Kind, Samples, Slices, Strings, Track
 from vktrace.timeline import model
 from vktrace.timeline.model import Activity, Category, TimelineData
+from vktrace.timeline.steps.find import find_steps
+from vktrace.timeline.steps.table import Phase
 from vktrace.timeline.tracks import counter_series, extent_ns, groups
 
 Spans = TypeVar("Spans", model.Commands, model.HostSlices, model.Labels, model.Submissions)
@@ -43,6 +45,7 @@ class Layout:
         # Perfetto takes events of one time in file order, so each arrow's source comes first.
         yield from self._process_groups()
         yield from self._notes()
+        yield from self._steps()
         yield from self._threads()
         yield from self._device_groups()
         yield from self._ended_waits()
@@ -69,6 +72,22 @@ class Layout:
             tracks = yield from self._lanes(track, lanes.nested(start_ns, end_ns))
             yield replace(self._marks(tracks, start_ns, scene.NOTICE, banners), end_ns=end_ns)
         yield self._marks(track.number, self.first_ns, scene.INFO, [notes.run(self.timeline)])
+
+    def _steps(self) -> Iterator[Item]:
+        found = find_steps(self.timeline)
+        if not len(found.table):
+            return
+        yield (track := self._track("steps", self._processes[found.process]))
+        names = self.strings.lookup([found.title(phase) for phase in Phase])
+        for chunk in _chunks_of(len(found.table)):
+            steps = found.table.take(chunk)
+            index = chunk.start + np.arange(len(steps))
+            args = [Arg("index", Kind.NUMBER, index), Arg("kind", Kind.NUMBER, steps.kind)]
+            tracks, times = (
+                np.full(len(steps), track.number, np.int32),
+                (steps.start_ns, steps.end_ns),
+            )
+            yield Slices(tracks, *times, _all(scene.STEP, index), names[steps.phase], args)
 
     def _threads(self) -> Iterator[Item]:
         threads = self.timeline.threads

@@ -21,8 +21,9 @@ CATEGORIES = (
     "vktrace.info",
     "vktrace.notice",
     "vktrace.unfinished",
+    "vktrace.step",
 )
-ARROW, INFO, NOTICE, UNFINISHED = range(len(Category), len(CATEGORIES))
+ARROW, INFO, NOTICE, UNFINISHED, STEP = range(len(Category), len(CATEGORIES))
 
 Value = bool | int | float | str
 Object = dict[str, Value]

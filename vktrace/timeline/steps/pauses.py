@@ -1,0 +1,67 @@
+"""Finds the pauses between steps, as when a server waits for a request.
+
+A trace does not say whether a quiet program was idle or busy. So a pause must be long, and the
+less else speaks for it, the longer. Any shorter quiet counts as the program's own code.
+"""
+
+import numpy as np
+
+from vktrace.columns import ABSENT, I32, I64, Mask
+from vktrace.timeline.model import Activity, Category, TimelineData
+from vktrace.timeline.steps.marks import own_host_slices
+from vktrace.timeline.steps.work import Work, process_of_submissions
+from vktrace.timeline.tracks import union
+
+_BEFORE_NEW_KIND_NS = 20_000_000
+_RECURRING_NS = 100_000_000
+_LONE_NS = 400_000_000
+_LEAST_RATIO = 10
+
+
+def find_pauses(
+    timeline: TimelineData, work: Work, begun_ns: I64, ended_ns: I64, kinds: I32, by_span: bool
+) -> tuple[I64, I64, I64]:
+    """The steps that a pause follows, and each pause's start and end.
+
+    `begun_ns` is when each step was surely under way, and `ended_ns` when it was surely over.
+    """
+    between_ns = begun_ns[1:] - ended_ns[:-1]
+    steps = np.flatnonzero(between_ns >= _BEFORE_NEW_KIND_NS)
+    if not len(steps):
+        return steps, steps, steps
+    start_ns, end_ns = _quiet_stretches(timeline, work, ended_ns[steps], begun_ns[steps + 1])
+    place = np.searchsorted(ended_ns[steps], start_ns, "right") - 1
+    inside = (place >= 0) & (end_ns <= begun_ns[steps + 1][place])
+    after, start_ns, end_ns = steps[place[inside]], start_ns[inside], end_ns[inside]
+
+    quiet_ns = end_ns - start_ns
+    unusual = quiet_ns >= _LEAST_RATIO * np.quantile(between_ns, 0.25)
+    recurring = unusual & (quiet_ns >= _RECURRING_NS)
+    dwarfs_steps = quiet_ns >= _LEAST_RATIO * np.median(ended_ns - begun_ns)
+    paused: Mask = (
+        unusual & (kinds[after + 1] != kinds[after]) & (quiet_ns >= _BEFORE_NEW_KIND_NS)
+        | recurring & (np.count_nonzero(recurring) > 1)
+        | (unusual | dwarfs_steps) & (quiet_ns >= (_RECURRING_NS if by_span else _LONE_NS))
+    )
+    # A program that stirs now and then while it waits is in one pause throughout.
+    steps, first, counts = np.unique(after[paused], return_index=True, return_counts=True)
+    return steps, start_ns[paused][first], end_ns[paused][first + counts - 1]
+
+
+def _quiet_stretches(timeline: TimelineData, work: Work, *breaks_ns: I64) -> tuple[I64, I64]:
+    """When the process had no work in flight, and was in no Vulkan call and no span of its own."""
+    host, submissions = timeline.host, timeline.submissions
+    own = own_host_slices(timeline, work.process)
+    # A command buffer may stay open, and a thread may wait, for as long as the program is idle.
+    open_ended = own & np.isin(host.activity, (Activity.RECORD, Activity.WAIT))
+    busy = own & (host.category == Category.HOST_API) & ~open_ended
+    spans = np.flatnonzero(own & (host.category == Category.HOST_SPAN))
+    submits = [np.searchsorted(work.submit_ns, ns[spans]) for ns in (host.start_ns, host.end_ns)]
+    busy[spans[submits[0] == submits[1]]] = True  # the others lie around steps
+    flying = (process_of_submissions(timeline) == work.process) & (submissions.end_ns != ABSENT)
+    instants = [host.start_ns[open_ended], host.end_ns[open_ended], *breaks_ns]
+    start_ns, end_ns = union(
+        np.concatenate([host.start_ns[busy], submissions.submit_ns[flying], *instants]),
+        np.concatenate([host.end_ns[busy], submissions.end_ns[flying], *instants]),
+    )
+    return end_ns[:-1], start_ns[1:]
