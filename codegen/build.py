@@ -13,6 +13,7 @@ from codegen.dispatch import write_dispatch
 from codegen.header import write_vulkan_header
 from codegen.layouts import write_layouts
 from codegen.lookups import write_lookups
+from codegen.tables import write_tables
 from vktrace.layer.environment import LIBRARY, manifest
 
 SOURCES = LIBRARY.parent
@@ -31,12 +32,13 @@ def build_layer(folder: Path = SOURCES, extra_flags: Sequence[str] = ()) -> Path
     if not shutil.which(compiler[0]):
         sys.exit(f"vktrace needs a C compiler, and {compiler[0]} was not found. {_INSTALL}")
     flags = [*FLAGS, *shlex.split(os.environ.get("VKTRACE_CFLAGS", "")), *extra_flags]
-    sources = sorted(SOURCES.glob("*.c"))
+    sources = sorted(SOURCES.glob("*/*.c"))
     with tempfile.TemporaryDirectory() as scratch:
         generated = Path(scratch)
         write_vulkan_header(generated)
         write_layouts(generated)
         write_lookups(generated)
+        write_tables(generated)
         write_dispatch(generated, "".join(source.read_text() for source in sources))
         sources += sorted(generated.glob("*.c"))
         library = folder / LIBRARY.name

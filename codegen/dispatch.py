@@ -1,7 +1,7 @@
 """Writes `dispatch.h` and `dispatch.c`: the repetitive hooks, and the tables that chain layers.
 
 Hand-written C declares its needs by using them: defining `hook_Name` intercepts vkName and its
-aliases, and calling `next.Name` gives it a slot in the table of the layer below.
+aliases, and calling `next.Name` gives it an entry in the table of the layer below.
 """
 
 import re
@@ -37,16 +37,18 @@ def write_dispatch(folder: Path, handwritten: str) -> None:
     numbers = ", ".join(f"OPERATION_{name}" for name in kinds)
     header.append(f"typedef enum {{ {numbers}, OPERATION_COUNT }} Operation;")
     header.append('_Static_assert(OPERATION_COUNT <= 256, "an operation must fit in a byte");')
-    body = ['#include "layer.h"', '#include "sizes.h"', *hooks]
+    body = ['#include "entry/entry.h"', '#include "recording/sizes.h"', *hooks]
     for owner, names in tables.items():
-        slots = " ".join(f"PFN_vk{name} {name};" for name in names)
-        header.append(f"typedef struct {{ {slots} }} {owner}Table;")
+        members = " ".join(f"PFN_vk{name} {name};" for name in names)
+        header.append(f"typedef struct {{ {members} }} {owner}Table;")
         entries = (
             f'{{"{spelling.name}", offsetof({owner}Table, {name}), {_version(spelling)}}}'
             for name in names
             for spelling in spellings[name]
         )
-        body.append(f"const Slot {owner.upper()}_SLOTS[] = {{{', '.join(entries)}, {{0}}}};")
+        body.append(
+            f"const TableEntry {owner.upper()}_ENTRIES[] = {{{', '.join(entries)}, {{0}}}};"
+        )
     entries = (
         f'{{"{spelling.name}", (PFN_vkVoidFunction)hook_{name}}}'
         for name in hooked
@@ -94,11 +96,12 @@ def _around(name: str, command: Any, kinds: dict[str, OperationKind]) -> tuple[s
     if name in operations.AROUND:
         return operations.AROUND[name]
     if operations.BREAKS.fullmatch(name):
-        return "break_span(self)", ""
-    for work in operations.WORK:
-        if "action" in command.tasks and re.fullmatch(f"Cmd({work.pattern})", name):
-            kinds[name] = work.kind
+        return "break_batch(self)", ""
+    for family in operations.FAMILIES:
+        if "action" in command.tasks and re.fullmatch(f"Cmd({family.pattern})", name):
+            kinds[name] = family.kind
             size = operations.SIZES.get(name, "(Size){0}")
-            facts = f"OPERATION_{name}, STAGE_{work.stage}, BIND_{work.kernel}, {work.counted:d}"
-            return f"begin_command(self, (Work){{{facts}}}, {size})", "end_command(self)"
+            facts = f"OPERATION_{name}, STAGE_{family.stage}, BIND_{family.kernel}"
+            facts += f", {family.counted:d}"
+            return f"begin_command(self, (CommandTraits){{{facts}}}, {size})", "end_command(self)"
     return None

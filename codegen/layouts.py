@@ -19,9 +19,19 @@ _C_TYPES = {
     ctypes.c_uint64: "uint64_t",
 }
 
+# A record that is filled by position would still compile after two of its fields swapped places.
+_OPENING = """\
+#pragma once
+#include <stdint.h>
+#if __has_attribute(designated_init)
+#define BY_NAME __attribute__((designated_init))
+#else
+#define BY_NAME
+#endif"""
+
 
 def write_layouts(folder: Path) -> None:
-    lines = ["#pragma once", "#include <stdint.h>"]
+    lines = [_OPENING]
     for name, value in vars(records).items():
         if isinstance(value, int):
             lines.append(f"#define {name} {value}u")
@@ -50,7 +60,7 @@ def _struct(layout: Any) -> str:
     name = f"{layout.__name__}Record"
     members = " ".join(_member(*field) for field in layout._fields_)
     check = f'_Static_assert(sizeof({name}) == {ctypes.sizeof(layout)}, "{name}");'
-    return f"typedef struct {{ {members} }} {name};\n{check}"
+    return f"typedef struct BY_NAME {{ {members} }} {name};\n{check}"
 
 
 def _member(name: str, kind: Any) -> str:

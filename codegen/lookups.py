@@ -22,7 +22,7 @@ def write_lookups(folder: Path) -> None:
         if not form.planes
     )
     (folder / "lookups.c").write_text(f"""\
-#include "layer.h"
+#include "device/resources.h"
 
 size_t structure_size(VkStructureType type) {{
     switch (type) {{

@@ -7,7 +7,7 @@ from vktrace.capture.records import OperationKind as Kind
 
 
 @dataclass(frozen=True)
-class Work:
+class Family:
     """A family of commands that do work on the device. The first match counts."""
 
     pattern: str
@@ -17,16 +17,16 @@ class Work:
     counted: bool = False  # pipeline statistics may be gathered around it
 
 
-WORK = (
-    Work(r"Dispatch(Base|Indirect|Indirect2KHR)?", Kind.DISPATCH, "COMPUTE", "COMPUTE", True),
-    Work(r"DispatchTileQCOM", Kind.DISPATCH, "COMPUTE", "COMPUTE"),
-    Work(r"Draw(Mesh|Cluster).*", Kind.DRAW, "GRAPHICS", "GRAPHICS"),
-    Work(r"Draw.*", Kind.DRAW, "GRAPHICS", "GRAPHICS", True),
-    Work(r"(Copy|Build).*(AccelerationStructure|Micromap).*", Kind.DISPATCH, "OTHER"),
-    Work(r"(Copy(?!Query|Gpa)|Fill|Clear|Blit|Resolve|Update).*", Kind.TRANSFER, "TRANSFER"),
-    Work(r"(Decompress|InitializeGraph).*", Kind.TRANSFER, "OTHER"),
-    Work(r"(Dispatch|TraceRays|Cu(da)?Launch|Convert|SubpassShading).*", Kind.DISPATCH, "OTHER"),
-    Work(r"(\w+Generated|(De|En)codeVideo|OpticalFlow).*", Kind.DISPATCH, "OTHER"),
+FAMILIES = (
+    Family(r"Dispatch(Base|Indirect|Indirect2KHR)?", Kind.DISPATCH, "COMPUTE", "COMPUTE", True),
+    Family(r"DispatchTileQCOM", Kind.DISPATCH, "COMPUTE", "COMPUTE"),
+    Family(r"Draw(Mesh|Cluster).*", Kind.DRAW, "GRAPHICS", "GRAPHICS"),
+    Family(r"Draw.*", Kind.DRAW, "GRAPHICS", "GRAPHICS", True),
+    Family(r"(Copy|Build).*(AccelerationStructure|Micromap).*", Kind.DISPATCH, "OTHER"),
+    Family(r"(Copy(?!Query|Gpa)|Fill|Clear|Blit|Resolve|Update).*", Kind.TRANSFER, "TRANSFER"),
+    Family(r"(Decompress|InitializeGraph).*", Kind.TRANSFER, "OTHER"),
+    Family(r"(Dispatch|TraceRays|Cu(da)?Launch|Convert|SubpassShading).*", Kind.DISPATCH, "OTHER"),
+    Family(r"(\w+Generated|(De|En)codeVideo|OpticalFlow).*", Kind.DISPATCH, "OTHER"),
 )
 
 _GROUPS = "groups(groupCountX, groupCountY, groupCountZ)"
@@ -88,8 +88,8 @@ AROUND = {
     "CmdBeginQuery": ("self->state.active_queries++", ""),
     "CmdBeginQueryIndexedEXT": ("self->state.active_queries++", ""),
     # A performance query may have to be its buffer's last command.
-    "CmdEndQuery": ("close_span(self)", "self->state.active_queries--"),
-    "CmdEndQueryIndexedEXT": ("close_span(self)", "self->state.active_queries--"),
+    "CmdEndQuery": ("close_batch(self)", "self->state.active_queries--"),
+    "CmdEndQueryIndexedEXT": ("close_batch(self)", "self->state.active_queries--"),
     "CmdBindPipeline": ("bind_pipeline(self, pipelineBindPoint, pipeline)", ""),
     "CmdBindDescriptorSets": _BIND_SETS,
     "CmdPushDescriptorSet": _BIND_SETS,
@@ -98,7 +98,7 @@ AROUND = {
     "CmdPushConstants2": ("note_push2(self, pPushConstantsInfo)", ""),
 }
 
-# Commands that wait or take time, which must not count towards a neighbour's span.
+# Commands that wait or take time, which must not count towards a neighbour's batch.
 BREAKS = re.compile(
     r"Cmd(WaitEvents|CopyQueryPoolResults|ResetQueryPool|\w+VideoCoding|Write\w+Properties).*"
 )

@@ -50,7 +50,9 @@ def test_what_vktrace_can_do_on_lavapipe(lavapipe):
     assert lavapipe["timestamp_valid_bits"] == 64
     assert lavapipe["device_memory_bytes"] >= 2**30
     assert all(lavapipe["abilities"][name] for name in ("invocations", "shader_timing"))
-    assert lavapipe["missing"]["compute_units"] == "needs VK_NV_shader_sm_builtins"
+    assert (
+        lavapipe["missing"]["compute_units"] == "needs shaderSMBuiltins of VK_NV_shader_sm_builtins"
+    )
 
 
 @pytest.mark.parametrize(
@@ -74,7 +76,7 @@ def test_the_command_prints_text_and_json(lavapipe):
     assert json.loads(run_command("--json")) == devices()
     text = run_command()
     assert f"{lavapipe['index']}: {lavapipe['device_name']} (cpu)" in text
-    assert "no: needs VK_NV_shader_sm_builtins" in text
+    assert "no: needs shaderSMBuiltins of VK_NV_shader_sm_builtins" in text
 
 
 def test_a_period_that_is_not_a_number_is_unknown(monkeypatch):

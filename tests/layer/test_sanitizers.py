@@ -22,10 +22,15 @@ def sanitized(sanitizer):
         from codegen.build import build_layer
 
         flags = ["-g", "-O1", "-fno-lto", f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all"]
-        build_layer(marker.parent, flags)
+        build_layer(marker.parent, [*flags, "-DCHECK_LOCKS"])
         marker.touch()
 
-    patterns = ("vktrace/layer/*.[ch]", "codegen/*.py", "vktrace/capture/records.py")
+    patterns = (
+        "vktrace/layer/**/*.[ch]",
+        "vktrace/layer/*.py",
+        "codegen/*.py",
+        "vktrace/capture/records.py",
+    )
     sources = [source for pattern in patterns for source in ROOT.glob(pattern)]
     library = make(FOLDER / f"layer-{sanitizer}" / "built", sources, build).with_name(LIBRARY.name)
     hooks = [b"__tsan_write"] if sanitizer == THREADS else [b"__asan_report", b"__ubsan_handle"]

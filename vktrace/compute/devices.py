@@ -1,10 +1,12 @@
 """Each Vulkan device as a plain dict, with what vktrace can do on it."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
+from vktrace.capture.records import Ability
 from vktrace.compute.native import VULKAN_1_1, VULKAN_1_2, explain_failure, open_instance, vk
+from vktrace.layer.abilities import FEATURES, SHADER_TIMING, Feature
 
 _TYPES = {1: "integrated", 2: "discrete", 3: "virtual", 4: "cpu"}
 _QUEUE_FLAGS = {
@@ -22,35 +24,20 @@ _TIME_DOMAINS = {0: "device", 1: "clock_monotonic", 2: "clock_monotonic_raw"}
 _TIMESTAMPS = "a queue family with valid timestamp bits"
 _CALIBRATION = "VK_KHR_calibrated_timestamps or VK_EXT_calibrated_timestamps"
 _DEVICE_DOMAIN = "the device time domain"
+
+
+def _needs(wanted: Ability) -> list[str]:
+    return [str(feature) for ability, feature in FEATURES.items() if ability & wanted]
+
+
 NEEDS = {
     "timestamps": [_TIMESTAMPS],
     "calibrated_clock": [_TIMESTAMPS, _CALIBRATION, _DEVICE_DOMAIN],
-    "invocations": ["pipelineStatisticsQuery"],
-    "compiler_statistics": ["VK_KHR_pipeline_executable_properties"],
-    "memory_budget": ["VK_EXT_memory_budget"],
-    "shader_timing": [
-        "Vulkan 1.1",
-        "shaderDeviceClock",
-        "bufferDeviceAddress",
-        "shaderInt64",
-        "shaderBufferInt64Atomics",
-    ],
-    "compute_units": ["VK_NV_shader_sm_builtins"],
-}
-
-# feature: its structure, its extension, and whether Vulkan 1.2 has it without that extension
-_CHAINED_FEATURES = {
-    "shaderDeviceClock": (vk.VkPhysicalDeviceShaderClockFeaturesKHR, "VK_KHR_shader_clock", False),
-    "bufferDeviceAddress": (
-        vk.VkPhysicalDeviceBufferDeviceAddressFeatures,
-        "VK_KHR_buffer_device_address",
-        True,
-    ),
-    "shaderBufferInt64Atomics": (
-        vk.VkPhysicalDeviceShaderAtomicInt64Features,
-        "VK_KHR_shader_atomic_int64",
-        True,
-    ),
+    "invocations": _needs(Ability.PIPELINE_STATISTICS),
+    "compiler_statistics": _needs(Ability.COMPILER_STATISTICS),
+    "memory_budget": _needs(Ability.MEMORY_BUDGET),
+    "shader_timing": ["Vulkan 1.1", *_needs(SHADER_TIMING)],
+    "compute_units": _needs(Ability.UNIT_ID),
 }
 
 
@@ -75,7 +62,7 @@ def describe(instance: Any, physical: Any, index: int) -> dict[str, Any]:
         _CALIBRATION: bool(domains),
         _DEVICE_DOMAIN: "device" in domains,
         "Vulkan 1.1": version >= VULKAN_1_1,
-        **_features(physical, version, extensions),
+        **{str(each): _offers(physical, version, extensions, each) for each in FEATURES.values()},
     }
     period_ns = limits.timestampPeriod
     return {
@@ -95,7 +82,7 @@ def describe(instance: Any, physical: Any, index: int) -> dict[str, Any]:
         "timestamp_period_ns": period_ns if math.isfinite(period_ns) else None,
         "timestamp_valid_bits": valid_bits,
         "time_domains": domains,
-        **abilities(extensions | {fact for fact, holds in facts.items() if holds}),
+        **abilities({fact for fact, holds in facts.items() if holds}),
     }
 
 
@@ -132,16 +119,16 @@ def _time_domains(instance: Any, physical: Any, extensions: Collection[str]) -> 
     return []
 
 
-def _features(physical: Any, version: int, extensions: Collection[str]) -> Mapping[str, bool]:
-    core = vk.vkGetPhysicalDeviceFeatures(physical)
-    found = {name: bool(getattr(core, name)) for name in ("pipelineStatisticsQuery", "shaderInt64")}
-    for name, (structure, extension, promoted) in _CHAINED_FEATURES.items():
-        offered = extension in extensions or (promoted and version >= VULKAN_1_2)
-        if offered and version >= VULKAN_1_1:
-            answer = structure()
-            vk.vkGetPhysicalDeviceFeatures2(physical, vk.VkPhysicalDeviceFeatures2(pNext=answer))
-            found[name] = bool(getattr(answer, name))
-    return found
+def _offers(physical: Any, version: int, extensions: Collection[str], feature: Feature) -> bool:
+    if not feature.extension:
+        return bool(getattr(vk.vkGetPhysicalDeviceFeatures(physical), feature.member))
+    exists = feature.extension in extensions or (feature.in_vulkan_1_2 and version >= VULKAN_1_2)
+    if not exists or not feature.structure:
+        return exists
+    answer = getattr(vk, f"VkPhysicalDevice{feature.structure}")()
+    if version >= VULKAN_1_1:
+        vk.vkGetPhysicalDeviceFeatures2(physical, vk.VkPhysicalDeviceFeatures2(pNext=answer))
+    return bool(getattr(answer, feature.member))
 
 
 def _driver(physical: Any, version: int, extensions: Collection[str]) -> dict[str, str | None]:

@@ -1,0 +1,182 @@
+/* Each stream is a file, written through a moving shared mapping, so records outlive a crash. */
+#include "capture/capture.h"
+
+#include <stdio.h>
+
+#define MIN_WINDOW_BYTES (16u << 10)
+#define MAX_WINDOW_BYTES (1u << 20)
+/* From this size on, a write costs less than the page faults of a copy. */
+#define BULK_BYTES (16u << 10)
+
+static const struct {
+    const char *name;
+    size_t record_bytes;
+} FILES[] = STREAM_FILES;
+
+typedef struct {
+    char *window;
+    uint64_t window_start, window_end, length;
+} Stream;
+
+static ControlRecord switched_off;
+ControlRecord *control = &switched_off;
+Lock capture_lock;
+
+static bool opened;
+static char folder[PATH_BYTES];
+static ProcessRecord *process;
+static Stream streams[STREAM_COUNT];
+static uint32_t last_object_id;
+
+/* Remembers recent blobs, so that a label or shader that recurs is written once. */
+static struct {
+    uint64_t hash, offset;
+} recent_blobs[4096];
+
+static void start_process(const char *root) {
+    snprintf(folder, sizeof folder, "%s/vulkan-%u-XXXXXX", root, process_id());
+    File file = {folder, "process"};
+    ProcessRecord *fresh = NULL;
+    if (!folder_create(folder) || file_grow(file, 0, sizeof *fresh) ||
+        file_map(file, 0, sizeof *fresh, (void **)&fresh)) {
+        ADD(control->lost_processes, 1);
+        return;
+    }
+    *fresh =
+        (ProcessRecord){.version = CAPTURE_VERSION, .pid = process_id(), .started_ns = now_ns()};
+    snprintf(fresh->name, sizeof fresh->name, "%s", process_name());
+    STORE(fresh->magic, CAPTURE_MAGIC);
+    STORE(process, fresh);
+    capture_append(STREAM_BLOB, &(uint32_t){0}, sizeof(uint32_t)); /* offset 0 is the empty text */
+    for (int i = 0; i < OPERATION_COUNT; i++) {
+        OperationRecord operation = {.name_text = capture_text(OPERATIONS[i].name),
+                                     .kind = OPERATIONS[i].kind};
+        capture_append(STREAM_OPERATION, &operation, 1);
+    }
+}
+
+void capture_open(void) {
+    const char *root = process_variable("VKTRACE_CAPTURE");
+    lock(&capture_lock);
+    if (root && !opened) {
+        opened = true;
+        ControlRecord *shared = NULL;
+        file_map((File){root, "control"}, 0, sizeof *shared, (void **)&shared);
+        if (shared && shared->magic == CAPTURE_MAGIC && shared->version == CAPTURE_VERSION) {
+            STORE(control, shared);
+            start_process(root);
+        }
+    }
+    unlock(&capture_lock);
+}
+
+/* A forked child must not write to its parent's files. */
+void capture_forget(void) {
+    for (Stream *stream = streams; stream < streams + STREAM_COUNT; stream++) {
+        if (stream->window) file_unmap(stream->window, stream->window_end - stream->window_start);
+        *stream = (Stream){0};
+    }
+    memset(recent_blobs, 0, sizeof recent_blobs);
+    process = NULL;
+    opened = false;
+}
+
+void capture_stop(StopReason reason, int error_number) {
+    ProcessRecord *own = LOAD(process);
+    uint32_t running = STOP_REASON_NONE;
+    if (own && __atomic_compare_exchange_n(&own->stop_reason, &running, reason, false,
+                                           __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+        own->stop_errno = error_number;
+}
+
+bool capture_running(void) {
+    ProcessRecord *own = LOAD(process);
+    return own && !LOAD(own->stop_reason);
+}
+
+bool window_open_at(int64_t time_ns) {
+    ControlRecord *shared = LOAD(control);
+    return LOAD(shared->open_tracers) ||
+           (LOAD(shared->from_ns) <= time_ns && time_ns < LOAD(shared->until_ns));
+}
+
+/* Unlike a stop, a pause loses nothing that later records refer to, so tracing can resume. */
+bool tracing_at(int64_t time_ns) {
+    ControlRecord *shared = LOAD(control);
+    uint64_t pause_bytes = LOAD(shared->pause_bytes);
+    return window_open_at(time_ns) && !(pause_bytes && LOAD(shared->used_bytes) >= pause_bytes);
+}
+
+void capture_count_dropped(uint64_t commands) {
+    ProcessRecord *own = LOAD(process);
+    if (own) ADD(own->dropped_commands, commands);
+}
+
+uint32_t new_object_id(void) { return ADD(last_object_id, 1); }
+
+static bool move_window(StreamId id) {
+    Stream *stream = &streams[id];
+    size_t least = GREATER(MIN_WINDOW_BYTES, page_bytes()), bytes = least;
+    while (bytes < MAX_WINDOW_BYTES && bytes < stream->length / 4) bytes *= 2;
+    if (ADD(control->used_bytes, bytes) > LOAD(control->max_bytes)) {
+        ADD(control->used_bytes, -bytes);
+        capture_stop(STOP_REASON_MAX_SIZE, 0);
+        return false;
+    }
+    File file = {folder, FILES[id].name};
+    void *window = NULL;
+    int error = file_grow(file, stream->length, bytes);
+    if (!error) error = file_map(file, stream->length, bytes, &window);
+    if (error) {
+        capture_stop(STOP_REASON_DISK, error);
+        return false;
+    }
+    if (stream->window) file_unmap(stream->window, stream->window_end - stream->window_start);
+    *stream = (Stream){window, stream->length, stream->length + bytes, stream->length};
+    return true;
+}
+
+uint64_t capture_count(StreamId id) {
+    ASSERT_HELD(&capture_lock);
+    return streams[id].length / FILES[id].record_bytes;
+}
+
+static void store(StreamId id, const char *data, size_t bytes) {
+    const Stream *stream = &streams[id];
+    bool written = bytes >= BULK_BYTES &&
+                   file_write((File){folder, FILES[id].name}, stream->length, data, bytes);
+    if (!written) memcpy(stream->window + (stream->length - stream->window_start), data, bytes);
+}
+
+/* After a stop, records still go into the room that is left, to finish work already begun. */
+bool capture_append(StreamId id, const void *records, size_t count) {
+    ASSERT_HELD(&capture_lock);
+    Stream *stream = &streams[id];
+    size_t bytes = count * FILES[id].record_bytes;
+    if (!capture_running() && (!process || bytes > stream->window_end - stream->length))
+        return false;
+    for (size_t done = 0; done < bytes;) {
+        if (stream->length == stream->window_end && !move_window(id)) return false;
+        size_t piece = LESSER(bytes - done, stream->window_end - stream->length);
+        store(id, (const char *)records + done, piece);
+        stream->length += piece;
+        done += piece;
+    }
+    STORE(process->stream_bytes[id], stream->length);
+    return true;
+}
+
+uint64_t capture_blob(const void *data, size_t bytes) {
+    ASSERT_HELD(&capture_lock);
+    if (!bytes) return 0;
+    uint64_t hash = hash_bytes(0, data, bytes), offset = capture_count(STREAM_BLOB);
+    size_t place = hash % LENGTH(recent_blobs);
+    if (recent_blobs[place].hash == hash) return recent_blobs[place].offset;
+    if (!capture_append(STREAM_BLOB, &(uint32_t){bytes}, sizeof(uint32_t)) ||
+        !capture_append(STREAM_BLOB, data, bytes))
+        return 0;
+    recent_blobs[place].hash = hash;
+    return recent_blobs[place].offset = offset;
+}
+
+uint64_t capture_text(const char *text) { return text ? capture_blob(text, strlen(text)) : 0; }

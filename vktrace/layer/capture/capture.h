@@ -1,0 +1,48 @@
+/* Appends records to this process's files in the capture folder. */
+#pragma once
+#include "base/os.h"
+#include "records.h"
+
+#include "dispatch.h"
+
+typedef struct {
+    const char *name;
+    OperationKind kind;
+} OperationInfo;
+extern const OperationInfo OPERATIONS[];
+
+/* Never NULL: without a capture it points at settings that switch everything off. */
+extern ControlRecord *control;
+
+/* Held around capture_append and capture_blob, so that related records stay together. */
+extern Lock capture_lock;
+
+void capture_open(void);
+void capture_forget(void);
+void capture_stop(StopReason reason, int error_number);
+bool capture_running(void);
+bool window_open_at(int64_t time_ns);
+bool tracing_at(int64_t time_ns);
+void capture_count_dropped(uint64_t commands);
+uint32_t new_object_id(void);
+
+uint64_t capture_count(StreamId stream);
+bool capture_append(StreamId stream, const void *records, size_t count);
+uint64_t capture_blob(const void *data, size_t bytes);
+uint64_t capture_text(const char *text);
+
+/* Writes one record. Its initialiser runs under the lock, so it may call capture_text. */
+#define CAPTURE(stream, Record, ...) \
+    do { \
+        lock(&capture_lock); \
+        if (capture_running()) capture_append(stream, &(Record){__VA_ARGS__}, 1); \
+        unlock(&capture_lock); \
+    } while (0)
+
+/* calls.c */
+extern _Thread_local ThreadContextRecord thread_context;
+uint32_t record_call(Operation operation, int64_t start_ns, VkResult result, uint64_t subject,
+                     uint32_t count);
+void record_poll(Operation operation, int64_t start_ns, int64_t end_ns);
+uint32_t record_wait(Operation operation, int64_t start_ns, int64_t end_ns, VkResult result);
+void calls_forget(void);

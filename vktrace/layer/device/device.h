@@ -1,0 +1,64 @@
+/* What every part knows of an instance and of a device. Parts above keep their own state behind
+   the pointers that are only declared here. */
+#pragma once
+#include "containers/containers.h"
+
+#define PUSH_WORDS 64
+
+typedef struct {
+    VkInstance handle;
+    uint32_t api_version;
+    bool has_labels, has_properties2;
+    PFN_vkGetInstanceProcAddr get_proc;
+    InstanceTable next;
+} Instance;
+
+typedef struct Device {
+    Instance *instance;
+    VkPhysicalDevice physical;
+    VkDevice handle;
+    PFN_vkGetDeviceProcAddr get_proc;
+    DeviceTable next;
+    uint32_t id, api_version, push_bytes;
+    uint32_t abilities, quirks; /* sets of Ability and of Quirk */
+    bool grouped, reads_on_host, has_host_clock, wants_shader_timing, times_shaders, validated;
+    VkPhysicalDeviceMemoryProperties memory;
+    VkQueueFamilyProperties *families;
+    uint32_t family_count, queue_count;
+    struct Store *store;
+    struct Queue *queues;
+    struct Monitor *monitor;
+
+    Lock lock; /* guards what follows, and the state of the queues */
+    bool lost, inherited, busy;
+    int64_t calibrated_ns;
+    uint64_t window_serial;
+    HeapRecord heaps[VK_MAX_MEMORY_HEAPS];
+} Device;
+
+/* An object shares its dispatch key with the instance or device it is of. */
+#define DISPATCH_KEY(handle) KEY(*(void **)(handle))
+#define STATE(device, type, handle) handle_find(device, VK_OBJECT_TYPE_##type, KEY(handle))
+#define TAKE_STATE(device, type, handle) handle_take(device, VK_OBJECT_TYPE_##type, KEY(handle))
+#define DROP_STATE(device, type, handle) handle_drop(device, VK_OBJECT_TYPE_##type, KEY(handle))
+static inline Instance *find_instance(const void *handle) {
+    return handle_find(NULL, VK_OBJECT_TYPE_INSTANCE, DISPATCH_KEY(handle));
+}
+static inline Device *find_device(const void *handle) {
+    return handle_find(NULL, VK_OBJECT_TYPE_DEVICE, DISPATCH_KEY(handle));
+}
+
+/* abilities.c */
+uint32_t wanted_abilities(void);
+uint32_t add_abilities(Device *device, VkDeviceCreateInfo *info, Scratch *scratch);
+bool can_time_shaders(const Device *device, const VkDeviceCreateInfo *info);
+
+/* quirks.c */
+uint32_t find_quirks(const VkPhysicalDeviceDriverProperties *driver);
+
+/* samples.c */
+void count_allocated(Device *device, uint32_t heap, int64_t change_bytes);
+/* These need the device's lock. */
+void calibrate(Device *device);
+void sample_heaps(Device *device, bool unchanged_too);
+void note_window(Device *device);

@@ -1,0 +1,182 @@
+/* Lends queries and device memory in chunks. Slabs are made on demand and kept for reuse. */
+#include "device/store.h"
+
+#include <errno.h>
+
+#define LARGEST_SLOT_WORDS (SLOT_HEADER_WORDS + (SLOT_SAMPLE_WORDS << SLOT_MAX_SAMPLE_BITS))
+
+const uint32_t VALUES_PER_QUERY[VALUE_KINDS] = {
+    [VALUE_KIND_STAMP] = 1,
+    [VALUE_KIND_DISPATCH_STATISTIC] = 1,
+    [VALUE_KIND_DRAW_STATISTIC] = 2,
+    [VALUE_KIND_SLOT] = 1,
+};
+
+static const struct {
+    uint32_t chunk_size, chunks_per_slab;
+    VkQueryPipelineStatisticFlags statistics;
+} SHAPES[STORE_KINDS] = {
+    [VALUE_KIND_STAMP] = {64, 64, 0},
+    [VALUE_KIND_DISPATCH_STATISTIC] = {64, 64,
+                                       VK_QUERY_PIPELINE_STATISTIC_COMPUTE_SHADER_INVOCATIONS_BIT},
+    [VALUE_KIND_DRAW_STATISTIC] = {64, 64,
+                                   VK_QUERY_PIPELINE_STATISTIC_VERTEX_SHADER_INVOCATIONS_BIT |
+                                       VK_QUERY_PIPELINE_STATISTIC_FRAGMENT_SHADER_INVOCATIONS_BIT},
+    [VALUE_KIND_SLOT] = {2 * LARGEST_SLOT_WORDS, 64, 0},
+    [STORE_LANDING] = {128, 1024, 0},
+};
+
+static uint32_t memory_type(const Device *device, uint32_t allowed, VkMemoryPropertyFlags needed) {
+    for (uint32_t i = 0; i < device->memory.memoryTypeCount; i++)
+        if (allowed >> i & 1 && (device->memory.memoryTypes[i].propertyFlags & needed) == needed)
+            return i;
+    return NO_INDEX;
+}
+
+static bool create_memory(Device *device, Slab *slab, uint32_t words, bool for_shaders) {
+    VkBufferCreateInfo info = {VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+                               .size = words * sizeof(uint64_t),
+                               .usage = VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+    if (for_shaders)
+        info.usage |= VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+                      VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
+    VkBuffer buffer;
+    if (device->next.CreateBuffer(device->handle, &info, NULL, &buffer)) return false;
+    slab->buffer = buffer;
+
+    VkMemoryRequirements needs;
+    device->next.GetBufferMemoryRequirements(device->handle, buffer, &needs);
+    Store *store = device->store;
+    if (device->quirks & QUIRK_MEMORY_IN_FILE &&
+        store->slab_bytes + needs.size > file_limit_bytes() / 4) {
+        capture_stop(STOP_REASON_DISK, EFBIG);
+        return false;
+    }
+    store->slab_bytes += needs.size;
+    VkMemoryPropertyFlags needed =
+        for_shaders ? VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
+                    : VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+    VkMemoryPropertyFlags cached = for_shaders ? 0 : VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
+    uint32_t type = memory_type(device, needs.memoryTypeBits, needed | cached);
+    if (type == NO_INDEX) type = memory_type(device, needs.memoryTypeBits, needed);
+    VkMemoryAllocateFlagsInfo addressed = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+                                           .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+    VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                       for_shaders ? &addressed : NULL, needs.size, type};
+    VkDeviceMemory memory;
+    if (type == NO_INDEX || device->next.AllocateMemory(device->handle, &allocation, NULL, &memory))
+        return false;
+    slab->memory = memory;
+    if (device->next.BindBufferMemory(device->handle, buffer, memory, 0)) return false;
+    if (!for_shaders)
+        return !device->next.MapMemory(device->handle, memory, 0, VK_WHOLE_SIZE, 0,
+                                       (void **)&slab->mapped);
+    VkBufferDeviceAddressInfo which = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, NULL, buffer};
+    slab->address = device->next.GetBufferDeviceAddress(device->handle, &which);
+    return true;
+}
+
+static bool create_pool(Device *device, Slab *slab, uint32_t queries,
+                        VkQueryPipelineStatisticFlags statistics) {
+    VkQueryPoolCreateInfo info = {VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, .queryCount = queries,
+                                  .pipelineStatistics = statistics,
+                                  .queryType = statistics ? VK_QUERY_TYPE_PIPELINE_STATISTICS
+                                                          : VK_QUERY_TYPE_TIMESTAMP};
+    VkQueryPool pool;
+    if (device->next.CreateQueryPool(device->handle, &info, NULL, &pool)) return false;
+    slab->pool = pool;
+    return true;
+}
+
+static void add_slab(Device *device, int kind, FreeChunks *home) {
+    ASSERT_HELD(&device->store->lock);
+    uint32_t count = SHAPES[kind].chunks_per_slab, size = SHAPES[kind].chunk_size;
+    Slab *slab = allocate(sizeof *slab + count * sizeof(Chunk));
+    if (!slab) return;
+    slab->next = device->store->slabs;
+    device->store->slabs = slab;
+    bool created = is_query(kind)
+                       ? create_pool(device, slab, count * size, SHAPES[kind].statistics)
+                       : create_memory(device, slab, count * size, kind == VALUE_KIND_SLOT);
+    if (!created) {
+        capture_stop(STOP_REASON_DEVICE_MEMORY, 0);
+        return;
+    }
+    Chunk *chunks = (Chunk *)(slab + 1);
+    for (uint32_t i = 0; i < count; i++)
+        chunks[i] = (Chunk){i + 1 < count ? &chunks[i + 1] : NULL, slab, i * size};
+    *home = (FreeChunks){chunks, &chunks[count - 1]};
+}
+
+static bool add_chunk(Device *device, int kind, Space *space) {
+    if (kind != STORE_LANDING) space->home = &device->store->free_chunks[kind];
+    lock(&device->store->lock);
+    if (!space->home->first && capture_running()) add_slab(device, kind, space->home);
+    Chunk *chunk = space->home->first;
+    if (chunk) space->home->first = chunk->next;
+    unlock(&device->store->lock);
+    if (!chunk) return false;
+    chunk->next = space->chunks;
+    space->chunks = chunk;
+    space->room = SHAPES[kind].chunk_size;
+    return true;
+}
+
+bool space_add_run(Space *space, Run run) {
+    Run *last = space->runs.count ? &space->runs.items[space->runs.count - 1] : NULL;
+    if (last && last->slab == run.slab && last->first + last->count == run.first) {
+        last->count += run.count;
+        last->padding = run.padding;
+    } else if (!APPEND(space->runs, run)) {
+        return false;
+    }
+    space->count += run.count;
+    return true;
+}
+
+/* Takes `count` neighbours, which must fit in a chunk together with their padding. */
+bool space_take(Device *device, int kind, Space *space, uint32_t count, uint32_t padding,
+                Run *got) {
+    if (space->room < count + padding && !add_chunk(device, kind, space)) return false;
+    uint32_t first = space->chunks->first + SHAPES[kind].chunk_size - space->room;
+    space->room -= count + padding;
+    *got = (Run){space->chunks->slab, first, count, padding};
+    return space_add_run(space, *got);
+}
+
+bool space_take_landing(Device *device, FreeChunks *home, Space *space, uint32_t words) {
+    space->home = home;
+    Run got;
+    for (; words; words -= got.count) {
+        uint32_t piece = LESSER(words, SHAPES[STORE_LANDING].chunk_size);
+        if (!space_take(device, STORE_LANDING, space, piece, 0, &got)) return false;
+    }
+    return true;
+}
+
+/* Chunks go round in the order in which they were taken. Neighbours then stay neighbours, and one
+   call resets or copies them all. */
+void space_release(Device *device, Space *space) {
+    free(space->runs.items);
+    if (!space->chunks) return;
+    Chunk *oldest = NULL;
+    for (Chunk *chunk = space->chunks, *next; chunk; chunk = next) {
+        next = chunk->next;
+        chunk->next = oldest;
+        oldest = chunk;
+    }
+    lock(&device->store->lock);
+    *(space->home->first ? &space->home->last->next : &space->home->first) = oldest;
+    space->home->last = space->chunks;
+    unlock(&device->store->lock);
+}
+
+void store_destroy(Device *device) {
+    for (Slab *slab = device->store->slabs, *next; slab; slab = next) {
+        next = slab->next;
+        if (slab->pool) device->next.DestroyQueryPool(device->handle, slab->pool, NULL);
+        if (slab->buffer) device->next.DestroyBuffer(device->handle, slab->buffer, NULL);
+        if (slab->memory) device->next.FreeMemory(device->handle, slab->memory, NULL);
+        free(slab);
+    }
+}

@@ -1,0 +1,55 @@
+/* Queries and device memory, lent in chunks of large slabs. */
+#pragma once
+#include "device/device.h"
+
+/* Besides the ValueKinds, there is host-visible memory that device-side copies land in. */
+enum { STORE_LANDING = VALUE_KINDS, STORE_KINDS };
+static inline bool is_query(int kind) {
+    return kind == VALUE_KIND_STAMP || kind == VALUE_KIND_DISPATCH_STATISTIC ||
+           kind == VALUE_KIND_DRAW_STATISTIC;
+}
+#define EACH_QUERY_KIND(kind) \
+    for (int kind = 0; kind < VALUE_KINDS; kind++) \
+        if (is_query(kind))
+
+typedef struct Slab {
+    struct Slab *next;
+    VkQueryPool pool;
+    VkBuffer buffer;
+    VkDeviceMemory memory;
+    VkDeviceAddress address;
+    uint64_t *mapped;
+} Slab;
+typedef struct Chunk {
+    struct Chunk *next;
+    const Slab *slab;
+    uint32_t first;
+} Chunk;
+typedef struct {
+    Chunk *first, *last;
+} FreeChunks;
+/* Neighbouring queries or 64-bit words. Padding is reset but never read. */
+typedef struct {
+    const Slab *slab;
+    uint32_t first, count, padding;
+} Run;
+typedef struct {
+    VECTOR(Run) runs;
+    Chunk *chunks;
+    FreeChunks *home; /* where they came from */
+    uint32_t room, count;
+} Space;
+typedef struct Store {
+    Lock lock;
+    Slab *slabs;
+    uint64_t slab_bytes; /* of device memory */
+    FreeChunks free_chunks[VALUE_KINDS];
+} Store;
+
+#define MOST_VALUES_PER_QUERY 2
+extern const uint32_t VALUES_PER_QUERY[VALUE_KINDS];
+bool space_take(Device *device, int kind, Space *space, uint32_t count, uint32_t padding, Run *got);
+bool space_add_run(Space *space, Run run);
+bool space_take_landing(Device *device, FreeChunks *home, Space *space, uint32_t words);
+void space_release(Device *device, Space *space);
+void store_destroy(Device *device);

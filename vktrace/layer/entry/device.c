@@ -1,0 +1,118 @@
+/* The layer's life with a device. */
+#include <stdio.h>
+
+#include "device/store.h"
+#include "entry/entry.h"
+#include "submission/submission.h"
+
+static void device_free(Device *device) {
+    free(device->families);
+    free(device->queues);
+    free(device->store);
+    free(device->monitor);
+    free(device);
+}
+
+/* Lavapipe idles the whole device in vkGetQueryPoolResults, which can deadlock a valid program. */
+static bool can_read_on_host(const Device *device, const VkPhysicalDeviceProperties *properties) {
+    const char *route = process_variable("VKTRACE_READBACK");
+    bool wanted = route && *route ? !strcmp(route, "host")
+                                  : properties->deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU;
+    return wanted && device->abilities & ABILITY_HOST_RESET;
+}
+
+static void describe(Device *device, const VkPhysicalDeviceProperties *properties) {
+    VkPhysicalDeviceDriverProperties driver = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
+    VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                       .pNext = &driver};
+    if (device->instance->has_properties2 && properties->apiVersion >= VK_API_VERSION_1_2)
+        device->instance->next.GetPhysicalDeviceProperties2(device->physical, &all);
+    device->quirks = find_quirks(&driver);
+    char text[sizeof driver.driverName + sizeof driver.driverInfo + 1];
+    snprintf(text, sizeof text, "%s %s", driver.driverName, driver.driverInfo);
+    device->validated = process_has_library("libVkLayer_khronos_validation.so");
+    CAPTURE(STREAM_DEVICE, DeviceRecord, .name_text = capture_text(properties->deviceName),
+            .driver_text = capture_text(text), .id = device->id, .api_version = device->api_version,
+            .period_ns = properties->limits.timestampPeriod, .wanted = wanted_abilities(),
+            .abilities = device->abilities, .quirks = device->quirks,
+            .validated = device->validated);
+}
+
+VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
+                           const VkAllocationCallbacks *allocator, VkDevice *handle) {
+    VkStructureType loader_type = VK_STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO;
+    LoaderInfo *loader = loader_info(info->pNext, loader_type, LAYER_LINK_INFO);
+    if (!loader) return VK_ERROR_INITIALIZATION_FAILED;
+    DeviceLink *link = loader->device_link;
+    Instance *instance = find_instance(physical);
+    PFN_vkCreateDevice create =
+        (PFN_vkCreateDevice)link->get_instance_proc(instance->handle, "vkCreateDevice");
+    capture_open();
+
+    VkPhysicalDeviceProperties properties;
+    instance->next.GetPhysicalDeviceProperties(physical, &properties);
+    const VkDeviceGroupDeviceCreateInfo *group =
+        chain_find(info->pNext, VK_STRUCTURE_TYPE_DEVICE_GROUP_DEVICE_CREATE_INFO);
+    Device *device = allocate(sizeof *device);
+    if (!device) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    *device = (Device){
+        .instance = instance,
+        .physical = physical,
+        .id = new_object_id(),
+        .get_proc = link->get_device_proc,
+        .api_version = LESSER(instance->api_version, properties.apiVersion),
+        .push_bytes = LESSER(properties.limits.maxPushConstantsSize, PUSH_WORDS * sizeof(uint32_t)),
+        .grouped = group && group->physicalDeviceCount > 1,
+        .wants_shader_timing = wanted_abilities() & ABILITY_SHADER_CLOCK,
+        .store = allocate(sizeof(Store)),
+        .monitor = allocate(sizeof(Monitor)),
+    };
+    instance->next.GetPhysicalDeviceMemoryProperties(physical, &device->memory);
+
+    VkResult result = VK_ERROR_OUT_OF_HOST_MEMORY;
+    if (device->store && device->monitor && queues_create(device, info)) {
+        Scratch scratch = {0};
+        VkDevice untouched = *handle;
+        VkDeviceCreateInfo extended = *info;
+        loader->device_link = link->next;
+        device->abilities = add_abilities(device, &extended, &scratch);
+        result = create(physical, &extended, allocator, handle);
+        scratch_free(&scratch);
+        if (result != VK_SUCCESS && device->abilities) {
+            device->abilities = 0;
+            *handle = untouched;
+            loader->device_link = link->next;
+            result = create(physical, info, allocator, handle);
+        }
+    }
+    if (result == VK_SUCCESS) {
+        device->handle = *handle;
+        device->reads_on_host = can_read_on_host(device, &properties);
+        device->times_shaders = can_time_shaders(device, info);
+        fill_table(&device->next, DEVICE_ENTRIES, device->api_version, instance, device);
+        if (handle_add(NULL, VK_OBJECT_TYPE_DEVICE, DISPATCH_KEY(*handle), device, NULL)) {
+            describe(device, &properties);
+            monitor_start(device);
+            return result;
+        }
+        device->next.DestroyDevice(*handle, allocator);
+        result = VK_ERROR_OUT_OF_HOST_MEMORY;
+    }
+    device_free(device);
+    return result;
+}
+
+void hook_DestroyDevice(VkDevice handle, const VkAllocationCallbacks *allocator) {
+    if (!handle) return;
+    Device *device = handle_take(NULL, VK_OBJECT_TYPE_DEVICE, DISPATCH_KEY(handle));
+    monitor_stop(device);
+    /* A forked child shares the driver's objects with its parent, which still needs them. */
+    if (!device->inherited) {
+        queues_destroy(device);
+        handle_drop_all(device);
+        store_destroy(device);
+    }
+    device->next.DestroyDevice(handle, allocator);
+    if (!device->inherited) device_free(device);
+}

@@ -1,0 +1,53 @@
+/* Shader modules, pipelines and shader objects, and their versions that read the clock. */
+#pragma once
+#include "device/device.h"
+
+#define LABEL_BYTES 256
+
+/* How to push a slot's address to a kernel that reads the clock. All zero for any other. */
+typedef struct {
+    VkPipelineLayout layout;
+    VkShaderStageFlags stages;
+    uint32_t offset;
+} SlotLayout;
+
+typedef struct Label {
+    struct Label *replaced;
+    char text[];
+} Label;
+typedef struct {
+    uint32_t id;
+    uint64_t hash;
+    Label *label;
+    SlotLayout slot;
+} Kernel;
+
+/* layouts.c */
+SlotLayout extend_ranges(const Device *device, const VkPushConstantRange **ranges, uint32_t *count,
+                         Scratch *scratch);
+
+/* kernels.c, rewrite.c */
+typedef struct {
+    uint32_t id;
+    uint64_t hash;
+    size_t code_bytes; /* 0 unless shaders are timed */
+    uint32_t code[];
+} Module;
+typedef struct {
+    Rewrite outcome;
+    const char *refusal;
+    SlotLayout slot;
+    VkShaderModule module; /* the layer's own, to destroy after the call */
+} Rewritten;
+void kernel_set_label(Kernel *kernel, const char *text);
+Rewritten rewrite_stage(Device *device, VkComputePipelineCreateInfo *info, Scratch *scratch);
+Module *module_new(Device *device, const void *code, size_t bytes);
+typedef struct {
+    VkObjectType type;
+    uint64_t handle;
+    const void *chain;
+    const VkPipelineShaderStageCreateInfo *stages;
+    uint32_t stage_count;
+    Rewritten rewritten;
+} KernelSource;
+uint32_t add_kernel(Device *device, KernelSource source);

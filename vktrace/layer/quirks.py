@@ -1,0 +1,69 @@
+"""What is known of particular drivers. The build compiles this table into the layer."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+
+from vktrace.capture.records import Quirk
+
+
+class Driver(IntEnum):
+    """Values of VkDriverId."""
+
+    RADV = 3
+    ANV = 6
+    POWERVR = 7
+    ADRENO = 8
+    MALI = 9
+    BROADCOM = 12
+    LAVAPIPE = 13
+    MOLTENVK = 14
+    TURNIP = 18
+    V3DV = 19
+    PANVK = 20
+    VENUS = 22
+    DOZEN = 23
+    NVK = 24
+    MESA_POWERVR = 25
+    HONEYKRISP = 26
+    KOSMICKRISP = 28
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A version is the first number in a driver's `driverInfo`, as in "Mesa 25.0.7"."""
+
+    quirks: Quirk
+    drivers: tuple[Driver, ...]
+    from_version: int = 0
+    before_version: int = 10_000
+
+
+_MESA = (
+    *(Driver.RADV, Driver.ANV, Driver.LAVAPIPE, Driver.TURNIP, Driver.V3DV, Driver.PANVK),
+    *(Driver.VENUS, Driver.DOZEN, Driver.NVK, Driver.MESA_POWERVR, Driver.HONEYKRISP),
+)
+_TILERS = (
+    *(Driver.ADRENO, Driver.TURNIP, Driver.MALI, Driver.PANVK, Driver.BROADCOM, Driver.V3DV),
+    *(Driver.POWERVR, Driver.MESA_POWERVR, Driver.MOLTENVK, Driver.HONEYKRISP, Driver.KOSMICKRISP),
+)
+
+RULES = (
+    Rule(Quirk.FRAGILE_LABELS, _MESA, before_version=26),
+    Rule(Quirk.FRAGILE_QUERIES, (Driver.LAVAPIPE,), before_version=24),
+    Rule(Quirk.LATE_STAMPS, (Driver.LAVAPIPE,)),
+    Rule(Quirk.MEMORY_IN_FILE, (Driver.LAVAPIPE,), from_version=24),
+    Rule(Quirk.DEFERRED_DRAWS, (*_TILERS, Driver.LAVAPIPE)),
+    Rule(Quirk.CYCLE_CLOCK, (Driver.NVK, Driver.PANVK)),
+)
+
+
+def find_quirks(driver_id: int, driver_info: str) -> Quirk:
+    """The layer's `find_quirks`, for devices that are listed without it."""
+    number = re.match(r"\D+(\d{1,4})", driver_info)
+    version = int(number[1]) if number else 0
+    found = Quirk(0)
+    for rule in RULES:
+        if driver_id in rule.drivers and rule.from_version <= version < rule.before_version:
+            found |= rule.quirks
+    return found

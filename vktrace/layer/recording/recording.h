@@ -1,0 +1,45 @@
+/* What recording leaves for submission: command buffers, with their commands and queries. */
+#pragma once
+#include "device/store.h"
+
+/* One submission to a queue. */
+typedef struct {
+    struct Queue *queue;
+    uint64_t serial;
+} Use;
+
+/* What one pass of recording left in a command buffer. Submissions keep it alive. */
+typedef struct Recording {
+    uint32_t references;
+    Device *device;
+    VECTOR(CommandRecord) commands;
+    VECTOR(char) label_texts;
+    VECTOR(struct Recording *) secondaries; /* those that own some of its queries */
+    Space spaces[VALUE_KINDS];
+    bool simultaneous;
+    bool resumes;   /* begins inside another buffer's render pass */
+    bool suspended; /* so far, ends inside a suspended one */
+    /* Under the device's lock. */
+    bool written, contested, had_couriers;
+    uint64_t first_command;
+    VECTOR(Use) uses; /* the latest on each queue that may still be running */
+    uint64_t courier_round;
+} Recording;
+
+static inline bool has_queries(const Recording *recording) {
+    for (int kind = 0; recording && kind < VALUE_KINDS; kind++)
+        if (recording->spaces[kind].count) return true;
+    return false;
+}
+
+Recording *recording_hold(Recording *recording);
+void recording_release(Recording *recording);
+
+/* The part of a command buffer's state that outlasts its recording calls. */
+typedef struct {
+    Recording *recording; /* NULL if tracing had stopped */
+    uint64_t work_count;
+    const char *name; /* under the device's lock */
+} Recorded;
+Recorded find_recorded(VkCommandBuffer handle);
+void name_buffer(VkCommandBuffer handle, const char *name);

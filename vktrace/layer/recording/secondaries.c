@@ -1,0 +1,82 @@
+/* Splices a secondary's commands and queries into the recording of the buffer that runs it. */
+#include "recording/buffer.h"
+
+static uint32_t shifted(uint32_t index, const Space *before) {
+    return index == NO_INDEX ? NO_INDEX : index + before->count;
+}
+
+/* Commands with no stamps of their own share the batch that begins at `enclosing_stamp`. */
+static void splice(Recording *outer, Recording *inner, uint32_t enclosing_stamp) {
+    if (!RESERVE(outer->commands, inner->commands.count) || !RESERVE(outer->secondaries, 1) ||
+        !RESERVE(outer->label_texts, inner->label_texts.count))
+        return;
+    EACH(original, inner->commands) {
+        CommandRecord command = *original;
+        OperationKind kind = OPERATIONS[command.operation].kind;
+        int statistics =
+            kind == OPERATION_KIND_DRAW ? VALUE_KIND_DRAW_STATISTIC : VALUE_KIND_DISPATCH_STATISTIC;
+        command.begin_stamp = shifted(command.begin_stamp, &outer->spaces[VALUE_KIND_STAMP]);
+        command.end_stamp = shifted(command.end_stamp, &outer->spaces[VALUE_KIND_STAMP]);
+        command.statistic = shifted(command.statistic, &outer->spaces[statistics]);
+        command.slot = shifted(command.slot, &outer->spaces[VALUE_KIND_SLOT]);
+        if (kind == OPERATION_KIND_LABEL_BEGIN) command.size[0] += outer->label_texts.count;
+        bool is_work = kind != OPERATION_KIND_LABEL_BEGIN && kind != OPERATION_KIND_LABEL_END;
+        if (enclosing_stamp != NO_INDEX && is_work && !(command.flags & COMMAND_FLAG_IN_PASS))
+            command.begin_stamp = enclosing_stamp;
+        outer->commands.items[outer->commands.count++] = command;
+    }
+    EACH(letter, inner->label_texts) outer->label_texts.items[outer->label_texts.count++] = *letter;
+    for (int kind = 0; kind < VALUE_KINDS; kind++)
+        EACH(run, inner->spaces[kind].runs) space_add_run(&outer->spaces[kind], *run);
+    if (!has_queries(inner)) return;
+    outer->secondaries.items[outer->secondaries.count++] = recording_hold(inner);
+    outer->simultaneous = false; /* as Vulkan rules for a buffer that runs an ordinary secondary */
+}
+
+/* Runs secondaries up to the first that leaves no pass suspended, and returns their number. */
+static uint32_t execute_group(Buffer *buffer, uint32_t available, const VkCommandBuffer *handles) {
+    RecordingState *state = &buffer->state;
+    Recording *recording = buffer->recording;
+    uint32_t count = 0;
+    uint64_t work_count = 0;
+    bool stamped = false, resumes = false, suspended = recording->suspended;
+    do {
+        const Buffer *secondary = find_buffer(handles[count++]);
+        if (!secondary->state.work_count || !secondary->recording) continue;
+        resumes |= !work_count && secondary->recording->resumes;
+        work_count += secondary->state.work_count;
+        stamped |= has_queries(secondary->recording);
+        suspended = secondary->recording->suspended;
+    } while (count < available && (suspended || state->pass.inside));
+
+    CommandRecord enclosing = {.begin_stamp = NO_INDEX};
+    if (resumes) note_resumption(buffer);
+    if (!state->pass.inside) {
+        /* Secondaries with no work may still wait for events or change layouts. */
+        if (stamped || resumes || !work_count) break_batch(buffer);
+        else join_batch(buffer, STAGE_OTHER, false, &enclosing);
+    }
+    buffer->device->next.CmdExecuteCommands(buffer->handle, count, handles);
+    for (uint32_t i = 0; i < count; i++) {
+        Recording *inner = find_buffer(handles[i])->recording;
+        if (inner) splice(recording, inner, enclosing.begin_stamp);
+    }
+    recording->suspended = suspended;
+    if (!state->pass.inside) break_batch(buffer);
+    return count;
+}
+
+void hook_CmdExecuteCommands(VkCommandBuffer handle, uint32_t count,
+                             const VkCommandBuffer *handles) {
+    uint64_t work_count = 0;
+    for (uint32_t i = 0; i < count; i++) work_count += find_buffer(handles[i])->state.work_count;
+    Buffer *buffer = find_buffer(handle);
+    RecordingState *state = &buffer->state;
+    state->work_count += work_count;
+    state->graphics_touched = true;
+    state->pass.last_stamp = NO_INDEX;
+    state->pushed.set = state->pushed.overwritten = 0;
+    if (!buffer->recording) buffer->device->next.CmdExecuteCommands(handle, count, handles);
+    for (uint32_t done = 0; buffer->recording && done < count;)
+        done += execute_group(buffer, count - done, handles + done);
+}

@@ -1,0 +1,181 @@
+/* The device-side route: the layer's own command buffers, in the program's submission, reset a
+   recording's queries before it runs and copy their values to fresh host memory after it. */
+#include "submission/queue.h"
+
+#define WORD_BYTES sizeof(uint64_t)
+
+typedef struct {
+    Queue *queue;
+    Pending *pending;
+    VECTOR(Place) places;
+    struct {
+        size_t run;
+        uint32_t used_words;
+    } cursors[VALUE_KINDS];
+    bool copies, failed;
+} Plan;
+
+VkFence take_fence(Queue *queue) {
+    Device *device = queue->device;
+    ASSERT_HELD(&device->lock);
+    if (queue->idle_fences.count) return queue->idle_fences.items[--queue->idle_fences.count];
+    VkFenceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
+    VkFence fence;
+    if (!device->next.CreateFence(device->handle, &info, NULL, &fence)) return fence;
+    capture_stop(STOP_REASON_DEVICE_MEMORY, 0);
+    return VK_NULL_HANDLE;
+}
+
+static VkCommandBuffer new_courier(Queue *queue) {
+    Device *device = queue->device;
+    VkCommandPoolCreateInfo pool_info = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, NULL,
+                                         VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
+                                         queue->family};
+    VkCommandPool pool = queue->courier_pool;
+    if (!pool && device->next.CreateCommandPool(device->handle, &pool_info, NULL, &pool))
+        return NULL;
+    queue->courier_pool = pool;
+    VkCommandBufferAllocateInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL, pool,
+                                        VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
+    VkCommandBuffer courier;
+    if (device->next.AllocateCommandBuffers(device->handle, &info, &courier)) return NULL;
+    /* The loader's callback for this takes its global lock, which is outside all of the layer's. */
+    *(void **)courier = *(void **)device->handle;
+    return courier;
+}
+
+static VkCommandBuffer begin_courier(Plan *plan) {
+    Queue *queue = plan->queue;
+    VkCommandBuffer courier = queue->idle_couriers.count
+                                  ? queue->idle_couriers.items[--queue->idle_couriers.count]
+                                  : new_courier(queue);
+    VkCommandBufferBeginInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                     .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
+    plan->failed |= !courier || !APPEND(plan->pending->couriers, courier) ||
+                    !APPEND(plan->places, (Place){courier, 0}) ||
+                    queue->device->next.BeginCommandBuffer(courier, &info);
+    return plan->failed ? NULL : courier;
+}
+
+static void barrier(const Plan *plan, VkCommandBuffer courier, VkPipelineStageFlags from,
+                    VkAccessFlags written, VkPipelineStageFlags to, VkAccessFlags needed) {
+    VkMemoryBarrier memory = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, written, needed};
+    plan->queue->device->next.CmdPipelineBarrier(courier, from, to, 0, 1, &memory, 0, NULL, 0,
+                                                 NULL);
+}
+
+static bool have_slots(Recording *const *recordings, size_t count) {
+    while (count && !recordings[count - 1]->spaces[VALUE_KIND_SLOT].count) count--;
+    return count;
+}
+
+static void add_reset(Plan *plan, Recording *const *recordings, size_t count) {
+    Device *device = plan->queue->device;
+    VkCommandBuffer courier = begin_courier(plan);
+    if (!courier) return;
+    /* This also extends the submission's semaphore waits to the resets. */
+    barrier(plan, courier, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_ACCESS_TRANSFER_WRITE_BIT,
+            VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_ACCESS_TRANSFER_WRITE_BIT);
+    for (size_t i = 0; i < count; i++) {
+        /* A reset could leave the other queue's copy waiting for ever. */
+        if (recordings[i]->contested) continue;
+        EACH_QUERY_KIND(kind)
+            EACH(run, recordings[i]->spaces[kind].runs)
+                device->next.CmdResetQueryPool(courier, run->slab->pool, run->first,
+                                               run->count + run->padding);
+        EACH(run, recordings[i]->spaces[VALUE_KIND_SLOT].runs)
+            device->next.CmdFillBuffer(courier, run->slab->buffer, run->first * WORD_BYTES,
+                                       run->count * WORD_BYTES, 0);
+    }
+    if (have_slots(recordings, count))
+        barrier(plan, courier, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_WRITE_BIT,
+                VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
+    plan->failed |= device->next.EndCommandBuffer(courier) != VK_SUCCESS;
+}
+
+static void copy_run(Plan *plan, VkCommandBuffer courier, int kind, Run source) {
+    Device *device = plan->queue->device;
+    uint32_t width = VALUES_PER_QUERY[kind], *used_words = &plan->cursors[kind].used_words;
+    while (source.count) {
+        const Run *landing = &plan->pending->landings[kind].runs.items[plan->cursors[kind].run];
+        uint32_t count = LESSER(source.count, (landing->count - *used_words) / width);
+        VkBufferCopy region = {source.first * WORD_BYTES,
+                               (landing->first + *used_words) * WORD_BYTES, count * WORD_BYTES};
+        if (kind == VALUE_KIND_SLOT)
+            device->next.CmdCopyBuffer(courier, source.slab->buffer, landing->slab->buffer, 1,
+                                       &region);
+        else /* only the wait orders a copy after the writes */
+            device->next.CmdCopyQueryPoolResults(courier, source.slab->pool, source.first, count,
+                                                 landing->slab->buffer, region.dstOffset,
+                                                 width * WORD_BYTES,
+                                                 VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+        source.first += count;
+        source.count -= count;
+        *used_words += count * width;
+        if (*used_words < landing->count) continue;
+        plan->cursors[kind].run++;
+        *used_words = 0;
+    }
+}
+
+static void add_copy(Plan *plan, Recording *const *recordings, size_t count) {
+    VkCommandBuffer courier = plan->copies ? begin_courier(plan) : NULL;
+    if (!courier) return;
+    if (have_slots(recordings, count))
+        barrier(plan, courier, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_WRITE_BIT,
+                VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_READ_BIT);
+    for (size_t i = 0; i < count; i++)
+        for (int kind = 0; kind < VALUE_KINDS; kind++)
+            EACH(run, recordings[i]->spaces[kind].runs) copy_run(plan, courier, kind, *run);
+    barrier(plan, courier, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_WRITE_BIT,
+            VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
+    plan->failed |= plan->queue->device->next.EndCommandBuffer(courier) != VK_SUCCESS;
+}
+
+/* A landing stays with one queue. Between queues only the layer's fence would order its uses, and
+   synchronisation validation loses track of that. */
+static bool take_landings(Queue *queue, Pending *pending) {
+    for (int kind = 0; kind < VALUE_KINDS; kind++) {
+        uint32_t words = 0;
+        EACH(recording, pending->recordings)
+            words += (*recording)->spaces[kind].count * VALUES_PER_QUERY[kind];
+        if (!space_take_landing(queue->device, &queue->free_landings, &pending->landings[kind],
+                                words))
+            return false;
+    }
+    return true;
+}
+
+/* Couriers go at the submission's ends, where no render pass is suspended, and also just before a
+   recording that comes round again. Such a recording never begins by resuming a pass. */
+void add_couriers(Queue *queue, Pending *pending, Submission submission, Scratch *scratch) {
+    static uint64_t last_round;
+    ASSERT_HELD(&queue->device->lock);
+    Plan plan = {queue, .pending = pending};
+    plan.copies = pending->record != NO_INDEX && !pending->outcome && take_landings(queue, pending);
+    Recording **recordings = pending->recordings.items;
+    size_t left = pending->recordings.count;
+    for (uint32_t first = 0, end = 0; first < submission_buffer_count(submission); first = end) {
+        uint64_t round = ADD(last_round, 1);
+        size_t count = 0;
+        for (; end < submission_buffer_count(submission); end++) {
+            Recording *recording = submission_buffer(submission, end).recording;
+            if (count == left || recording != recordings[count]) continue;
+            if (recording->courier_round == round) break;
+            recording->courier_round = round;
+            count++;
+        }
+        add_reset(&plan, recordings, count);
+        for (uint32_t i = first; i < end; i++)
+            plan.failed |= !APPEND(plan.places, (Place){NULL, i});
+        add_copy(&plan, recordings, count);
+        recordings += count;
+        left -= count;
+    }
+    if (plan.failed) capture_stop(STOP_REASON_DEVICE_MEMORY, 0);
+    bool sent = !plan.failed &&
+                submission_rearrange(submission, plan.places.items, plan.places.count, scratch);
+    if (!pending->outcome && !(sent && plan.copies)) pending->outcome = OUTCOME_UNREAD;
+    free(plan.places.items);
+}

@@ -1,0 +1,8 @@
+/* What the rest of the layer asks of a device's queues. */
+#pragma once
+#include "device/device.h"
+
+bool queues_create(Device *device, const VkDeviceCreateInfo *info);
+void queues_destroy(Device *device);
+uint32_t queue_id(const struct Queue *queue);
+void collect(Device *device); /* needs the device's lock */

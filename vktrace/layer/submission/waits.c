@@ -1,0 +1,108 @@
+/* The program's waits. Whatever it has seen finish is in the capture before the wait returns. */
+#include "submission/queue.h"
+
+typedef struct {
+    Device *device;
+    Operation operation;
+    bool blocking;
+    int64_t start_ns, end_ns;
+    VkResult result;
+    bool news; /* it showed the program the end of some submission */
+} Wait;
+
+static Wait begin_wait(const void *handle, Operation operation, bool blocking) {
+    return (Wait){find_device(handle), operation, blocking, .start_ns = now_ns()};
+}
+
+/* Takes the device's lock, unless the call was a poll that found nothing. */
+static bool wait_returned(Wait *wait, VkResult result) {
+    wait->end_ns = now_ns();
+    wait->result = result;
+    if (result <= VK_SUCCESS) lock(&wait->device->lock);
+    return result == VK_SUCCESS;
+}
+
+static VkResult end_wait(Wait *wait) {
+    Device *device = wait->device;
+    if (wait->result > VK_SUCCESS ||
+        (wait->result == VK_SUCCESS && !wait->blocking && !wait->news)) {
+        record_poll(wait->operation, wait->start_ns, wait->end_ns);
+    } else {
+        uint32_t call = record_wait(wait->operation, wait->start_ns, wait->end_ns, wait->result);
+        for (Queue *queue = device->queues; queue < device->queues + device->queue_count; queue++) {
+            if (call != NO_INDEX && queue->sighted_serial < queue->seen_serial)
+                CAPTURE(STREAM_SIGHTING, SightingRecord, .serial = queue->seen_serial, .call = call,
+                        .queue = queue->id);
+            queue->sighted_serial = queue->seen_serial;
+        }
+        note_result(device, wait->result);
+        collect(device);
+    }
+    if (wait->result <= VK_SUCCESS) unlock(&device->lock);
+    return wait->result;
+}
+
+VkResult hook_WaitForFences(VkDevice handle, uint32_t count, const VkFence *fences, VkBool32 all,
+                            uint64_t timeout_ns) {
+    Wait wait = begin_wait(handle, OPERATION_WaitForFences, timeout_ns);
+    Device *device = wait.device;
+    if (wait_returned(&wait, device->next.WaitForFences(handle, count, fences, all, timeout_ns))) {
+        bool unsure = !all && count > 1;
+        for (uint32_t i = 0; i < count; i++)
+            if (!unsure || device->next.GetFenceStatus(handle, fences[i]) == VK_SUCCESS)
+                wait.news |= signal_seen(device, VK_OBJECT_TYPE_FENCE, KEY(fences[i]), 0);
+        if (unsure) wait.end_ns = now_ns();
+    }
+    return end_wait(&wait);
+}
+
+VkResult hook_GetFenceStatus(VkDevice handle, VkFence fence) {
+    Wait wait = begin_wait(handle, OPERATION_GetFenceStatus, false);
+    if (wait_returned(&wait, wait.device->next.GetFenceStatus(handle, fence)))
+        wait.news = signal_seen(wait.device, VK_OBJECT_TYPE_FENCE, KEY(fence), 0);
+    return end_wait(&wait);
+}
+
+VkResult hook_WaitSemaphores(VkDevice handle, const VkSemaphoreWaitInfo *info,
+                             uint64_t timeout_ns) {
+    Wait wait = begin_wait(handle, OPERATION_WaitSemaphores, timeout_ns);
+    Device *device = wait.device;
+    if (wait_returned(&wait, device->next.WaitSemaphores(handle, info, timeout_ns))) {
+        bool unsure = info->flags & VK_SEMAPHORE_WAIT_ANY_BIT && info->semaphoreCount > 1;
+        for (uint32_t i = 0; i < info->semaphoreCount; i++) {
+            uint64_t value = info->pValues[i];
+            if (!unsure ||
+                !device->next.GetSemaphoreCounterValue(handle, info->pSemaphores[i], &value))
+                wait.news |=
+                    signal_seen(device, VK_OBJECT_TYPE_SEMAPHORE, KEY(info->pSemaphores[i]), value);
+        }
+        if (unsure) wait.end_ns = now_ns();
+    }
+    return end_wait(&wait);
+}
+
+VkResult hook_GetSemaphoreCounterValue(VkDevice handle, VkSemaphore semaphore, uint64_t *value) {
+    Wait wait = begin_wait(handle, OPERATION_GetSemaphoreCounterValue, false);
+    if (wait_returned(&wait, wait.device->next.GetSemaphoreCounterValue(handle, semaphore, value)))
+        wait.news = signal_seen(wait.device, VK_OBJECT_TYPE_SEMAPHORE, KEY(semaphore), *value);
+    return end_wait(&wait);
+}
+
+VkResult hook_QueueWaitIdle(VkQueue handle) {
+    Wait wait = begin_wait(handle, OPERATION_QueueWaitIdle, true);
+    Queue *queue = STATE(wait.device, QUEUE, handle);
+    Use last = {queue, queue ? LOAD(queue->submitted_serial) : 0};
+    if (wait_returned(&wait, wait.device->next.QueueWaitIdle(handle)) && queue) queue_seen(last);
+    return end_wait(&wait);
+}
+
+VkResult hook_DeviceWaitIdle(VkDevice handle) {
+    Wait wait = begin_wait(handle, OPERATION_DeviceWaitIdle, true);
+    Device *device = wait.device;
+    Use last[device->queue_count + 1];
+    for (uint32_t i = 0; i < device->queue_count; i++)
+        last[i] = (Use){&device->queues[i], LOAD(device->queues[i].submitted_serial)};
+    if (wait_returned(&wait, device->next.DeviceWaitIdle(handle)))
+        for (uint32_t i = 0; i < device->queue_count; i++) queue_seen(last[i]);
+    return end_wait(&wait);
+}
