@@ -113,12 +113,11 @@ class Ability(IntFlag):
 class Quirk(IntFlag):
     """How a driver departs from what Vulkan leads one to expect. See vktrace/layer/quirks.py."""
 
-    CYCLE_CLOCK = 1  # the device clock that it offers to shaders is a cycle counter
-    FRAGILE_LABELS = 2  # it crashes on a label that begins after one from another buffer has ended
-    FRAGILE_QUERIES = 4  # it crashes on a query that begins with graphics state but no pipeline
-    LATE_STAMPS = 8  # once it has drawn, it reads the clock only at its next barrier
-    MEMORY_IN_FILE = 16  # all memory is one file, and growing that past the limit raises SIGXFSZ
-    DEFERRED_DRAWS = 32  # a timestamp inside a render pass says nothing of the draws around it
+    FRAGILE_LABELS = 1  # it crashes on a label that begins after one from another buffer has ended
+    FRAGILE_QUERIES = 2  # it crashes on a query that begins with graphics state but no pipeline
+    LATE_STAMPS = 4  # once it has drawn, it reads the clock only at its next barrier
+    MEMORY_IN_FILE = 8  # all memory is one file, and growing that past the limit raises SIGXFSZ
+    DEFERRED_DRAWS = 16  # a timestamp inside a render pass says nothing of the draws around it
 
 
 class Rewrite(IntEnum):

@@ -19,8 +19,8 @@ class Feature:
     in_vulkan_1_2: bool = False
 
     def __str__(self) -> str:
-        needs_extension = self.extension and not self.in_vulkan_1_2
-        return " of ".join(filter(None, [self.member, needs_extension and self.extension]))
+        extension = "" if self.in_vulkan_1_2 else self.extension
+        return " of ".join(filter(None, [self.member, extension]))
 
 
 FEATURES = {

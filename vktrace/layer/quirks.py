@@ -1,6 +1,5 @@
 """What is known of particular drivers. The build compiles this table into the layer."""
 
-import re
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -54,16 +53,4 @@ RULES = (
     Rule(Quirk.LATE_STAMPS, (Driver.LAVAPIPE,)),
     Rule(Quirk.MEMORY_IN_FILE, (Driver.LAVAPIPE,), from_version=24),
     Rule(Quirk.DEFERRED_DRAWS, (*_TILERS, Driver.LAVAPIPE)),
-    Rule(Quirk.CYCLE_CLOCK, (Driver.NVK, Driver.PANVK)),
 )
-
-
-def find_quirks(driver_id: int, driver_info: str) -> Quirk:
-    """The layer's `find_quirks`, for devices that are listed without it."""
-    number = re.match(r"\D+(\d{1,4})", driver_info)
-    version = int(number[1]) if number else 0
-    found = Quirk(0)
-    for rule in RULES:
-        if driver_id in rule.drivers and rule.from_version <= version < rule.before_version:
-            found |= rule.quirks
-    return found

@@ -1,10 +1,13 @@
-/* Host time inside Vulkan. Polls are folded here, since the capture must not grow with each one. */
+/* Host time inside Vulkan. Polls and recorded commands are folded here, since the capture must
+   not grow with each one. */
 #include "capture/capture.h"
 
 /* Polls are a spin, and so waiting, if the gaps between them are this short on average. */
 #define SPIN_GAP_NS 100000
 /* No spin is preempted for longer than this: the thread was doing something else. */
 #define PAUSE_NS (50 * MILLISECOND_NS)
+/* A buffer may stay open while its thread idles, so only commands this close count as recording. */
+#define RECORDING_GAP_NS 100000
 
 _Thread_local ThreadContextRecord thread_context;
 static _Thread_local uint32_t thread_id;
@@ -16,10 +19,13 @@ static _Thread_local struct {
     int64_t first_ns, last_start_ns, last_end_ns, gaps_ns;
 } polls;
 
+static _Thread_local CallRecord recording; /* the stretch that is under way, unless it ends at 0 */
+
 EXPORT ThreadContextRecord *vktrace_thread_context(void) { return &thread_context; }
 
 void calls_forget(void) {
     thread_id = 0;
+    recording.end_ns = recording.count = 0;
     polls.count = polls.stretch = 0;
 }
 
@@ -54,7 +60,33 @@ static uint32_t write_polls(VkResult result) {
     return write_call(call);
 }
 
+/* A lone command has no measured time, and is counted with the next stretch. */
+void end_recording_time(void) {
+    if (recording.end_ns > recording.start_ns) {
+        recording.operation = OPERATION_BeginCommandBuffer;
+        write_call(recording);
+        recording.count = 0;
+    }
+    recording.end_ns = 0;
+}
+
+void add_recording_time(int64_t start_ns, int64_t end_ns, uint32_t commands) {
+    if (start_ns - recording.end_ns > RECORDING_GAP_NS) {
+        end_recording_time();
+        if (polls.count) write_polls(VK_NOT_READY);
+        recording.start_ns = start_ns;
+    }
+    recording.end_ns = end_ns;
+    recording.count += commands;
+}
+
+void count_recorded_command(void) {
+    int64_t time_ns = now_ns();
+    add_recording_time(time_ns, time_ns, 1);
+}
+
 void record_poll(Operation operation, int64_t start_ns, int64_t end_ns) {
+    end_recording_time();
     if (polls.stretch && start_ns - polls.last_end_ns > PAUSE_NS) {
         if (spinning()) write_polls(VK_NOT_READY);
         polls.stretch = 0;
@@ -83,5 +115,6 @@ uint32_t record_call(Operation operation, int64_t start_ns, VkResult result, uin
                        .operation = operation,
                        .result = result};
     if (polls.count) write_polls(VK_NOT_READY);
+    end_recording_time();
     return write_call(call);
 }

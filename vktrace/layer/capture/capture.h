@@ -45,4 +45,7 @@ uint32_t record_call(Operation operation, int64_t start_ns, VkResult result, uin
                      uint32_t count);
 void record_poll(Operation operation, int64_t start_ns, int64_t end_ns);
 uint32_t record_wait(Operation operation, int64_t start_ns, int64_t end_ns, VkResult result);
+void add_recording_time(int64_t start_ns, int64_t end_ns, uint32_t commands);
+void count_recorded_command(void);
+void end_recording_time(void);
 void calls_forget(void);

@@ -40,7 +40,6 @@ typedef struct {
 
 /* Lasts from vkBeginCommandBuffer to the next. */
 typedef struct {
-    int64_t begin_ns;
     uint64_t work_count;
     TimingMode timing;
     Obstacle obstacle;

@@ -178,17 +178,21 @@ static void start_recording(Buffer *buffer, const VkCommandBufferBeginInfo *info
 
 VkResult hook_BeginCommandBuffer(VkCommandBuffer handle, const VkCommandBufferBeginInfo *info) {
     Buffer *buffer = find_buffer(handle);
-    buffer->state = (RecordingState){.begin_ns = now_ns()};
+    int64_t start_ns = now_ns();
+    buffer->state = (RecordingState){0};
     buffer_reset(buffer);
     if (buffer->pool && capture_running()) start_recording(buffer, info);
-    return buffer->device->next.BeginCommandBuffer(handle, info);
+    VkResult result = buffer->device->next.BeginCommandBuffer(handle, info);
+    add_recording_time(start_ns, now_ns(), 0);
+    return result;
 }
 
 VkResult hook_EndCommandBuffer(VkCommandBuffer handle) {
     Buffer *buffer = find_buffer(handle);
+    int64_t start_ns = now_ns();
     close_batch(buffer);
     VkResult result = buffer->device->next.EndCommandBuffer(handle);
-    record_call(OPERATION_BeginCommandBuffer, buffer->state.begin_ns, result, 0,
-                buffer->state.work_count);
+    add_recording_time(start_ns, now_ns(), 0);
+    end_recording_time();
     return result;
 }

@@ -46,6 +46,7 @@ void begin_command(Buffer *buffer, CommandTraits traits, Size size) {
     command.kernel = bound ? bound->id : 0;
     memcpy(command.size, size.words, sizeof command.size);
     state->work_count++;
+    count_recorded_command();
     bool reads_clock = bound && bound->slot.layout;
     if (state->pushed.overwritten && traits.stage != STAGE_TRANSFER)
         restore_push_constants(buffer, reads_clock ? &bound->slot : NULL);

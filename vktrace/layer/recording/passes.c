@@ -25,6 +25,7 @@ static void start(Buffer *buffer, Operation operation, PassState pass) {
     else join_batch(buffer, STAGE_GRAPHICS, false, &command);
     command.obstacle = state->obstacle;
     state->work_count++;
+    count_recorded_command();
     pass.command = add_command(buffer, command);
     pass.labelled =
         !pass.resumes && !pass.suspends && begin_label(buffer, OPERATIONS[operation].name);
