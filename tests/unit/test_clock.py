@@ -36,7 +36,7 @@ class Counter:
 
 
 @dataclass
-class Work:
+class SimulatedRun:
     ticks: np.ndarray
     submission: np.ndarray
     bounds: Bounds
@@ -58,12 +58,12 @@ def work(counter, submits, *, each=2, busy=200 * US, held=0, late=0, bits=64, qu
         count, submit_ns=submits + BOOT, seen_ns=seen + BOOT, queue=queue, valid_bits=bits
     )
     rows = np.repeat(np.arange(count, dtype=np.int32), each)
-    return Work(counter(times.ravel(), bits), rows, bounds, times.ravel() + BOOT)
+    return SimulatedRun(counter(times.ravel(), bits), rows, bounds, times.ravel() + BOOT)
 
 
 def together(*queues):
     offsets = np.cumsum([0, *(len(queue.bounds) for queue in queues)]).tolist()
-    return Work(
+    return SimulatedRun(
         np.concatenate([queue.ticks for queue in queues]),
         np.concatenate([q.submission + n for q, n in zip(queues, offsets, strict=False)]),
         Bounds.concatenate([queue.bounds for queue in queues]),

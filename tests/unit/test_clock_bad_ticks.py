@@ -8,7 +8,7 @@ from tests.unit.test_clock import (
     US,
     Counter,
     S,
-    Work,
+    SimulatedRun,
     both_methods,
     check,
     durations,
@@ -88,7 +88,7 @@ def test_clamping_does_not_make_a_swapped_pair_valid():
 def test_rows_without_ticks(calibrated):
     run = work(Counter(), every(MS, 10 * MS))
     kept = np.isin(run.submission, [2, 3, 7])
-    run = Work(run.ticks[kept], run.submission[kept], run.bounds, run.truth[kept])
+    run = SimulatedRun(run.ticks[kept], run.submission[kept], run.bounds, run.truth[kept])
     check(run, run.align(read(Counter(), [0]) if calibrated else None), calibrated, 40 * US)
 
 

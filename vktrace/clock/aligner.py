@@ -16,6 +16,11 @@ from vktrace.columns import ABSENT, I32, I64, U64, Mask
 
 _LOOSE_NS = 50_000  # bounds seldom do better than a calibration that is within this
 _SHORTEST_TICK_NS = 0.01
+_SURE_RATIO = 1.01  # readings that give the period this closely need no second opinion
+# Bounds replace a calibration only if they are clearly better: they lose fewer ticks, or have a
+# smaller error, by these factors.
+_FEWER_LOST = 4
+_SMALLER_ERROR = 2
 _DISAGREES = "The device's calibration disagrees with its timestamps"
 _SPARSE = "The device's clock was calibrated too seldom or too loosely"
 _INSTEAD = ", so GPU work was placed between each submit and the wait that saw it end instead."
@@ -38,7 +43,9 @@ def align(
     bits = device.width_of(samples)
     low, high = measure(samples, bits, period_ns)
     read_period = choose(period_ns, low, high)
-    period = read_period if high < 1.01 * low else device.period_from_submissions(read_period)
+    period = (
+        read_period if high < _SURE_RATIO * low else device.period_from_submissions(read_period)
+    )
     if period is None:
         fault = "its timestamps contradict" if plausible(period_ns) else "is not usable"
         note = (
@@ -50,6 +57,7 @@ def align(
         return device.report(device.by_bounds(period), "bounds", period, [])
 
     placed = device.place([(fit_readings(samples, bits, period, device.run), device.queues)])
+    # A few ticks outside their bounds are bad ticks. More than that is a bad calibration.
     mostly_lost = placed.lost >= max(2, count / 2)
     disagrees = mostly_lost or placed.troubled.sum() >= max(3, len(bounds) / 100)
     if disagrees or placed.error_ns > _LOOSE_NS:
@@ -57,9 +65,9 @@ def align(
         claims = [None, period] if disagrees and period.ns != period_ns else [period]
         for checked in filter(None, map(device.period_from_submissions, claims)):
             other = device.by_bounds(checked)
-            if disagrees and 4 * other.lost < placed.lost:
+            if disagrees and _FEWER_LOST * other.lost < placed.lost:
                 return device.report(other, "bounds", checked, [_DISAGREES + _INSTEAD])
-            if other.lost <= placed.lost and 2 * other.error_ns < placed.error_ns:
+            if other.lost <= placed.lost and _SMALLER_ERROR * other.error_ns < placed.error_ns:
                 return device.report(other, "bounds", checked, [_SPARSE + _INSTEAD])
     return device.report(placed, "calibrated", period, [])
 
@@ -68,6 +76,26 @@ def _nothing(count: int, notes: list[str]) -> Alignment:
     return Alignment(
         np.full(count, ABSENT, np.int64), np.zeros(count, np.bool_), "none", notes=notes
     )
+
+
+def _longest_period_ns(samples: Samples) -> float:
+    """With any longer tick, half of the submissions would not fit between their bounds."""
+    lasting = samples.take(samples.length_ticks > 1)
+    room_ns = (lasting.late_ns - lasting.early_ns) / (lasting.length_ticks - 1)
+    return float(np.sort(room_ns)[len(lasting) // 2]) if len(lasting) else np.inf
+
+
+def _restarted_once(samples: Samples, bits: int, period: Period) -> bool:
+    """A wrong period shows at every gap between submissions.
+
+    A restart shows at one, and leaves the counter behind where it should be.
+    """
+    segments = split(samples, bits, period)
+    if len(segments.first) != 2:
+        return False
+    pair = segments.samples.take(segments.first[1] + np.arange(-1, 1))
+    before, after = (int(tick) % 2**bits for tick in pair.ticks)
+    return bool((after - before) * period.ns < pair.late_ns[1] - pair.early_ns[0])
 
 
 class _Device:
@@ -103,26 +131,18 @@ class _Device:
         queue = max(self.queues, key=self._count_ticks)
         rows, bits = spread_rows(self.bounds, queue), int(self.bounds.valid_bits[queue.start])
         samples = self.samples(rows, _SHORTEST_TICK_NS)
-        spans = samples.take(samples.span_ticks > 1)
-        room_ns = (spans.late_ns - spans.early_ns) / (spans.span_ticks - 1)
-        longest_ns = float(np.sort(room_ns)[len(spans) // 2]) if len(spans) else np.inf
+        longest_ns = _longest_period_ns(samples)
         low, high = measure(samples, bits, claimed.ns if claimed else 1.0)
         if low > longest_ns:
             low, high = UNKNOWN
         measured = choose(self.reported_ns, low, min(high, longest_ns))
-        if claimed is None or claimed.ns * (1 - claimed.slack) > longest_ns:
+        if claimed is None:
             return measured
-        if low <= claimed.ns * (1 + claimed.slack) and claimed.ns * (1 - claimed.slack) <= high:
-            return claimed
-        # A wrong period shows at every gap between submissions. A restart shows at one, and
-        # leaves the counter behind where it should be.
-        segments = split(samples, bits, claimed)
-        if len(segments.first) == 2:
-            pair = segments.samples.take(segments.first[1] + np.arange(-1, 1))
-            before, after = (int(tick) % 2**bits for tick in pair.ticks)
-            if (after - before) * claimed.ns < pair.late_ns[1] - pair.early_ns[0]:
-                return claimed
-        return measured
+        least_ns, most_ns = claimed.ns * (1 - claimed.slack), claimed.ns * (1 + claimed.slack)
+        if least_ns > longest_ns:
+            return measured
+        borne_out = low <= most_ns and least_ns <= high
+        return claimed if borne_out or _restarted_once(samples, bits, claimed) else measured
 
     def _count_ticks(self, rows: slice) -> int:
         return int(np.count_nonzero(self.ticks[ticks_of(self.submission, rows)]))
@@ -141,9 +161,9 @@ class _Device:
         for rows in self.queues:
             picked[spread_rows(self.bounds, rows)] = True
         placement = self.place(list(self._fit(picked, period, together=True)))
-        several = len(self.queues) > len(self.queues_by_width)
+        some_share_a_map = len(self.queues) > len(self.queues_by_width)
         # Without calibration, Vulkan does not promise that queues share a clock.
-        apart = several and 100 * placement.lost > len(self.ticks)
+        apart = some_share_a_map and placement.lost > len(self.ticks) / 100
         if not apart and not (placement.troubled & ~picked).any():
             return placement
         picked |= placement.troubled
@@ -153,6 +173,7 @@ class _Device:
     def _fit(
         self, picked: Mask, period: Period, together: bool
     ) -> Iterator[tuple[ClockMap, list[slice]]]:
+        """One map for all queues of a width, if allowed and unbroken, or else one for each."""
         for bits, queues in self.queues_by_width.items():
 
             def fit(queues: list[slice], bits: int = bits) -> ClockMap | None:

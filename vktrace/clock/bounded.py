@@ -3,23 +3,24 @@
 import numpy as np
 
 from vktrace.clock.clock_map import ClockMap, Knots, Run, Tails
+from vktrace.clock.corridor import Corridor, Points
 from vktrace.clock.model import Bounds
 from vktrace.clock.samples import (
     MAX_DRIFT,
     Period,
     Samples,
     Segments,
-    floors,
+    firsts_of,
     signed,
     split,
-    starts_of,
 )
-from vktrace.columns import F64, I32, I64, U64, Mask
+from vktrace.columns import ABSENT, F64, I32, I64, U64, Mask
 
 _MOST_SAMPLES = 1 << 14
 _WANDERS = (5e-6, 20e-6, 80e-6, 320e-6)  # changes of rate, tried until the bounds agree
-_WANDER_SAFETY = 4
-_POINTS_OF_REACH = 48
+_WANDER_SAFETY = 4  # the least wander that fits says only what the rate did at least
+_POINTS_OF_REACH = 48  # a bound should still count this many points away
+_STEADY_COST = 1.25  # the factor by which the error may grow for the sake of exact durations
 # Ticks to pass over at the start and at the end of a submission, in case they are bad.
 _INSETS = ((0, 0), (1, 0), (0, 1), (1, 1), (2, 2), (4, 4), (16, 16), (256, 256))
 
@@ -46,128 +47,107 @@ def submission_samples(
     start, stop = np.searchsorted(submission, rows), np.searchsorted(submission, rows, "right")
     bits = int(bounds.valid_bits[rows[0]])
     early_ns, late_ns = bounds.submit_ns[rows] - origin_ns, bounds.seen_ns[rows] - origin_ns
-    room = (late_ns - early_ns) / least_period_ns + 1
-    first, span = np.zeros(len(rows), np.uint64), np.full(len(rows), -1)
+    room_ticks = (late_ns - early_ns) / least_period_ns + 1
+    first, length = np.zeros(len(rows), np.uint64), np.full(len(rows), ABSENT)
     for head, tail in _INSETS:
-        todo = np.flatnonzero((span < 0) & (stop - start > head + tail))
+        todo = np.flatnonzero((length == ABSENT) & (stop - start > head + tail))
         one, other = ticks[start[todo] + head], ticks[stop[todo] - 1 - tail]
         apart = signed(other - one, bits)
-        fits = (one != 0) & (other != 0) & (np.abs(apart.astype(np.float64)) <= room[todo])
+        # Two ticks are believed if both were written, and the bounds have room for them.
+        fits = (one != 0) & (other != 0) & (np.abs(apart.astype(np.float64)) <= room_ticks[todo])
         first[todo[fits]] = np.where(apart < 0, other, one)[fits]
-        span[todo[fits]] = np.abs(apart[fits])
+        length[todo[fits]] = np.abs(apart[fits])
     samples = Samples.of(
         len(rows),
         ticks=first,
         early_ns=early_ns,
         late_ns=late_ns,
-        span_ticks=span,
+        length_ticks=length,
         queue=bounds.queue[rows],
     )
-    return samples.take(span >= 0)
+    return samples.take(length != ABSENT)
 
 
 def fit_submissions(samples: Samples, bits: int, period: Period, run: Run) -> ClockMap | None:
     if not len(samples):
         return None
     segments = split(samples, bits, period)
-    # A segment of one instant, or of the last run's ticks again, is garbage and no restart.
-    kept, first = segments.samples, segments.first
-    lone = first[np.diff(first, append=len(kept)) == 1]
-    stale = (kept.ticks[lone] == kept.ticks[lone - 1]) & (lone > 0) & ~np.isin(lone - 1, lone)
-    garbage = lone[(kept.span_ticks[lone] == 0) | stale]
-    if len(garbage) == len(kept):
+    garbage = _garbage(segments)
+    if garbage.all():
         return None
-    if len(garbage):
-        segments = split(kept.take(np.delete(np.arange(len(kept)), garbage)), bits, period)
+    if garbage.any():
+        segments = split(segments.samples.take(~garbage), bits, period)
     return _between_bounds(segments, period, run)
+
+
+def _garbage(segments: Segments) -> Mask:
+    """Samples that would each be a segment alone, and are more likely bad than a restart.
+
+    Such a one is a single instant, or repeats the ticks of a sound sample just before it.
+    """
+    samples = segments.samples
+    is_alone = np.bincount(segments.segment)[segments.segment] == 1
+    is_stale = np.zeros(len(samples), np.bool_)
+    is_stale[1:] = (samples.ticks[1:] == samples.ticks[:-1]) & ~is_alone[:-1]
+    garbage: Mask = is_alone & ((samples.length_ticks == 0) | is_stale)
+    return garbage
 
 
 def _between_bounds(segments: Segments, period: Period, run: Run) -> ClockMap:
     """Bound the offset between the clocks at every point, and take the middle."""
-    samples, steepest = segments.samples, period.slack + MAX_DRIFT
-    position = np.stack((segments.position, segments.position + samples.span_ticks), 1).ravel()
-    order = np.lexsort((position, np.repeat(segments.segment, 2)))
-    position, sample = position[order], order // 2
-    segment = segments.segment[sample]
-    line_ns = position * period.ns + samples.early_ns[segments.first][segment]
-    low = samples.early_ns[sample] - line_ns - period.ns
-    high = samples.late_ns[sample] - line_ns + period.ns
+    steepest = period.slack + MAX_DRIFT
+    points = _consistent(Points.of(segments, period.ns), steepest)
+    # With the mean drift taken out, only changes of rate are left to widen the corridor.
+    drift, drift_doubt = points.mean_slope(period.slack)
+    points = points.with_guess_moved(points.position * period.ns * drift)
+    slope = _slope_to_allow(points, drift_doubt, steepest, run)
+    offset_ns, error_ns = _estimate(points, slope)
 
-    def corridor(slope: float) -> tuple[F64, F64]:
-        floor = np.maximum(*floors(low, line_ns, segment, slope))
-        return floor, -np.maximum(*floors(-high, line_ns, segment, slope))
+    # Between two knots the truth and the map may part, each at that slope.
+    growth = np.full(len(offset_ns), 2 * slope)
+    knots = Knots(points.segment, points.position, points.guess_ns + offset_ns, error_ns, growth)
+    both_ends = (2, len(segments.first))
+    tails = Tails(np.full(both_ends, period.ns * (1 + drift)), np.full(both_ends, slope))
+    return ClockMap(segments, knots, tails, run)
 
-    def open_at(slope: float) -> bool:
-        floor, ceiling = corridor(slope)
-        return bool((floor <= ceiling).all())
 
-    if not open_at(steepest):
+def _consistent(points: Points, steepest: float) -> Points:
+    """Without the points that no clock could have given."""
+    if not points.corridor(steepest).is_open:
         for slope in (100 * steepest, 10 * steepest, steepest):  # the worst go first
-            sound = ~_contradicted(low, high, line_ns, segment, slope)
-            sound |= ~np.logical_or.reduceat(sound, starts_of(segment))[segment]
-            position, segment, line_ns = position[sound], segment[sound], line_ns[sound]
-            low, high = low[sound], high[sound]
-    tilt, doubt = _mean_slope(low, high, line_ns, segment, period.slack)
-    gained_ns = position * period.ns * tilt
-    line_ns, low, high = line_ns + gained_ns, low - gained_ns, high - gained_ns
-    wander = next((wander for wander in _WANDERS if open_at(doubt + wander)), steepest)
+            points = points.without_contradicted(slope)
+    return points
+
+
+def _slope_to_allow(points: Points, drift_doubt: float, steepest: float, run: Run) -> float:
+    """How fast the offset is taken to change. A lower slope gives a narrower corridor."""
+    fitting = (wander for wander in _WANDERS if points.corridor(drift_doubt + wander).is_open)
+    shown_wander = next(fitting, steepest)
     # Loose bounds would hide a change of rate, and lose little by allowing for one.
-    floor, ceiling = corridor(doubt + wander)
-    hidden = np.mean(ceiling - floor) * len(low) / max(run.length_ns, 1) / _POINTS_OF_REACH
-    slope = min(doubt + max(_WANDER_SAFETY * wander, min(float(hidden), _WANDERS[-1])), steepest)
-    floor, ceiling = corridor(slope)
-    shut = floor > ceiling  # a jump too small to tell from a wait: only a row's own bounds hold
-    offset = (floor + ceiling) / 2
-    floor, ceiling = np.where(shut, low, floor), np.where(shut, high, ceiling)
+    corridor = points.corridor(drift_doubt + shown_wander)
+    mean_width_ns = float(np.mean(corridor.ceiling_ns - corridor.floor_ns))
+    reach_ns = _POINTS_OF_REACH * max(run.length_ns, 1) / len(points.position)
+    hidden_wander = min(mean_width_ns / reach_ns, _WANDERS[-1])
+    return min(drift_doubt + max(_WANDER_SAFETY * shown_wander, hidden_wander), steepest)
 
-    def error_of(offset: F64) -> F64:
-        return np.maximum(offset - floor, ceiling - offset)
 
-    # One offset for a whole segment leaves durations as the device counted them.
-    first = starts_of(segment)
-    least, most = np.maximum.reduceat(low, first), np.minimum.reduceat(high, first)
-    steady = ((least + most) / 2)[segment]
-    as_good = np.maximum.reduceat(error_of(steady), first) <= 1.25 * error_of(offset).max()
-    offset = np.where(((least <= most) & as_good)[segment], steady, offset)
-
-    growth = np.full(len(offset), 2 * slope)
-    knots = Knots(segment, position, line_ns + offset, error_of(offset), growth)
-    shape = (2, len(first))
-    return ClockMap(
-        segments, knots, Tails(np.full(shape, period.ns * (1 + tilt)), np.full(shape, slope)), run
+def _estimate(points: Points, slope: float) -> tuple[F64, F64]:
+    """The offset at each point, and its error."""
+    floor_ns, ceiling_ns = points.corridor(slope)
+    middle_ns = (floor_ns + ceiling_ns) / 2
+    # The corridor shuts at a jump too small to tell from a wait. Only a point's own bounds hold.
+    shut = floor_ns > ceiling_ns
+    corridor = Corridor(
+        np.where(shut, points.low_ns, floor_ns), np.where(shut, points.high_ns, ceiling_ns)
     )
 
-
-def _mean_slope(
-    low: F64, high: F64, time_ns: F64, segment: I64, slack: float
-) -> tuple[float, float]:
-    """The offset's slope and its doubt, from the two ends of the segment with the most points."""
-    points = np.flatnonzero(segment == np.bincount(segment).argmax())
-    time_ns, low, high = time_ns[points], low[points], high[points]
-    third_ns = (time_ns[-1] - time_ns[0]) / 3
-    if not third_ns:
-        return 0.0, slack
-    head, tail = time_ns <= time_ns[0] + third_ns, time_ns >= time_ns[-1] - third_ns
-
-    def steepest(low: F64, high: F64) -> float:
-        slope = slack
-        for _ in range(4):  # each round finds the pair that most contradicts the last slope
-            start = np.where(head, low - slope * time_ns, -np.inf).argmax()
-            end = np.where(tail, high - slope * time_ns, np.inf).argmin()
-            slope = min(slope, (high[end] - low[start]) / (time_ns[end] - time_ns[start]))
-        return max(float(slope), -slack)
-
-    least, most = -steepest(-high, -low), steepest(low, high)
-    middle = 0.0 if least <= 0 <= most else (least + most) / 2
-    return middle, max(abs(most - middle), abs(least - middle))
-
-
-def _contradicted(low: F64, high: F64, time_ns: F64, segment: I64, slope: float) -> Mask:
-    """Points at odds with both the earlier and the later ones. Their victims have one side."""
-    starts = np.diff(segment, prepend=-1) != 0
-    ends = np.roll(starts, -1)
-    wrong = np.zeros(len(low), np.bool_)
-    for bound, opposite in ((low, high), (-high, -low)):
-        earlier, later = (floor > opposite for floor in floors(bound, time_ns, segment, slope))
-        wrong |= (earlier & (later | ends)) | (later & starts)
-    return wrong
+    # One offset for a whole segment leaves durations as the device counted them.
+    first = firsts_of(points.segment)
+    least_ns = np.maximum.reduceat(points.low_ns, first)
+    most_ns = np.minimum.reduceat(points.high_ns, first)
+    steady_ns = ((least_ns + most_ns) / 2)[points.segment]
+    steady_error_ns = np.maximum.reduceat(corridor.error_ns(steady_ns), first)
+    as_good = steady_error_ns <= _STEADY_COST * corridor.error_ns(middle_ns).max()
+    is_steady = (least_ns <= most_ns) & as_good
+    offset_ns = np.where(is_steady[points.segment], steady_ns, middle_ns)
+    return offset_ns, corridor.error_ns(offset_ns)

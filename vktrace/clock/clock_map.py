@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vktrace.clock.samples import Segments, ends_of, signed, starts_of
+from vktrace.clock.samples import Segments, firsts_of, lasts_of, signed
 from vktrace.columns import F64, I64, U64, Mask
 
 _MARGIN_NS = 1e6  # the map reaches this far past the run, for ticks that need clamping
@@ -40,11 +40,12 @@ class Tails:
 
 def tail_lengths_ns(segments: Segments, knots: Knots, run: Run) -> F64:
     """A restart's moment is unknown, so each segment reaches well into its neighbours."""
-    opens = segments.samples.early_ns[segments.first]
-    before = knots.host_ns[starts_of(knots.segment)] - np.append(0, opens[:-1])
-    closes = np.append(opens[1:] + run.longest_wait_ns, run.length_ns)
-    after = closes - knots.host_ns[ends_of(knots.segment)]
-    return np.maximum([before, after], 0.0)
+    opens_ns = segments.samples.early_ns[segments.first]
+    earliest_ns = np.append(0, opens_ns[:-1])
+    latest_ns = np.append(opens_ns[1:] + run.longest_wait_ns, run.length_ns)
+    before_ns = knots.host_ns[firsts_of(knots.segment)] - earliest_ns
+    after_ns = latest_ns - knots.host_ns[lasts_of(knots.segment)]
+    return np.maximum([before_ns, after_ns], 0.0)
 
 
 class ClockMap:
@@ -54,38 +55,46 @@ class ClockMap:
         self.bits = segments.bits
         self.origin_ns = run.origin_ns
         self.opens_ns = segments.samples.early_ns[segments.first]
-        edges = np.array([starts_of(knots.segment), ends_of(knots.segment)])
+        # Arrays of two rows hold each segment's start in row 0, and its end in row 1.
+        edges = np.array([firsts_of(knots.segment), lasts_of(knots.segment)])
+
+        # A tail goes on from each edge knot to a tip, past which no tick is of this segment.
         reach_ns = tail_lengths_ns(segments, knots, run) * (1 + 2 * tails.growth)
         reach_ns += _MARGIN_NS + 2 * knots.error_ns[edges]
-        outwards = np.array([[-1], [1]])
-        reach = np.ceil(np.clip(reach_ns / tails.period_ns, 0, 2.0**61)).astype(np.int64) * outwards
+        reach = np.ceil(np.clip(reach_ns / tails.period_ns, 0, 2.0**61)).astype(np.int64)
+        reach[0] *= -1
         tips = knots.position[edges] + reach
+
+        # Each segment moves along the axis to just after the one before it.
         shift = np.cumsum(tips[1] - tips[0] + 1) - tips[1]
-        self._zero = segments.samples.ticks[segments.first] - shift.view(np.uint64)
+        self._zero_tick = segments.samples.ticks[segments.first] - shift.view(np.uint64)
         self._lowest, self._highest = tips + shift
 
-        at = (edges + np.array([[0], [1]])).T.ravel()
+        tip_places = np.stack((edges[0], edges[1] + 1), axis=1).ravel()
 
-        def with_tails(inner: F64 | I64, outer: F64 | I64) -> F64:
-            return np.insert(inner.astype(np.float64), at, outer.T.ravel())
+        def with_tips(at_knots: F64 | I64, at_tips: F64 | I64) -> F64:
+            return np.insert(at_knots.astype(np.float64), tip_places, at_tips.T.ravel())
 
-        self._axis = with_tails(knots.position + shift[knots.segment], tips + shift)
-        self._host_ns = with_tails(knots.host_ns, knots.host_ns[edges] + reach * tails.period_ns)
+        self._axis = with_tips(knots.position + shift[knots.segment], tips + shift)
+        self._host_ns = with_tips(knots.host_ns, knots.host_ns[edges] + reach * tails.period_ns)
+
+        # Segments overlap in host time. Lifted clear of each other, they can be read backwards.
         self._lift_ns = np.ptp(self._host_ns) + run.length_ns
-        segment = with_tails(knots.segment, knots.segment[edges])
+        segment = with_tips(knots.segment, knots.segment[edges])
         self._lifted_ns = self._host_ns + segment * self._lift_ns
 
-        error_ns = with_tails(knots.error_ns, knots.error_ns[edges] + reach_ns * tails.growth)
+        # The error grows from each knot, so it peaks midway between two, and at each tip.
+        error_ns = with_tips(knots.error_ns, knots.error_ns[edges] + reach_ns * tails.growth)
         growth = knots.growth.copy()
-        growth[edges[1]] = 0
-        rise_ns = with_tails(growth, 0 * reach)[:-1] * np.diff(self._host_ns) / 2
+        growth[edges[1]] = 0  # a tail's growth is in its tip's error already
+        half_gap_ns = np.diff(self._host_ns) / 2
         self._error_axis = _with_midpoints(self._axis)
         self._error_ns = _with_midpoints(error_ns)
-        self._error_ns[1::2] += rise_ns
+        self._error_ns[1::2] += with_tips(growth, np.zeros_like(reach))[:-1] * half_gap_ns
 
-        self.spanned_ticks = float(np.diff(knots.position[edges], axis=0).sum())
-        self.spanned_ns = float(np.diff(knots.host_ns[edges], axis=0).sum())
-        self.spanned_error_ns = float(knots.error_ns[edges].sum())
+        self.covered_ticks = float(np.diff(knots.position[edges], axis=0).sum())
+        self.covered_ns = float(np.diff(knots.host_ns[edges], axis=0).sum())
+        self.covered_error_ns = float(knots.error_ns[edges].sum())
         self.period_ns = float(tails.period_ns.mean())
 
     def segment_at(self, host_ns: F64) -> I64:
@@ -98,9 +107,8 @@ class ClockMap:
 
     def position_of(self, ticks: U64, segment: I64 | int, near: I64 | int, bits: int) -> I64:
         """Where ticks lie on the axis, taking the wrap that is nearest to `near`."""
-        return near + signed(
-            ticks - (self._zero[segment].view(np.int64) + near).view(np.uint64), bits
-        )
+        tick_at_near = (self._zero_tick[segment].view(np.int64) + near).view(np.uint64)
+        return near + signed(ticks - tick_at_near, bits)
 
     def times(self, position: I64, segment: I64 | int) -> tuple[F64, F64, Mask]:
         """Host times, their errors, and whether each position is in its segment at all."""
@@ -111,11 +119,12 @@ class ClockMap:
 
     def drift_ppm(self, reported_ns: float) -> float:
         """How fast the device's clock ran, or 0 if the map's errors could explain it."""
-        gained_ns = self.spanned_ticks * reported_ns - self.spanned_ns
-        shown = self.spanned_ns > 0 and abs(gained_ns) > self.spanned_error_ns
-        return gained_ns / self.spanned_ns * 1e6 if shown else 0.0
+        gained_ns = self.covered_ticks * reported_ns - self.covered_ns
+        shown = self.covered_ns > 0 and abs(gained_ns) > self.covered_error_ns
+        return gained_ns / self.covered_ns * 1e6 if shown else 0.0
 
 
 def _with_midpoints(values: F64) -> F64:
+    """The values, with the mean of each two neighbours between them."""
     doubled = np.repeat(values, 2)
     return (doubled[:-1] + doubled[1:]) / 2

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from vktrace.clock.samples import MAX_DRIFT, Period, Samples, signed
+from vktrace.columns import F64
 
 _PAIRS = 256  # compared at each distance
 _QUORUM = 0.6  # of the pairs; the rest may straddle a restart or hold garbage
@@ -23,26 +24,20 @@ def measure(samples: Samples, bits: int, guess_ns: float) -> tuple[float, float]
     """
     low, high = UNKNOWN
     wrap_ns = 2.0**bits * (guess_ns if plausible(guess_ns) else 1.0)
-    count = len(samples)
-    for lag in (1 << power for power in range(max(count - 1, 0).bit_length())):
-        earlier = np.arange(0, count - lag, (count - lag) // _PAIRS + 1)
-        later = earlier + lag
-        shortest = samples.early_ns[later] - samples.late_ns[earlier]
-        longest = samples.late_ns[later] - samples.early_ns[earlier]
-        steps = signed(samples.ticks[later] - samples.ticks[earlier], bits)
-        telling = (longest < wrap_ns / 2) & ((steps > 1) | (shortest > 0))
-        if not telling.any():
+    lag = 1
+    while lag < len(samples):
+        lows, highs, telling = _ranges_of_pairs(samples, lag, bits, wrap_ns)
+        lag *= 2
+        if not telling:
             continue
-        forward = telling & (steps > 1)
-        if not forward.any():
+        if not len(lows):  # time passed, and the counter did not
             break
-        lows = shortest[forward] / (steps[forward] + 1.0)
-        highs = longest[forward] / (steps[forward] - 1.0)
+        # Medians, since a pair with a bad tick would put an extreme anywhere.
         middle = (len(lows) - 1) // 2
         new_low = max(low, float(np.sort(lows)[middle]))
         new_high = min(high, float(np.sort(highs)[-1 - middle]))
         agree = (lows <= new_high * (1 + MAX_DRIFT)) & (highs >= new_low * (1 - MAX_DRIFT))
-        if new_low > new_high or agree.sum() < _QUORUM * telling.sum():
+        if new_low > new_high or agree.sum() < _QUORUM * telling:
             break
         low, high = new_low, new_high
         if high < 2 * low:
@@ -50,13 +45,29 @@ def measure(samples: Samples, bits: int, guess_ns: float) -> tuple[float, float]
     return low, high
 
 
+def _ranges_of_pairs(samples: Samples, lag: int, bits: int, wrap_ns: float) -> tuple[F64, F64, int]:
+    """The least and greatest period for pairs `lag` apart over which the counter advanced.
+
+    Also the number of pairs that tell anything, with those over which it failed to.
+    """
+    pairs = len(samples) - lag
+    earlier = np.arange(0, pairs, pairs // _PAIRS + 1)
+    later = earlier + lag
+    shortest_ns = samples.early_ns[later] - samples.late_ns[earlier]
+    longest_ns = samples.late_ns[later] - samples.early_ns[earlier]
+    steps = signed(samples.ticks[later] - samples.ticks[earlier], bits)
+    telling = (longest_ns < wrap_ns / 2) & ((steps > 1) | (shortest_ns > 0))
+    advanced = telling & (steps > 1)
+    # Either tick may have been about to change, so the count is unsure by one.
+    lows = shortest_ns[advanced] / (steps[advanced] + 1.0)
+    highs = longest_ns[advanced] / (steps[advanced] - 1.0)
+    return lows, highs, int(telling.sum())
+
+
 def choose(reported_ns: float, low: float, high: float) -> Period | None:
     """The reported period if the measured range allows it, or else the measured one."""
-    if (
-        plausible(reported_ns)
-        and low <= reported_ns * (1 + MAX_DRIFT)
-        and (reported_ns * (1 - MAX_DRIFT) <= high)
-    ):
+    allowed = low <= reported_ns * (1 + MAX_DRIFT) and reported_ns * (1 - MAX_DRIFT) <= high
+    if allowed and plausible(reported_ns):
         return Period(reported_ns)
     middle = (low + high) / 2
     if high <= low * _WIDEST_RATIO and plausible(middle):

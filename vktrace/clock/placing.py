@@ -6,7 +6,7 @@ import numpy as np
 
 from vktrace.clock.clock_map import ClockMap
 from vktrace.clock.model import Bounds
-from vktrace.clock.samples import ends_of, signed, starts_of
+from vktrace.clock.samples import firsts_of, lasts_of, signed
 from vktrace.columns import ABSENT, F64, I32, I64, U64, Mask
 
 _CHUNK = 1 << 15  # ticks at a time, so that temporaries stay in the cache
@@ -39,7 +39,7 @@ class Placement:
         return max((max(int(used.sum()) - 1, 0) for used in self._used.values()), default=0)
 
     def drift_ppm(self, reported_ns: float) -> float:
-        longest = max(self._used, key=lambda clock: clock.spanned_ns)
+        longest = max(self._used, key=lambda clock: clock.covered_ns)
         return longest.drift_ppm(reported_ns)
 
     def add(self, clock: ClockMap, rows: slice) -> None:
@@ -69,6 +69,7 @@ class Placement:
             near = 0 if bits == 64 else clock.position_at((early + late) / 2, segment)
             position = clock.position_of(ticks[at], segment, near, bits)
             if bits < 64 and isinstance(at, slice):
+                # The nearest wrap may be the wrong one in a submission that outlasts a wrap.
                 long = np.flatnonzero(_may_lap(late - early, clock, bits) & ~blank)
                 if len(long):
                     home = np.broadcast_to(segment, len(row))[long]
@@ -115,8 +116,9 @@ class Placement:
             moved_ns = np.abs(held_ns - mapped_ns)
             near = (moved_ns <= self.error_ns) & (mapped_ns != ABSENT) & (early_ns <= late_ns)
             # Clamping must not hide a swapped pair by making its times equal.
-            swapped = (np.diff(at) == 1) & (np.diff(mapped_ns) < 0) & (np.diff(held_ns) == 0)
-            near[1:] &= ~(swapped & near[:-1] & (np.diff(row[at]) == 0))
+            neighbours = (np.diff(at) == 1) & (np.diff(row[at]) == 0)
+            swapped = neighbours & (np.diff(mapped_ns) < 0) & (np.diff(held_ns) == 0)
+            near[1:] &= ~(swapped & near[:-1])
             host_ns[at] = np.where(near, held_ns, ABSENT)
             self.clamped[part][at] = near
             self.max_clamp_ns = max(self.max_clamp_ns, int(moved_ns.max(where=near, initial=0)))
@@ -133,14 +135,21 @@ def _lap(
     position: I64, row: I64, window: list[I64], clock: ClockMap, bits: int
 ) -> tuple[I64, Mask]:
     """Unwrap the ticks of long submissions by their order. Also say which fit in several ways."""
-    back = min(int(_DISORDER_NS / clock.period_ns), 1 << bits - 2)
-    ahead = (1 << bits - 1) - back
-    steps = signed((np.diff(position, prepend=position[0]) - ahead).view(np.uint64), bits) + ahead
-    first, last = starts_of(row), ends_of(row)
-    group = np.repeat(np.arange(len(first)), last - first + 1)
+    # A step from one tick to the next may go a little back, or else up to nearly a wrap ahead.
+    most_back = min(int(_DISORDER_NS / clock.period_ns), 1 << bits - 2)
+    middle_step = (1 << bits - 1) - most_back
+    wrapped_steps = np.diff(position, prepend=position[0])
+    steps = middle_step + signed((wrapped_steps - middle_step).view(np.uint64), bits)
+
+    # Chain each submission's ticks on from its first.
+    first, last = firsts_of(row), lasts_of(row)
+    submission = np.repeat(np.arange(len(first)), last - first + 1)
     chain = np.cumsum(steps)
-    chain += (position - chain)[first][group]
-    margin = back >> 6
-    fewest = -((chain - window[0] + margin)[first] >> bits)
-    most = (window[1] + margin - chain)[last] >> bits
-    return chain + (fewest << bits)[group], (fewest != most)[group]
+    chain += (position - chain)[first][submission]
+
+    # The chain must move by whole wraps to start after the submit and end before the wait.
+    submitted, seen = window
+    margin = most_back // 64  # for the map's own error
+    fewest_wraps = -((chain - submitted + margin)[first] >> bits)
+    most_wraps = (seen + margin - chain)[last] >> bits
+    return chain + (fewest_wraps << bits)[submission], (fewest_wraps != most_wraps)[submission]

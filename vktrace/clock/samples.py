@@ -21,7 +21,7 @@ class Samples(Table):
     early_ns: F64 = column(np.float64)
     late_ns: F64 = column(np.float64)
     best_ns: F64 = column(np.float64)  # a calibration's likeliest time
-    span_ticks: I64 = column(np.int64, 0)  # from a submission's first tick to its last
+    length_ticks: I64 = column(np.int64, 0)  # from a submission's first tick to its last
     queue: I32 = column(np.int32, 0)
 
 
@@ -54,59 +54,77 @@ def signed(difference: U64, bits: int) -> I64:
     )
 
 
-def starts_of(group: I64) -> I64:
-    """Where each run of equal numbers starts."""
+def firsts_of(group: I64) -> I64:
+    """The first place of each run of equal numbers."""
     return np.flatnonzero(np.concatenate(([True], group[1:] != group[:-1])))
 
 
-def ends_of(group: I64) -> I64:
+def lasts_of(group: I64) -> I64:
     return np.flatnonzero(np.concatenate((group[1:] != group[:-1], [True])))
 
 
 def running_max(values: F64, segment: I64) -> F64:
     """The greatest value so far, starting afresh in each segment."""
+    # Each segment is lifted above all before it, so that one pass serves them all.
     lift: F64 = np.abs(segment - segment[0]) * (np.ptp(values) + 1)
     return np.maximum.accumulate(values + lift) - lift
 
 
 def floors(values: F64, time_ns: F64, segment: I64, slope: float) -> tuple[F64, F64]:
-    """Spread lower bounds on a quantity that changes by at most `slope`: forwards, backwards."""
+    """What lower bounds on a quantity imply elsewhere, if it changes by at most `slope`.
+
+    The first result has the best bound from each point and the earlier ones; the second, from it
+    and the later ones. The first is the greatest `values[i] - slope * (time - time_ns[i])`.
+    """
     fall = time_ns * slope
-    forwards = running_max(values + fall, segment) - fall
-    return forwards, running_max((values - fall)[::-1], segment[::-1])[::-1] + fall
+    from_earlier = running_max(values + fall, segment) - fall
+    from_later = running_max((values - fall)[::-1], segment[::-1])[::-1] + fall
+    return from_earlier, from_later
 
 
 def split(samples: Samples, bits: int, period: Period) -> Segments:
     """Drop glitches, cut at restarts and undo wraps. `samples` is not empty."""
     steps, linked = _link(samples, slice(-1), slice(1, None), bits, period)
     for width in range(1, _LONGEST_GLITCH + 1):
-        runs = np.flatnonzero(np.concatenate(([True], ~linked, [True])))
-        if len(runs) < width + 3:
+        edges = np.flatnonzero(np.concatenate(([True], ~linked, [True])))  # of runs of samples
+        if len(edges) - 1 < width + 2:
             break
-        start, stop = runs[1 : -width - 1], runs[width + 1 : -1]
-        outnumbered = 2 * (stop - start) < runs[width + 2 :] - runs[: -width - 2]
-        glitch = outnumbered & _link(samples, start - 1, stop, bits, period)[1]
-        depth = np.zeros(len(samples), np.int64)
-        depth[start[glitch]] += 1
-        depth[stop[glitch]] -= 1
-        samples = samples.take(np.cumsum(depth) == 0)
+        samples = samples.take(~_glitches(samples, edges, width, bits, period))
         steps, linked = _link(samples, slice(-1), slice(1, None), bits, period)
     segment = np.concatenate(([0], np.cumsum(~linked)))
     position = np.concatenate(([0], np.cumsum(steps * linked)))
-    first = starts_of(segment)
+    first = firsts_of(segment)
     return Segments(samples, segment, position - position[first][segment], first, bits)
+
+
+def _glitches(samples: Samples, edges: I64, width: int, bits: int, period: Period) -> Mask:
+    """The samples in `width` runs that interrupt a counter, which then goes on as before.
+
+    The two runs around them must link up, and hold more samples than they do.
+    """
+    start, stop = edges[1 : -width - 1], edges[width + 1 : -1]
+    outer_start, outer_stop = edges[: -width - 2], edges[width + 2 :]
+    outnumbered = 2 * (stop - start) < outer_stop - outer_start
+    _, goes_on = _link(samples, start - 1, stop, bits, period)
+    is_glitch = outnumbered & goes_on
+    opened = np.zeros(len(samples), np.int64)
+    opened[start[is_glitch]] += 1
+    opened[stop[is_glitch]] -= 1
+    return np.cumsum(opened).astype(np.bool_)
 
 
 def _link(
     samples: Samples, earlier: I64 | slice, later: I64 | slice, bits: int, period: Period
 ) -> tuple[I64, Mask]:
     """The ticks between pairs of samples, and whether the host's clock bears them out."""
+    # The ticks that the host's clock leaves room for, with a margin for drift and rounding.
     least = (samples.early_ns[later] - samples.late_ns[earlier]) / period.ns
     most = (samples.late_ns[later] - samples.early_ns[earlier]) / period.ns
     margin = 2 * period.slack * np.abs(most) + 2
     least, most = least - margin, most + margin
     in_order = samples.queue[later] == samples.queue[earlier]
     least[in_order & (least < 0)] = 0
+    # Of all the counts that differ by whole wraps, take the nearest to the host's.
     expected = ((least + most) / 2).astype(np.int64)
     counted = samples.ticks[later] - samples.ticks[earlier]
     steps = expected + signed(counted - expected.view(np.uint64), bits)
