@@ -55,7 +55,7 @@ def column(
 ) -> Any:
     """Declare a column of a Table."""
     spec = ColumnSpec(np.dtype(dtype), fill, refers_to, required, tuple(sorted(members)))
-    return field(metadata={"spec": spec, "refers_to": refers_to})
+    return field(metadata={"spec": spec})
 
 
 @dataclass(eq=False)

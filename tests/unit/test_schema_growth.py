@@ -15,7 +15,7 @@ from tests.support.timelines import assert_same
 from vktrace.api.timeline import as_timeline
 from vktrace.columns import ABSENT, StringTable
 from vktrace.errors import VktraceError
-from vktrace.formats.stored import codec, typed
+from vktrace.formats.stored import codec
 from vktrace.formats.stored.check import check
 from vktrace.formats.stored.raw import pack
 from vktrace.formats.stored.timeline_pb2 import Block, Header, Trace
@@ -105,7 +105,9 @@ def test_later_flags_columns_and_tables_are_left_out_and_named(whole, stored):
     stored.header.tables.add(name="wormholes", rows=2)
     stored.blocks.append(Block(table="wormholes"))
     found = stored.load()
-    expected = typed.NEWER_PARTS.notice(names="commands.traits haunted, commands.warps, wormholes")
+    expected = notices.NEWER_PARTS.notice(
+        names="commands.traits haunted, commands.warps, wormholes"
+    )
     assert_same(found, replace(whole, notices=[expected]))
 
 
@@ -131,7 +133,7 @@ def test_rows_of_a_later_kind_are_left_out_and_counted(table, column, lost_comma
 
     check(found)
     assert found.partial
-    assert found.notices == [typed.NEWER_ROWS.notice(1, names=f"{table}.{column} novel")]
+    assert found.notices == [notices.NEWER_ROWS.notice(1, names=f"{table}.{column} novel")]
     assert len(getattr(found, table)) == len(rows) - 1
     assert found.commands.end_ns.tolist() == whole.commands.end_ns[lost_commands:].tolist()
     ran_in = found.commands.start_ns[found.workgroups.command]
@@ -173,7 +175,7 @@ def test_a_real_trace_of_format_1_loads_whole(tmp_path):
         values = getattr(getattr(timeline, table), column)
         assert (len(values), zlib.crc32(values.tobytes())) == (rows, crc32), where
     assert not timeline.partial
-    assert not typed.NEWER_PARTS.is_in(timeline)
+    assert not notices.NEWER_PARTS.is_in(timeline)
     assert_same(StoredFile(timeline, tmp_path).load(), timeline)
 
 
@@ -201,6 +203,14 @@ def test_attributes_reach_both_writers(name, prefix, attributed, tmp_path):
         (None, '["say \\"hi\\""]', None, 64),
         (2**40, None, None, 64),
     ]
+
+
+def test_attributes_reach_the_data_frame_of_a_selection(attributed):
+    frame = attributed.select(name="blur").dataframe()
+    assert frame.bindings[:2].tolist() == [["a", "b"], ['say "hi"']]
+    assert (frame.flops.sum(), frame.flops.count(), str(frame.flops.dtype)) == (7, 1, "Int64")
+    assert attributed.dataframe().flops.sum() == 7 + 2**40
+    assert "attributes" not in frame
 
 
 def test_equal_attributes_are_stored_once():

@@ -35,7 +35,7 @@ def spelled_out(timeline, target, row):
     if row == ABSENT or isinstance(table, list):
         return None if row == ABSENT else repr(table[row])
     specs = [spec for spec in fields(table) if not spec.name.endswith("_command")]
-    pairs = [(spec.metadata["refers_to"], getattr(table, spec.name)[row]) for spec in specs]
+    pairs = [(spec.metadata["spec"].refers_to, getattr(table, spec.name)[row]) for spec in specs]
     return tuple(spelled_out(timeline, to, value) if to else value for to, value in pairs)
 
 

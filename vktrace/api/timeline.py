@@ -2,40 +2,29 @@
 
 import os
 from dataclasses import dataclass, fields
-from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from vktrace.analysis import By
-from vktrace.columns import ABSENT
+from vktrace.api.frames import frame_of, texts_of
+from vktrace.columns import ABSENT, pick
 from vktrace.errors import VktraceError
-from vktrace.timeline.model import Activity, Category, Measure, State, TimelineData
+from vktrace.timeline.model import TABLES, State, TimelineData
 from vktrace.timeline.select import select
 from vktrace.timeline.steps.find import find_steps
-from vktrace.timeline.steps.table import Phase, Steps
-from vktrace.timeline.titles import kernel_titles
+from vktrace.timeline.steps.table import Steps
 
 if TYPE_CHECKING:
     import pandas
 
     from vktrace.analysis.summary.summary import Summary
 
-TableName = Literal["commands", "submissions", "labels", "host", "workgroups", "counters", "steps"]
-
-_ENUMS: dict[str, type[IntEnum]] = {
-    "category": Category,
-    "measure": Measure,
-    "state": State,
-    "activity": Activity,
-    "phase": Phase,
-}
-
 
 @dataclass(frozen=True, slots=True)
 class Submission:
-    """One batch of a submit call. Times compare with `time.monotonic_ns()`."""
+    """One `VkSubmitInfo` of a submit call. Times compare with `time.monotonic_ns()`."""
 
     submit_ns: int
     start_ns: int | None  # None until it has finished, and if it held nothing that could be timed
@@ -87,52 +76,19 @@ class Timeline(TimelineData):
         table = self.submissions.take(np.argsort(self.submissions.submit_ns, kind="stable"))
         unknown = (table.start_ns == ABSENT) | (table.state == State.UNFINISHED)
         times = [np.where(unknown, None, ns).tolist() for ns in (table.start_ns, table.end_ns)]  # type: ignore[call-overload]
+        specs = table.specs()
         texts = [
-            np.array([*self._texts(name, target), None], object)[getattr(table, name)].tolist()
-            for name, target in (
-                ("state", None),
-                ("queue", "queues"),
-                ("name", "strings"),
-                ("span", "span_paths"),
-            )
+            pick(np.array(texts_of(self, specs[name]), object), getattr(table, name), None).tolist()
+            for name in ("state", "queue", "name", "span")
         ]
         return list(map(Submission, table.submit_ns.tolist(), *times, *texts))
 
-    def dataframe(self, table: TableName = "commands") -> "pandas.DataFrame":
+    def dataframe(self, table: str = "commands") -> "pandas.DataFrame":
         """One table, with names in place of their numbers, and NA for what is not known."""
-        try:
-            import pandas
-        except ImportError:
-            raise VktraceError("A data frame needs pandas. Run: pip install pandas") from None
-        if table not in get_args(TableName):
-            choices = ", ".join(get_args(TableName))
+        if table not in (names := (*TABLES, "steps")):
+            choices = ", ".join(names)
             raise VktraceError(f"A timeline has no table {table!r}. Choose one of: {choices}.")
-        source = getattr(self, table)
-        columns: dict[str, Any] = {}
-        for spec in fields(source):
-            values = np.array(getattr(source, spec.name))
-            target = spec.metadata["refers_to"]
-            if spec.name in _ENUMS or isinstance(getattr(self, target or "timing"), list):
-                codes, texts = pandas.factorize(np.array(self._texts(spec.name, target), object))
-                named = pandas.Categorical.from_codes(np.append(codes, ABSENT)[values], texts)
-                columns[spec.name] = named.remove_unused_categories()
-            elif values.dtype.kind == "i":
-                columns[spec.name] = pandas.arrays.IntegerArray(values, values == ABSENT)
-            else:
-                columns[spec.name] = values
-        if "end_ns" in columns:
-            columns["duration_ns"] = columns["end_ns"] - columns["start_ns"]
-        return pandas.DataFrame(columns, copy=False)
-
-    def _texts(self, column: str, target: str | None) -> list[str]:
-        """What each number in a column stands for."""
-        if target == "strings":
-            return self.strings
-        if target == "kernels":
-            return kernel_titles(self)
-        if target:
-            return [item.name for item in getattr(self, target)]
-        return [getattr(member, "text", member.name.lower()) for member in _ENUMS[column]]
+        return frame_of(self, getattr(self, table))
 
     def __repr__(self) -> str:
         return (

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from vktrace.errors import VktraceError
 from vktrace.text import decode
-from vktrace.timeline.model import Kernel, Notice, TimelineData
+from vktrace.timeline import notices
+from vktrace.timeline.model import Kernel, TimelineData
 from vktrace.timeline.titles import title_commands
 
 # What runtimes call any pipeline, module or entry point for which the program gave them no name.
@@ -31,11 +32,9 @@ def name_from_files(timeline: TimelineData, folder: Path) -> TimelineData:
     """
     files = _names_by_digest(folder)
     if timeline.kernels and not any(kernel.code_sha256 in files for kernel in timeline.kernels):
-        message = (
-            f"None of the .spv files under {folder} holds the code of a kernel in this trace. "
-            "Name the folder of the very files that the program loaded."
-        )
-        return replace(timeline, notices=[*timeline.notices, Notice("shaders", message)])
+        unmatched = replace(timeline)
+        notices.NO_SHADER_FILES.add_to(unmatched, folder=folder)
+        return unmatched
     kernels = [_named(kernel, files.get(kernel.code_sha256)) for kernel in timeline.kernels]
     return title_commands(replace(timeline, kernels=kernels))
 

@@ -79,7 +79,7 @@ COMMAND_LIMIT = NoticeKind(
     "limit", "A trace holds at most {limit:,} commands a process.", "Use --duration.", partial=True
 )
 
-# A capture or a trace is damaged.
+# A capture or a trace is damaged, or too new.
 
 DAMAGED = NoticeKind(
     "damaged", "The capture was cut short; this is what it still held.", partial=True
@@ -87,6 +87,18 @@ DAMAGED = NoticeKind(
 DAMAGED_PROCESS = DAMAGED.because("The capture of process {pid} is unusable: {damage}.")
 DAMAGED_FILE = DAMAGED.because(
     "The trace file is damaged ({damage}): {count:,} rows of its timeline are lost."
+)
+NEWER_PARTS = NoticeKind(
+    "newer",
+    "A later vktrace wrote this trace, with more than this one knows: {names}.",
+    "Upgrade vktrace to use those.",
+)
+NEWER_ROWS = NoticeKind(
+    "newer_rows",
+    "A later vktrace wrote this trace, and {count:,} of its rows are left out, being of kinds "
+    "that this one does not know: {names}.",
+    "Upgrade vktrace.",
+    partial=True,
 )
 LOST_PROCESSES = NoticeKind(
     "lost_processes", "{processes:,} processes left no usable capture.", partial=True

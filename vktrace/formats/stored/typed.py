@@ -18,18 +18,6 @@ from vktrace.timeline import notices
 from vktrace.timeline.model import PLAIN_FIELDS, TABLES, TimelineData
 from vktrace.timeline.rows import keep_only
 
-NEWER_PARTS = notices.NoticeKind(
-    "newer",
-    "A later vktrace wrote this trace, with more than this one knows: {names}.",
-    "Upgrade vktrace to use those.",
-)
-NEWER_ROWS = notices.NoticeKind(
-    "newer_rows",
-    "A later vktrace wrote this trace, and {count:,} of its rows are left out, being of kinds "
-    "that this one does not know: {names}.",
-    "Upgrade vktrace.",
-    partial=True,
-)
 _WIDE = np.dtype(np.int64)
 
 
@@ -57,11 +45,11 @@ def typed_timeline(raw: RawTimeline) -> TimelineData:
         notices.DAMAGED_FILE.add_to(timeline, lost, damage=raw.damage)
     check(timeline, unknown.rows)
     if unknown.parts:
-        NEWER_PARTS.add_to(timeline, names=", ".join(unknown.parts))
+        notices.NEWER_PARTS.add_to(timeline, names=", ".join(unknown.parts))
     if unknown.rows:
         timeline = keep_only(timeline, {name: ~rows for name, rows in unknown.rows.items()})
         count = sum(int(np.count_nonzero(rows)) for rows in unknown.rows.values())
-        NEWER_ROWS.add_to(timeline, count, names=", ".join(unknown.kinds))
+        notices.NEWER_ROWS.add_to(timeline, count, names=", ".join(unknown.kinds))
     return timeline
 
 

@@ -10,6 +10,7 @@ from vktrace.capture.records import Outcome, TimingMode
 from vktrace.columns import ABSENT, I32, changes, range_times, starts_of
 from vktrace.errors import VktraceError
 from vktrace.text import decode
+from vktrace.timeline import notices
 from vktrace.timeline.builder.annotations import add_annotations, find_contexts
 from vktrace.timeline.builder.commands import time_commands
 from vktrace.timeline.builder.devices import add_hardware
@@ -34,7 +35,7 @@ from vktrace.timeline.titles import title_commands
 
 def build_timeline(capture: Capture) -> TimelineData:
     """A damaged process is left out and reported, unless it is the only one."""
-    if capture.control.timing > max(TimingMode):
+    if capture.control.timing not in set(TimingMode):
         raise VktraceError(f"The capture {capture.path} is corrupt. Record the program again.")
     draft = Draft(TimingMode(capture.control.timing).name.lower())
     draft.timeline.boot_offset_ns = capture.control.boot_offset_ns
@@ -43,12 +44,13 @@ def build_timeline(capture: Capture) -> TimelineData:
         try:
             _add_process(draft, process, capture.annotations)
         except DamagedError as error:
-            message = f"The capture of process {process.header.pid} is unusable: {error}."
+            facts = {"pid": process.header.pid, "damage": error}
             if len(capture.processes) == 1:
-                raise VktraceError(f"{message} Record the program again.") from error
-            draft.notice("damaged", message, partial=True)
+                cause = notices.DAMAGED_PROCESS.cause.format(**facts)
+                raise VktraceError(f"{cause} Record the program again.") from error
+            notices.DAMAGED_PROCESS.add_to(draft.timeline, 0, **facts)
     if lost := max(capture.control.lost_processes, capture.unreadable_processes):
-        draft.notice("lost_processes", f"{lost:,} processes left no usable capture.", 0, True)
+        notices.LOST_PROCESSES.add_to(draft.timeline, processes=lost)
     timeline = draft.timeline = title_commands(draft.finish())
     note_commands(timeline)
     return timeline
@@ -61,8 +63,7 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
     work = lay_out(capture)
     if work.left_out:
         draft.timeline.dropped_commands += work.left_out
-        message = f"A trace holds at most {MAX_COMMANDS:,} commands a process. Use --duration."
-        draft.notice("limit", message, work.left_out, True)
+        notices.COMMAND_LIMIT.add_to(draft.timeline, work.left_out, limit=MAX_COMMANDS)
     process = draft.process(capture.header.pid, decode(capture.header.name))
     contexts = find_contexts(draft, work, annotations)
     kernels = add_kernels(draft, work, contexts)

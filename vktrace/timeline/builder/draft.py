@@ -8,7 +8,7 @@ import numpy as np
 
 from vktrace.capture.reader import ProcessCapture
 from vktrace.columns import ABSENT, I32, Integers, StringTable, Table, translate
-from vktrace.timeline.model import Kernel, Notice, Process, SpanPath, Thread, TimelineData
+from vktrace.timeline.model import Kernel, Process, SpanPath, Thread, TimelineData
 
 
 @dataclass(eq=False)
@@ -53,10 +53,6 @@ class Draft:
         """The string numbers of texts in a capture's blob."""
         distinct, which = np.unique(offsets, return_inverse=True)
         return self.strings.add_all(map(capture.text, distinct.tolist()))[which]
-
-    def notice(self, kind: str, message: str, count: int = 0, partial: bool = False) -> None:
-        self.timeline.notices.append(Notice(kind, message, count))
-        self.timeline.partial |= partial
 
     def add_tables(self, **tables: Table) -> None:
         """Add tables whose row numbers refer to each other."""

@@ -24,7 +24,7 @@ class Steps(Table):
     start_ns: I64 = column(np.int64)
     end_ns: I64 = column(np.int64)
     kind: I32 = column(np.int32, 0)  # shared by steps that run much the same; 0 is the commonest
-    phase: U8 = column(np.uint8, 0)
+    phase: U8 = column(np.uint8, 0, members=Phase)
 
     @property
     def duration_ns(self) -> I64:
