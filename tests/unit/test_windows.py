@@ -1,10 +1,12 @@
 """The figures of a part of a trace."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from tests.native.build import ROOT
 from tests.support import timelines
 from tests.support.timelines import ORIGIN_NS
 from vktrace.analysis.summary.summary import summarise
@@ -13,11 +15,12 @@ from vktrace.formats.stored.read import read_trace
 from vktrace.formats.write import write_trace
 from vktrace.timeline.builder.unclosed import stop_before_idle
 from vktrace.timeline.command_notices import note_commands
-from vktrace.timeline.model import Category, Commands, HostSlices, Submissions, Trait
+from vktrace.timeline.model import Activity, Category, Commands, HostSlices, Submissions, Trait
 from vktrace.timeline.select import select
 from vktrace.timeline.window import bounds_ns
 
-HOST_TIMES = ("compile_ns", "copy_ns", "record_ns", "submit_ns", "wait_ns")
+HOST_WORK = ("compile", "copy", "allocate", "record", "submit", "wait", "present", "acquire")
+HOST_TIMES = tuple(f"{work}_ns" for work in HOST_WORK)
 TIMES = ("wall_ns", "gpu_busy_ns", *HOST_TIMES)
 COUNTS = ("commands", "submissions", "enclosed_commands", "untimed_commands", "transfer_bytes")
 ROW_SUMS = ("count", "enclosed", "untimed", "total_ns", "workgroups", "bytes", "invocations")
@@ -144,3 +147,18 @@ def test_an_unclosed_label_ends_before_the_idle_time(work, kept):
         HostSlices.of(count, **times),
     )
     assert found.tolist() == [kept]
+
+
+def test_presents_and_acquires_have_times_of_their_own():
+    names = ["vkAcquireNextImageKHR", "vkQueuePresentKHR", "vkWaitForPresentKHR"]
+    times = {"start_ns": [0, 10, 50], "end_ns": [7, 40, 55]}
+    host = HostSlices.of(3, **times, thread=0, name=range(3), activity=Activity.PRESENT)
+    summary = summarise(timelines.machine(strings=names, host=host))
+    assert (summary.overview.acquire_ns, summary.overview.present_ns) == (7, 35)
+    assert re.search(r"host presenting +35 ns.*\n +host acquiring +7 ns", str(summary))
+
+
+def test_a_trace_of_format_1_has_no_recording_time(tmp_path):
+    write_trace(read_trace(ROOT / "tests/data/version-1.pftrace"), tmp_path / "again.pftrace")
+    assert summarise(read_trace(tmp_path / "again.pftrace")).overview.record_ns is None
+    assert summarise(timelines.showcase()).overview.record_ns == 22_000

@@ -1,4 +1,7 @@
-"""Writes Chrome's JSON format, which has no groups: each lane becomes a thread of its own."""
+"""Writes Chrome's JSON format, which has no groups: each lane becomes a thread of its own.
+
+The GPU's rows become a process of their own, since nothing else comes before a main thread.
+"""
 
 import functools
 import itertools
@@ -93,6 +96,16 @@ def _naming(kind: str, name: str, **ids: int) -> list[Any]:
     return [{"ph": "M", "name": kind, **ids, "args": {"name": name}}] if name else []
 
 
+def _front_process(title: str, pid: int) -> list[Any]:
+    """Older Perfetto ignores the index, but puts first a process with the name of Chrome's."""
+    facts: dict[str, dict[str, Any]] = {
+        "process_name": {"name": "Gpu"},
+        "process_labels": {"labels": title},
+        "process_sort_index": {"sort_index": -1},
+    }
+    return [{"ph": "M", "name": kind, "pid": pid, "args": args} for kind, args in facts.items()]
+
+
 class _Encoder:
     def __init__(self, layout: Layout) -> None:
         self._strings = layout.strings
@@ -101,7 +114,7 @@ class _Encoder:
         devices = Counter(timeline.processes[device.process].pid for device in timeline.devices)
         self._several_devices = {pid for pid, count in devices.items() if count > 1}
         taken = {thread.tid for thread in timeline.threads} | {p.pid for p in timeline.processes}
-        self._lane_tids = (tid for tid in itertools.count(1) if tid not in taken)
+        self._spare_ids = (tid for tid in itertools.count(1) if tid not in taken)
         self._pids, self._tids = [0], [0]  # by track number
         self._counter_names: dict[int, str] = {}
         self._name_uses: Counter[tuple[int, str]] = Counter()
@@ -117,10 +130,18 @@ class _Encoder:
         return rebased
 
     def _track(self, track: Track) -> list[Any]:
-        pid = 1 if track.pid is None else track.pid
-        tid = next(self._lane_tids) if track.tid is None or track.lane else track.tid
+        is_front = track.is_group and track.parent is None
+        if is_front or track.pid is None:
+            pid = next(self._spare_ids)
+        elif track.parent and track.unit is None:
+            pid = self._pids[track.parent.number]
+        else:  # counters are tall and cannot be folded away here, so they follow the threads
+            pid = track.pid
+        tid = next(self._spare_ids) if track.tid is None or track.lane else track.tid
         self._pids.append(pid)
         self._tids.append(tid)
+        if is_front:
+            return _front_process(track.name, pid)
         if track.is_group:
             return []
         if track.pid is not None and track.parent is None:
@@ -129,9 +150,9 @@ class _Encoder:
         if track.lane:
             name = f"{name or f'Thread {track.tid}'} #{track.lane + 1}"
         group = track.parent
-        while group and group.is_group:
+        while group and group.is_group and group.parent:
             name += f" [{group.name}]"
-            group = group.parent if pid in self._several_devices else None
+            group = group.parent if track.pid in self._several_devices else None
         if track.unit is None:
             return _naming("thread_name", name, pid=pid, tid=tid)
         self._name_uses[pid, name] += 1  # counters of one name would be merged

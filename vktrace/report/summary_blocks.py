@@ -40,15 +40,22 @@ def wall_block(overview: Overview, memory: list[PeakMemory]) -> Block:
         moved = format_bytes(overview.transfer_bytes) if overview.transfer_bytes else ""
         rows.append(row("  in transfers", overview.transfer_ns, moved))
     unknown = "not known without the time of all work" if overview.gpu_idle_ns is None else ""
+    unmeasured = "vktrace 0.1.0 did not measure it" if overview.record_ns is None else ""
     rows += [
         row("GPU idle", overview.gpu_idle_ns, unknown),
         row("host compiling pipelines", overview.compile_ns),
-        row("host recording", overview.record_ns, "while a command buffer was open"),
+        row("host recording", overview.record_ns, unmeasured),
         row("host submitting", overview.submit_ns),
         row("host waiting", overview.wait_ns),
     ]
-    if overview.copy_ns:
-        rows.append(row("host copying images", overview.copy_ns))
+    occasional = (
+        ("host presenting", overview.present_ns, ""),
+        ("host acquiring", overview.acquire_ns, "waiting for a swapchain image"),
+        ("host copying images", overview.copy_ns, ""),
+    )
+    rows += [row(title, time_ns, note) for title, time_ns, note in occasional if time_ns]
+    if overview.allocate_ns > overview.wall_ns / 100:
+        rows.append(row("host allocating", overview.allocate_ns, "and freeing device memory"))
     if overview.queue_latency_median_ns is not None:
         note = f"median from submit to start; p95 {format_time(overview.queue_latency_p95_ns)}"
         rows.append(("queue latency", format_time(overview.queue_latency_median_ns), "", note))

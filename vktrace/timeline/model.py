@@ -303,6 +303,8 @@ class TimelineData:
     partial: bool = False  # tracing stopped early, the program died, or the input was damaged
     dropped_commands: int = 0  # ran after tracing stopped, and so have no row
     boot_offset_ns: int = 0  # CLOCK_BOOTTIME less CLOCK_MONOTONIC: how long the machine had slept
+    # If not, a RECORD slice lasts as long as its command buffer stayed open, idle or not.
+    recording_measured: bool = True
     selection: Selection | None = None  # None for a whole run
     notices: list[Notice] = field(default_factory=list)
     strings: list[str] = field(default_factory=list)

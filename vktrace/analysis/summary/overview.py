@@ -31,9 +31,12 @@ class Overview:
     transfer_bytes: int | None
     compile_ns: int
     copy_ns: int  # images that the host copied, without the GPU
-    record_ns: int
+    allocate_ns: int
+    record_ns: int | None  # not known in a trace of format 1
     submit_ns: int
     wait_ns: int
+    present_ns: int  # in presents, and in waits for them
+    acquire_ns: int  # waiting for a swapchain image
     queue_latency_median_ns: float | None  # from submit to start
     queue_latency_p95_ns: float | None
     clock_error_ns: int | None
@@ -71,10 +74,13 @@ def overview_of(timeline: TimelineData) -> Overview:
     def on_gpu(rows: Mask) -> int:
         return covered_inside_ns(timeline, commands.start_ns[rows], commands.end_ns[rows])
 
-    def on_host(activity: Activity) -> int:
-        rows = host.activity == activity
+    def on_host(activity: Activity, calls: Mask | bool = True) -> int:
+        rows = (host.activity == activity) & calls
         return covered_inside_ns(timeline, host.start_ns[rows], host.end_ns[rows])
 
+    acquires = np.array([text.startswith("vkAcquire") for text in timeline.strings], bool)[
+        host.name
+    ]
     # A window in which nothing ran was idle. A trace with no timed work may have missed the work.
     idle_window = timeline.selection is not None and not len(commands)
     busy_ns = on_gpu(timed) if timed.any() or idle_window else None
@@ -87,9 +93,12 @@ def overview_of(timeline: TimelineData) -> Overview:
         transfer_bytes=int(moved.sum()) if len(moved) else None,
         compile_ns=on_host(Activity.COMPILE),
         copy_ns=on_host(Activity.COPY),
-        record_ns=on_host(Activity.RECORD),
+        allocate_ns=on_host(Activity.ALLOCATE),
+        record_ns=on_host(Activity.RECORD) if timeline.recording_measured else None,
         submit_ns=on_host(Activity.SUBMIT),
         wait_ns=on_host(Activity.WAIT),
+        present_ns=on_host(Activity.PRESENT, ~acquires),
+        acquire_ns=on_host(Activity.PRESENT, acquires),
         queue_latency_median_ns=median_ns,
         queue_latency_p95_ns=p95_ns,
         clock_error_ns=max(errors_ns, default=None),

@@ -17,6 +17,7 @@ from vktrace.timeline.model import Activity, Category, TimelineData
 from vktrace.timeline.steps.find import find_steps
 from vktrace.timeline.steps.table import Phase
 from vktrace.timeline.tracks import counter_series, extent_ns, groups
+from vktrace.timeline.window import bounds_ns
 
 Spans = TypeVar("Spans", model.Commands, model.HostSlices, model.Labels, model.Submissions)
 
@@ -29,7 +30,7 @@ class Layout:
     def __init__(self, timeline: TimelineData, progress: Callable[[float], None]) -> None:
         self.timeline = timeline
         self.strings = Strings(list(timeline.strings))
-        self.first_ns, self._last_ns = extent_ns(timeline)
+        self.first_ns = extent_ns(timeline)[0]
         self._progress = progress
         tables = timeline.host, timeline.submissions, timeline.labels, timeline.commands
         self._rows_done, self._rows_in_all = 0, sum(map(len, tables))
@@ -37,6 +38,7 @@ class Layout:
         self._arrows = ArrowPlan(timeline)
         self._numbers = itertools.count(1)
         self._processes: list[Track] = []
+        self._fronts: list[Track] = []  # for each process, where its GPU's rows go
         self._devices: dict[int, Track] = {}
         self._queues: dict[int, Track] = {}
         self._wait_ends: list[tuple[I64, I32]] = []
@@ -60,15 +62,24 @@ class Layout:
         by_pid = {pid: Track(next(self._numbers), name, pid) for pid, name in names.items()}
         self._processes = [by_pid[process.pid] for process in self.timeline.processes]
         yield from by_pid.values()
+        # Perfetto puts a process's threads before all its other rows, and a program may have
+        # dozens that only compile. So the GPU's rows get a group of their own, ahead of it.
+        fronts: dict[int | None, Track] = {}
+        for device in self.timeline.devices:
+            process = self._processes[device.process]
+            if process.pid not in fronts:
+                name = " ".join(filter(None, ["GPU of", process.name, str(process.pid)]))
+                fronts[process.pid] = Track(next(self._numbers), name, process.pid, is_group=True)
+        self._fronts = [fronts.get(process.pid, process) for process in self._processes]
+        yield from fronts.values()
 
     def _notes(self) -> Iterator[Item]:
-        # Beside the first device, so that it shows once the user opens the process that matters.
+        # Beside the first device, so that it shows once the user opens the group that matters.
         home = self.timeline.devices[0].process if self.timeline.devices else 0
-        track = self._track("About this trace", self._processes[home] if self._processes else None)
+        track = self._track("About this trace", self._fronts[home] if self._fronts else None)
         yield track
         if banners := notes.banners(self.timeline):
-            start_ns = np.full(len(banners), self.first_ns)
-            end_ns = np.full(len(banners), self._last_ns)
+            start_ns, end_ns = (np.full(len(banners), ns) for ns in bounds_ns(self.timeline))
             tracks = yield from self._lanes(track, lanes.nested(start_ns, end_ns))
             yield replace(self._marks(tracks, start_ns, scene.NOTICE, banners), end_ns=end_ns)
         yield self._marks(track.number, self.first_ns, scene.INFO, [notes.run(self.timeline)])
@@ -77,7 +88,7 @@ class Layout:
         found = find_steps(self.timeline)
         if not len(found.table):
             return
-        yield (track := self._track("steps", self._processes[found.process]))
+        yield (track := self._track("steps", self._fronts[found.process]))
         names = self.strings.lookup([found.title(phase) for phase in Phase])
         for chunk in _chunks_of(len(found.table)):
             steps = found.table.take(chunk)
@@ -142,7 +153,7 @@ class Layout:
         }
         queues = dict(groups(np.array([queue.device for queue in timeline.queues], np.int32)))
         for number, device in enumerate(timeline.devices):
-            name, process = f"GPU {number}: {device.name}", self._processes[device.process]
+            name, process = f"GPU {number}: {device.name}", self._fronts[device.process]
             group = self._devices[number] = self._track(name, process, is_group=True)
             yield group
             yield (clock := self._track(notes.clock_text(device), group))

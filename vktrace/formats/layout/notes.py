@@ -6,6 +6,7 @@ from vktrace.columns import ABSENT, I64
 from vktrace.formats.layout.scene import Object
 from vktrace.timeline import notices
 from vktrace.timeline.model import Device, Measure, State, TimelineData
+from vktrace.timeline.window import counted_commands
 from vktrace.version import __version__
 
 Note = tuple[str, Object]  # a slice's name and arguments
@@ -76,5 +77,7 @@ def unfinished(timeline: TimelineData, rows: I64) -> list[Note]:
 
 def _untimed(timeline: TimelineData) -> dict[str, int]:
     commands = timeline.commands
-    counts = np.bincount(commands.measure[~commands.timed], minlength=len(Measure))
+    counts = np.bincount(
+        commands.measure[~commands.timed & counted_commands(timeline)], minlength=len(Measure)
+    )
     return {measure.name.lower(): int(counts[measure]) for measure in Measure if counts[measure]}

@@ -30,7 +30,10 @@ Object = dict[str, Value]
 
 
 class Track(NamedTuple):
-    """A process (which has no parent), a thread, a group of rows, or a lane of a row."""
+    """A process, a thread, a group of rows, or a lane of a row.
+
+    A process has no parent. Nor has the group of its GPU's rows, which is shown ahead of it.
+    """
 
     number: int  # from 1, in the order in which siblings are shown
     name: str

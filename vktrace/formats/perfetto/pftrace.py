@@ -59,7 +59,7 @@ def _preamble(first_ns: int, boot_offset_ns: int) -> bytes:
 
 def _descriptor(track: Track) -> pf.TrackDescriptor:
     described = pf.TrackDescriptor(uuid=track.number)
-    if track.pid is not None and track.parent is None:
+    if track.pid is not None and track.parent is None and not track.is_group:
         described.process.pid = track.pid
         described.process.process_name = track.name
         return described

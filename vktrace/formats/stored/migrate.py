@@ -5,6 +5,8 @@ A step describes files that users have kept, so it never changes and never uses 
 
 from collections.abc import Callable
 
+import msgspec
+
 from vktrace.formats.stored.raw import RawTimeline
 
 FORMAT_1_BLOCK_ROWS = 65_536
@@ -30,6 +32,11 @@ def migrate(raw: RawTimeline) -> None:
             step(raw)
 
 
+def _from_format_1(raw: RawTimeline) -> None:
+    _name_enum_values(raw)
+    raw.fields["recording_measured"] = msgspec.msgpack.encode(False)
+
+
 def _name_enum_values(raw: RawTimeline) -> None:
     """Format 1 stored bare numbers."""
     names = {where: dict(enumerate(text.split())) for where, text in _FORMAT_1_ENUMS.items()}
@@ -40,4 +47,4 @@ def _name_enum_values(raw: RawTimeline) -> None:
 
 
 # Each leads from its version to the next.
-_STEPS: dict[int, Callable[[RawTimeline], None]] = {1: _name_enum_values}
+_STEPS: dict[int, Callable[[RawTimeline], None]] = {1: _from_format_1}
