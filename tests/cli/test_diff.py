@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from tests.support.runs import kernel, run_of, vktrace
-from vktrace.analysis.diff.comparison import Gate, compare
+from vktrace.analysis.diff.comparison import compare
+from vktrace.analysis.diff.results import Gate
 from vktrace.analysis.diff.runs import reduce_run
 from vktrace.errors import VktraceError
 from vktrace.formats.write import write_trace
@@ -61,13 +62,14 @@ def test_matching_by_name_then_code_then_place():
     base = [kernel("a", "1"), kernel("old", "2"), kernel(None, "3"), kernel("gone", "4")]
     new = [kernel("a", "5"), kernel("new", "2"), kernel(None, "6"), kernel("other", "7")]
     expected = {("a", "a", "name"), ("old", "new", "code"), ("kernel 3", "kernel 6", "place")}
+    expected.add(("gone", "other", "place"))
     assert pairs(base, new) == expected
 
 
 def test_added_and_removed_kernels_show_their_times():
     base, new = run_of(AB[:1], [(0, 9)]), run_of(AB, [(0, 9), (1, 700), (1, 700)])
     (added,) = (k for k in diff_of([base], [new]).kernels if k.verdict == "added")
-    assert (added.unmatched_ns.base, added.unmatched_ns.new) == (None, 700)
+    assert (added.total_ns.base, added.total_ns.new, added.call_ns.new) == (None, 1400, 700)
     assert "700 ns" in as_text(diff_blocks(diff_of([new], [base])))
 
 
@@ -89,30 +91,35 @@ def test_an_edited_kernel_beside_a_new_one_is_matched_only_if_its_shape_tells():
     assert sorted(verdicts(untold).values()) == ["added", "added", "removed", "same"]
 
 
-def test_a_new_mix_of_sizes_slows_the_total_but_not_the_kernel():
+def test_a_new_mix_of_sizes_is_judged_by_its_real_total():
     small, large, other = (0, 1e4, 1), (0, 1e6, 100), (0, 5e6, 500)
     diff = diff_of(runs(AB, [small] * 3 + [large]), runs(AB, [small, large, large, large, other]))
-    assert (verdicts(diff), diff.verdict, diff.status) == ({"a": "same"}, "slower", 1)
+    assert (verdicts(diff), diff.verdict, diff.status) == ({"a": "slower"}, "slower", 1)
     assert "40 → 50" in as_text(diff_blocks(diff))
 
 
-def test_a_kernel_with_no_shape_in_common_is_compared_by_all_its_calls():
-    base = runs(AB, [(0, 1e5, 16)] * 4)
-    for merged_ns, verdict in (3e5, "faster"), (6e5, "slower"):
-        (row,) = diff_of(base, runs(AB, [(0, merged_ns, 64)])).kernels
-        assert row.verdict == verdict and "no shape is in common" in row.note
+@pytest.mark.parametrize(("merged_ns", "status"), [(3e5, 0), (4e5, 0), (6e5, 1)])
+@pytest.mark.parametrize("rounds", [2, 10])
+def test_work_cut_into_fewer_calls_is_judged_by_all_of_them(merged_ns, status, rounds):
+    base = runs(AB, [(0, 1e5, 16)] * 4, rounds=rounds)
+    new = runs(AB, [(0, merged_ns, 64)], rounds=rounds)
+    assert diff_of(base, new).status == status
+    assert diff_of(new, base).status == (merged_ns == 3e5)
 
 
 def test_a_few_slow_calls_among_quick_ones_are_seen():
     base, new = (runs(AB, [(1, 1e8), *[(0, 1e4)] * 9, (0, slow)]) for slow in (1e6, 2e6))
     worst = diff_of(base, new).kernels[0]
-    assert (worst.name, worst.verdict, worst.time.basis) == ("a", "slower", "all")
+    assert (worst.name, worst.verdict, worst.proof.basis) == ("a", "slower", "total")
 
 
-def test_a_lone_first_run_proves_nothing_but_five_do():
+def test_a_lone_first_call_cannot_be_judged_from_one_run_but_can_from_five():
     cached, compiled = run_of(AB, [(0, 1e5)]), run_of(AB, [(0, 1e8)])
     diff = diff_of([cached], [compiled])
-    assert (verdicts(diff), diff.verdict, diff.status) == ({"a": "inconclusive"}, "inconclusive", 0)
+    assert (verdicts(diff), diff.verdict, diff.status) == ({"a": "inconclusive"}, "inconclusive", 2)
+    assert "100 µs to 100 ms" in diff.problems[0] and "3 or more runs" in diff.problems[0]
+    assert "could not have failed" in diff_of([cached], [cached]).problems[0]
+    assert diff_of([cached], [compiled], Gate()).status == 0
     assert diff_of([cached] * 5, [compiled] + [cached] * 4).status == 0
     assert diff_of([cached] * 5, [compiled] * 5).status == 1
 
@@ -129,16 +136,6 @@ def test_in_software_one_run_may_take_twice_as_long_for_no_reason():
         return [replace(run, devices=[replace(run.devices[0], name="llvmpipe (LLVM 15)")])]
 
     assert [diff_of(side(1e7), side(ns)).status for ns in (2e7, 3e7)] == [0, 1]
-
-
-def test_a_machine_that_became_busy_is_no_slowdown():
-    random = np.random.default_rng(1)
-
-    def side(interrupted):
-        delays_ns = 4e6 * (random.random((5, 40)) < interrupted)
-        return [run_of(AB, [(0, 1e6 + delay) for delay in run]) for run in delays_ns]
-
-    assert [diff_of(side(0), side(0.4)).status for _ in range(20)] == [0] * 20
 
 
 @pytest.mark.parametrize(("new_ns", "status"), [(3072, 0), (6144, 1)])

@@ -7,6 +7,25 @@ import sys
 from tests.support.harness import ROOT, SYSTEM, record
 from tests.support.perfetto_sql import query
 from tests.support.runs import vktrace
+from vktrace.formats.stored.read import read_trace
+
+# In the slowed program, half of the calls do 40 times the work, in a new order in each run.
+PROGRAM = f"""
+import random, sys
+from pathlib import Path
+import numpy as np
+from vktrace.compute import Device
+
+percents = [100, 4000 if sys.argv[1] == "slowed" else 100] * 20
+random.shuffle(percents)
+with Device() as device:
+    code = Path({str(ROOT / "benchmarks/gate.spv")!r}).read_bytes()
+    solve = device.kernel(code, name="solve", constants={{0: 3000}})
+    values, sequence = device.empty(512, np.uint32), device.sequence()
+    for percent in percents:
+        sequence.dispatch(solve, [values], 1, [percent])
+    sequence.eval()
+"""
 
 
 def test_the_example_sums_as_in_perfetto_and_fails_its_gate(tmp_path):
@@ -31,16 +50,35 @@ def test_the_example_sums_as_in_perfetto_and_fails_its_gate(tmp_path):
     assert done.returncode == 1 and "bytes went from 8,192 to 4,096,000" in done.stdout
 
 
+def test_the_gate_on_real_traces_of_a_slowed_program(tmp_path):
+    for side in "same", "slowed":
+        (tmp_path / side).mkdir()
+    for run in range(3):
+        for side in "same", "slowed":
+            program = [sys.executable, "-c", PROGRAM, side]
+            record(SYSTEM, program, output=tmp_path / side / f"{run}.pftrace", validate=False)
+    gate = ("--fail-above", "10%", "--json")
+    done = vktrace("diff", tmp_path / "same", tmp_path / "slowed", *gate)
+    result = json.loads(done.stdout)
+    (worst,) = (kernel for kernel in result["kernels"] if kernel["name"] == "solve")
+    assert (done.returncode, worst["verdict"]) == (1, "slower")
+
+    # Each time is that of one run, less the warm-up that the output names.
+    runs = [read_trace(trace).commands.duration_ns for trace in (tmp_path / "slowed").iterdir()]
+    assert worst["total_ns"]["new"] == sorted(calls_ns[1:].sum() for calls_ns in runs)[1]
+    assert worst["warm_up_ns"]["new"] == sorted(calls_ns[0] for calls_ns in runs)[1]
+    assert vktrace("diff", tmp_path / "slowed", tmp_path / "same", *gate).returncode == 0
+
+
 def test_nameless_kernels_are_matched_and_named_after_their_file(tmp_path):
     traces = [tmp_path / "same.pftrace", tmp_path / "slowed.pftrace"]
     for trace in traces:
-        program = [sys.executable, ROOT / "benchmarks/gate.py", "--program", trace.stem]
-        record(SYSTEM, program, output=trace, validate=False)
+        arguments = [ROOT / "benchmarks/gate_program.py", trace.stem, "2", tmp_path / "turn"]
+        record(SYSTEM, [sys.executable, *arguments], output=trace, validate=False)
     kernels = json.loads(vktrace("diff", *traces, "--json").stdout)["kernels"]
-    assert len(kernels) == 50 and all(kernel["matched_by"] for kernel in kernels)
+    assert len(kernels) == 54 and all(kernel["matched_by"] for kernel in kernels)
     assert sum(kernel["name"] != kernel["base_name"] for kernel in kernels) == 1
 
     named = vktrace("summary", traces[0], "--shaders", ROOT / "benchmarks", "--json")
     kernels = json.loads(named.stdout)["kernels"]
-    assert {kernel["name"] for kernel in kernels} == {"gate"}
-    assert len({kernel["title"] for kernel in kernels}) == 50
+    assert len({kernel["title"] for kernel in kernels if kernel["name"] == "gate"}) == 50

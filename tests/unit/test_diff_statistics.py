@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from vktrace.analysis.diff.inference import Side, log_ratios, t_quantile
+from vktrace.analysis.diff.inference import Samples, log_ratios, t_quantile
 
 TRIALS = 600
 
@@ -22,9 +22,11 @@ def lower_bounds(runs, kernels, common, own):
 
     def side():
         noise = random.normal(0, common, (runs, 1)) + random.normal(0, own, (runs, kernels))
-        return Side(1e4 * np.exp(noise), np.zeros((runs, kernels)))
+        return Samples(1e4 * np.exp(noise), np.zeros((runs, kernels)))
 
-    return np.array([np.subtract(*log_ratios(side(), side(), 0.05, 0.025)) for _ in range(TRIALS)])
+    cost_ns = random.lognormal(10, 1, kernels)
+    trials = (log_ratios(side(), side(), cost_ns, 0.05, 0.025) for _ in range(TRIALS))
+    return np.array([ratios - margins for ratios, margins in trials])
 
 
 @pytest.mark.parametrize("kernels", [1, 3, 50])

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from vktrace.timeline.model import TimelineData
 
 _PANEL = "Gate"
-_COUNTS = "dispatches, workgroups, bytes or invocations, with commas between"
+_COUNTS = "dispatches, draws, workgroups, bytes or invocations, with commas between"
 
 
 def _parse_percent(text: str) -> float:
@@ -59,7 +59,7 @@ def diff(
         typer.Option(metavar="COUNTS", help="The same, for more or fewer.", rich_help_panel=_PANEL),
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Compare different devices or timing modes.")
+        bool, typer.Option("--force", help="Compare runs that were not recorded alike.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
     markdown: Annotated[
@@ -73,9 +73,10 @@ def diff(
 
     Exits 1 if a gate fails, and 2 if the traces cannot be trusted or compared.
     """
-    from vktrace.analysis.diff.comparison import Gate
     from vktrace.analysis.diff.folders import compare_paths
+    from vktrace.analysis.diff.results import Gate
     from vktrace.formats.stored.read import read_trace
+    from vktrace.report.diff_blocks import comparison_blocks, comparison_dict
     from vktrace.report.tables import as_markdown, as_text
 
     def load(path: Path) -> "TimelineData":
@@ -90,7 +91,7 @@ def diff(
     gate = Gate(fail_above, _quantities(fail_on_more), _quantities(fail_on_change), force)
     comparison = compare_paths(base, new, gate, load)
     if as_json:
-        print(json.dumps(comparison.to_dict(), indent=2))
+        print(json.dumps(comparison_dict(comparison), indent=2))
     else:
-        print((as_markdown if markdown else as_text)(comparison.blocks()))
+        print((as_markdown if markdown else as_text)(comparison_blocks(comparison)))
     raise typer.Exit(comparison.status)

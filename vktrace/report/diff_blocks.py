@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
-from vktrace.analysis.diff.comparison import QUIET_VERDICTS, RISK, Diff, Gate, KernelDiff, Pair
-from vktrace.analysis.diff.timing import Ratio
-from vktrace.report.tables import SHOWN_ROWS, Block, Row, tabulate
+from vktrace.analysis.diff.folders import Comparison
+from vktrace.analysis.diff.ratios import Ratio
+from vktrace.analysis.diff.results import QUIET_VERDICTS, RISK, Diff, Gate, KernelDiff, Pair, Row
+from vktrace.analysis.diff.timing import TOTAL
+from vktrace.report.tables import SHOWN_ROWS, Block, plain, tabulate
 from vktrace.units import (
     MISSING,
     format_bytes,
@@ -16,13 +19,14 @@ from vktrace.units import (
 )
 
 _STATUSES = ("ok", "failed", "untrusted")
+_COUNTED = ("dispatches", "draws")  # a kernel's row already shows how many
 _QUIET_ROWS = 12  # kernels with nothing to report, beyond which they are only counted
 
 
 def _pair(pair: Pair, form: Callable[[float | None], str] = format_count) -> str:
     if pair.base == pair.new:
         return form(pair.new)
-    if form(pair.base) == form(pair.new):
+    if form(pair.base) == form(pair.new):  # show the digits that differ
         form = format_count
     return f"{form(pair.base)} → {form(pair.new)}"
 
@@ -33,53 +37,72 @@ def _interval(time: Ratio | None) -> str:
     return f"{time.low or 0:.3f}–{'∞' if time.high is None else format(time.high, '.3f')}"
 
 
-def _title(kernel: KernelDiff) -> str:
-    notes = [kernel.note]
-    if kernel.base_name not in (None, kernel.name):
-        notes.append(f"was {kernel.base_name}, matched by {kernel.matched_by}")
-    if kernel.matched_by and kernel.time and kernel.time.basis == "all":
-        notes.append("counting its slow calls")
-    return f"{kernel.title} ({'; '.join(filter(None, notes))})" if any(notes) else kernel.title
+def _title(row: Row) -> str:
+    notes = [row.note]
+    if isinstance(row, KernelDiff) and row.base_name not in (None, row.name):
+        notes.append(f"was {row.base_name}, matched by {row.matched_by}")
+    if row.proof and row.proof.basis != TOTAL:
+        notes.append(f"{row.proof.ratio:.3f} by its {row.proof.basis}")
+    return f"{row.title} ({'; '.join(filter(None, notes))})" if any(notes) else row.title
 
 
 def _is_quiet(kernel: KernelDiff) -> bool:
-    counts = (kernel.count, *kernel.amounts.values())
-    return kernel.verdict in QUIET_VERDICTS and not any(pair.changed for pair in counts)
+    counts = [*kernel.amounts.values(), *([] if kernel.count_varies else [kernel.count])]
+    quiet = kernel.verdict in QUIET_VERDICTS and not kernel.doubt
+    return quiet and not any(pair.changed for pair in counts)
 
 
-def _time_columns(time_of: Callable[[Row], Ratio | None]) -> dict[str, Callable[[Row], str]]:
-    return {
-        "base": lambda row: format_time(time.base_ns if (time := time_of(row)) else None),
-        "new": lambda row: format_time(time.new_ns if (time := time_of(row)) else None),
-        "ratio": lambda row: f"{time.ratio:.3f}" if (time := time_of(row)) else MISSING,
-        "interval": lambda row: _interval(time_of(row)),
-    }
+def _count(row: Row) -> str:
+    if not isinstance(row, KernelDiff):
+        return MISSING
+    return "~" * row.count_varies + _pair(row.count)
+
+
+def _mean_call(row: Row) -> str:
+    if not isinstance(row, KernelDiff):
+        return MISSING
+    times = (format_time(ns) for ns in (row.call_ns.base, row.call_ns.new) if ns is not None)
+    return " → ".join(dict.fromkeys(times)) or MISSING
+
+
+_TIME_COLUMNS: dict[str, Callable[[Row], str]] = {
+    "verdict": lambda row: row.verdict,
+    "base": lambda row: format_time(row.total_ns.base),
+    "new": lambda row: format_time(row.total_ns.new),
+    "ratio": lambda row: f"{row.time.ratio:.3f}" if row.time else MISSING,
+    "interval": lambda row: _interval(row.time),
+}
+
+
+def _warm_up(diff: Diff) -> list[str]:
+    left_out = diff.all_work.warm_up_ns
+    if not (left_out.base or left_out.new):
+        return []
+    kernels = sum(bool(k.warm_up_ns.base or k.warm_up_ns.new) for k in diff.kernels)
+    return [
+        f"Left out as warm-up: the first call of {plural(kernels, 'kernel')}, together "
+        f"{format_time(left_out.base)} in BASE and {format_time(left_out.new)} in NEW."
+    ]
 
 
 def _times_block(diff: Diff) -> Block:
     quiet = list(filter(_is_quiet, diff.kernels))
     hidden = {id(kernel) for kernel in quiet[_QUIET_ROWS:]}
     shown = [kernel for kernel in diff.kernels if id(kernel) not in hidden][:SHOWN_ROWS]
-    total = KernelDiff(
-        "", "total", None, "", diff.verdict, None, Pair(None, None), {}, {}, diff.total
-    )
-    sentences = [f"All intervals hold together with {1 - 2 * RISK:.0%} confidence."]
+    sentences = [
+        *_warm_up(diff),
+        f"All intervals hold together with {1 - 2 * RISK:.0%} confidence.",
+    ]
     if len(shown) < len(diff.kernels):
         listed = set(map(id, shown))
         rest = [kernel.verdict for kernel in diff.kernels if id(kernel) not in listed]
         counts = ", ".join(f"{rest.count(verdict):,} {verdict}" for verdict in dict.fromkeys(rest))
         sentences.insert(0, f"... and {len(rest):,} more ({counts}), which --json lists.")
     runs = f"{plural(int(diff.runs.base or 0), 'run')} against {diff.runs.new}"
-    columns: dict[str, Callable[[KernelDiff], str]] = {
-        "verdict": lambda k: k.verdict,
-        **_time_columns(lambda k: k.time),
-        "base": lambda k: format_time(k.time.base_ns if k.time else k.unmatched_ns.base),
-        "new": lambda k: format_time(k.time.new_ns if k.time else k.unmatched_ns.new),
-        "count": lambda k: _pair(k.count),
-        "kernel": _title,
-    }
-    heading = f"GPU time of a run, and of one call of each kernel ({runs})"
-    return replace(tabulate(heading, [total, *shown], columns, sentences), left=1)
+    columns = _TIME_COLUMNS | {"count": _count, "mean call": _mean_call, "kernel": _title}
+    rows = [diff.all_work, *diff.groups[:SHOWN_ROWS], *shown]
+    heading = f"GPU time in each side's median run ({runs})"
+    return replace(tabulate(heading, rows, columns, sentences), left=1)
 
 
 def _counters_block(diff: Diff) -> Block:
@@ -94,7 +117,7 @@ def _counters_block(diff: Diff) -> Block:
     rows = [row(name, pair, "total") for name, pair in totals.items() if pair.base or pair.new]
     for kernel in diff.kernels:
         if kernel.matched_by:
-            amounts = {name: pair for name, pair in kernel.amounts.items() if name != "dispatches"}
+            amounts = {name: pair for name, pair in kernel.amounts.items() if name not in _COUNTED}
             rows += [row(n, pair, kernel.title) for n, pair in amounts.items() if pair.changed]
         for name, pair in kernel.statistics.items():
             if pair.changed:
@@ -121,14 +144,14 @@ def diff_blocks(diff: Diff, case: str = "") -> list[Block]:
         Block("Notices", sentences=diff.notices),
         Block("Gate passed", sentences=passed),
         Block("Gate failed", sentences=diff.failures[:SHOWN_ROWS]),
-        Block("This comparison cannot be trusted", sentences=diff.problems),
+        Block("This comparison cannot be trusted", sentences=diff.problems[:SHOWN_ROWS]),
     ]
     return (
         [replace(block, heading=f"{case}: {block.heading}") for block in blocks] if case else blocks
     )
 
 
-def cases_blocks(cases: dict[str, Diff]) -> list[Block]:
+def _cases_blocks(cases: dict[str, Diff]) -> list[Block]:
     """A suite may have hundreds of cases, so only those with something to report show in full."""
     blocks, notices = [], []
     for name, diff in cases.items():
@@ -140,12 +163,39 @@ def cases_blocks(cases: dict[str, Diff]) -> list[Block]:
             blocks += diff_blocks(diff, name)
         else:
             notices += diff.notices
-    columns: dict[str, Callable[[str], str]] = {
-        "status": lambda name: _STATUSES[cases[name].status],
-        "verdict": lambda name: cases[name].verdict,
-        **_time_columns(lambda name: cases[name].total),
-        "case": str,
+    rows = [replace(diff.all_work, title=name) for name, diff in cases.items()]
+    rows.sort(key=lambda row: -cases[row.title].status)
+    columns: dict[str, Callable[[Row], str]] = {
+        "status": lambda row: _STATUSES[cases[row.title].status],
+        **_TIME_COLUMNS,
+        "case": lambda row: row.title,
     }
-    names = sorted(cases, key=lambda name: -cases[name].status)
-    totals = tabulate("GPU time of a run of each case", names, columns, [*dict.fromkeys(notices)])
-    return [*blocks, replace(totals, left=2)]
+    heading = "GPU time, without warm-up, in the median run of each case"
+    return [*blocks, replace(tabulate(heading, rows, columns, [*dict.fromkeys(notices)]), left=2)]
+
+
+def comparison_blocks(comparison: Comparison) -> list[Block]:
+    if "" in comparison.cases:
+        return diff_blocks(comparison.cases[""])
+    missing = [
+        f"NEW has no run of {name}. If it is gone, delete it in BASE."
+        for name in comparison.removed
+    ]
+    return [
+        *_cases_blocks(comparison.cases),
+        Block("Only in NEW", sentences=comparison.added),
+        Block("Missing", sentences=missing),
+    ]
+
+
+def comparison_dict(comparison: Comparison) -> dict[str, Any]:
+    """What `--json` prints."""
+    cases = {name: {"status": d.status, **plain(d)} for name, d in comparison.cases.items()}
+    if "" in cases:
+        return cases[""]
+    return {
+        "status": comparison.status,
+        "cases": cases,
+        "added": comparison.added,
+        "removed": comparison.removed,
+    }

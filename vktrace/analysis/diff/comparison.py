@@ -1,278 +1,166 @@
-"""Tells whether a change made a program's GPU work slower, and decides the gate."""
+"""Tells whether a change made a program's GPU work slower: the steps of `diff`, in order."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from vktrace.analysis.diff.matching import match_work
-from vktrace.analysis.diff.runs import QUANTITIES, Run, WorkRun
-from vktrace.analysis.diff.timing import (
-    Paired,
-    Ratio,
-    Timings,
-    compare_kernels,
-    compare_totals,
-    pair_shapes,
-)
-from vktrace.analysis.work import Identity, Work, titles
-from vktrace.errors import VktraceError
-from vktrace.timeline.model import Category
-from vktrace.units import plural
+import numpy as np
 
-RISK = 0.025  # that any true ratio lies below its interval; the same again above
+from vktrace.analysis.diff.fairness import check_fairness
+from vktrace.analysis.diff.gate import gate_amounts, gate_times
+from vktrace.analysis.diff.matching import Match, match_work
+from vktrace.analysis.diff.ratios import median_run
+from vktrace.analysis.diff.results import RISK, VERDICTS, Diff, Gate, KernelDiff, Pair, Row
+from vktrace.analysis.diff.runs import QUANTITIES, Run
+from vktrace.analysis.diff.sides import Side, groups_of, line_up
+from vktrace.analysis.diff.timing import Judge, Judgement
+from vktrace.analysis.work import Work, titles
+from vktrace.columns import F64, optional
+
 _TOTAL_SHARE_OF_RISK = 0.2
-_DEFAULT_TOLERANCE = 0.05
-_ADVISED_RUNS = 5
-QUIET_VERDICTS = ("inconclusive", "same", "enclosed", "untimed")
-_VERDICTS = ("slower", "faster", "added", "removed", *QUIET_VERDICTS)
 
 
-@dataclass(frozen=True)
-class Gate:
-    fail_above: float | None = None  # 0.1 for 10%
-    fail_on_more: Sequence[str] = ()  # of QUANTITIES
-    fail_on_change: Sequence[str] = ()
-    force: bool = False  # compare across devices and timing modes
+def compare(base_runs: list[Run], new_runs: list[Run], gate: Gate, risk: float = RISK) -> Diff:
+    matches = match_work(base_runs, new_runs)
+    kernel_sides = line_up(base_runs, new_runs, matches)
+    kernel_titles = titles([match.work for match in matches])
+    notices, problems = check_fairness(*kernel_sides, matches, kernel_titles, gate)
 
+    # Kernels and groups are judged together. All work is judged apart, with a risk of its own.
+    groups = groups_of(*kernel_sides, matches)
+    columns = [[column] for column in range(len(matches))] + list(groups.values())
+    base, new = (side.summed(columns) for side in kernel_sides)
+    whole_base, whole_new = (side.summed([list(range(len(matches)))]) for side in kernel_sides)
+    judge = Judge(*kernel_sides, 1 + gate.tolerance)
+    is_kernel = np.arange(len(columns)) < len(matches)
+    judged = judge.judge(base, new, risk * (1 - _TOTAL_SHARE_OF_RISK), is_kernel)
+    whole = judge.judge(whole_base, whole_new, risk * _TOTAL_SHARE_OF_RISK, np.zeros(1, bool))
 
-@dataclass(frozen=True)
-class Pair:
-    """One figure of each side. None if it is not known, or varies between the runs of its side."""
-
-    base: float | None
-    new: float | None
-
-    @property
-    def changed(self) -> bool:
-        return self.base is not None and self.new is not None and self.base != self.new
-
-
-@dataclass
-class KernelDiff:
-    name: str
-    title: str
-    base_name: str | None
-    category: str
-    verdict: str  # one of _VERDICTS
-    matched_by: str | None
-    count: Pair
-    amounts: dict[str, Pair]  # for each of QUANTITIES
-    statistics: dict[str, Pair]  # from the driver's compiler
-    time: Ratio | None = None  # of one call
-    unmatched_ns: Pair = Pair(None, None)  # the mean call of an added or removed kernel
-    invocations_per_s: Pair = Pair(None, None)
-    note: str = ""
-
-
-@dataclass
-class Diff:
-    runs: Pair
-    gate: Gate
-    verdict: str  # on the total
-    total: Ratio | None
-    amounts: dict[str, Pair]
-    peak_memory_bytes: Pair
-    kernels: list[KernelDiff]
-    notices: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)  # why the comparison cannot be trusted
-    failures: list[str] = field(default_factory=list)  # why the gate fails
-
-    @property
-    def status(self) -> int:
-        return 2 if self.problems else 1 if self.failures else 0
-
-
-def compare(base: list[Run], new: list[Run], gate: Gate, risk: float = RISK) -> Diff:
-    notices = list(_mismatches(base, new, gate.force))
-    tolerance = _DEFAULT_TOLERANCE if gate.fail_above is None else gate.fail_above
-    timings = [Timings(base), Timings(new)]
-    kernels, paired = _matched_kernels(timings)
-    kernel_risk = risk * (1 - _TOTAL_SHARE_OF_RISK)
-    ratios = compare_kernels(timings, list(paired.values()), kernel_risk, 1 + tolerance)
-    for (place, item), ratio in zip(paired.items(), ratios, strict=True):
-        kernel = kernels[place]
-        kernel.time, kernel.verdict = ratio, ratio.verdict(tolerance)
-        kernel.note = item.note or (
-            "too few calls or ticks" if None in (ratio.low, ratio.high) else ""
-        )
-    total = compare_totals(timings, risk * _TOTAL_SHARE_OF_RISK)
+    rows = _rows([*kernel_titles, *groups], base, new, judged, gate.tolerance)
+    (all_work,) = _rows(["total"], whole_base, whole_new, whole, gate.tolerance)
+    kernels = list(_kernels(rows[: len(matches)], *kernel_sides, matches))
     diff = Diff(
-        runs=Pair(len(base), len(new)),
+        runs=Pair(len(base_runs), len(new_runs)),
         gate=gate,
-        verdict=total.verdict(tolerance) if total else "untimed",
-        total=total,
-        amounts={name: _sum(kernel.amounts[name] for kernel in kernels) for name in QUANTITIES},
-        peak_memory_bytes=Pair(*(_most(r.peak_memory_bytes for r in side) for side in (base, new))),
+        verdict=all_work.verdict,
+        total=all_work.time,
+        all_work=all_work,
+        amounts={name: pairs[0] for name, pairs in _amounts(whole_base, whole_new).items()},
+        peak_memory_bytes=Pair(_peak_bytes(base_runs), _peak_bytes(new_runs)),
         kernels=sorted(kernels, key=_importance),
+        groups=rows[len(matches) :],
         notices=notices,
+        problems=problems,
     )
-    diff.problems += dict.fromkeys(_problems(diff, [*base, *new]))
-    _gate_times(diff, min(len(base), len(new)))
-    _gate_amounts(diff)
+    gate_amounts(diff)
+    gate_times(diff)
     return diff
 
 
-def _mismatches(base: list[Run], new: list[Run], force: bool) -> Iterator[str]:
-    runs = [*base, *new]
-    kinds = {
-        "timing modes": {run.timing for run in runs},
-        "devices": {" and ".join(sorted({d.name for d in run.devices})) for run in runs} - {""},
+def _pairs(base: F64, new: F64) -> list[Pair]:
+    """NaN becomes None."""
+    return list(map(Pair, optional(base), optional(new)))
+
+
+def _rows(
+    row_titles: list[str], base: Side, new: Side, judged: dict[int, Judgement], tolerance: float
+) -> list[Row]:
+    ever_timed = [side.figures.calls.any(axis=0) for side in (base, new)]
+
+    def times(of_runs: Callable[[Side], F64]) -> list[Pair]:
+        sides = zip(ever_timed, (base, new), strict=True)
+        return _pairs(*(np.where(timed, of_runs(side), np.nan) for timed, side in sides))
+
+    totals = times(lambda side: median_run(side.time_ns))
+    warm_ups = times(lambda side: median_run(side.warm_up_ns))
+    slowest = times(lambda side: side.time_ns.max(axis=0))
+    any_lost = any(run.lost_timings for run in (*base.runs, *new.runs))
+    rows = []
+    for column, title in enumerate(row_titles):
+        unjudged = "untimed" if any_lost else "enclosed"
+        row = Row(title, unjudged, totals[column], warm_ups[column], slowest[column])
+        if judgement := judged.get(column):
+            row.time, row.proof, row.doubt = judgement.total, judgement.proof, judgement.doubt
+            row.blur = judgement.blur if math.isfinite(judgement.blur) else None
+            row.verdict = "slower" if row.proof else row.time.verdict(tolerance)
+            if not row.proof and None in (row.time.low, row.time.high):
+                row.note = "too few calls or ticks"
+        elif row.total_ns != Pair():
+            row.verdict, row.note = "inconclusive", "not timed in every run"
+        rows.append(row)
+    return rows
+
+
+def _kernels(rows: list[Row], base: Side, new: Side, matches: list[Match]) -> Iterator[KernelDiff]:
+    counts = _pairs(median_run(base.figures.commands), median_run(new.figures.commands))
+    varies = np.isnan(_steady(base.figures.commands) + _steady(new.figures.commands)).tolist()
+    calls = _pairs(_mean_call_ns(base), _mean_call_ns(new))
+    rates = _pairs(_invocations_per_s(base), _invocations_per_s(new))
+    amounts = _amounts(base, new)
+    for column, (row, match) in enumerate(zip(rows, matches, strict=True)):
+        if not match.by:
+            row.verdict, row.note = "removed" if match.base else "added", ""
+        old, young = _statistics(match.base), _statistics(match.new)
+        yield KernelDiff(
+            **vars(row),
+            name=match.work.name,
+            base_name=match.base.name if match.base else None,
+            category=match.work.category.text,
+            matched_by=match.by,
+            count=_whole(counts[column]),
+            count_varies=varies[column],
+            call_ns=calls[column],
+            amounts={name: amounts[name][column] for name in QUANTITIES},
+            statistics={name: Pair(old.get(name), young.get(name)) for name in old | young},
+            invocations_per_s=rates[column],
+        )
+
+
+def _statistics(work: Work | None) -> dict[str, float]:
+    return work.kernel.statistics if work and work.kernel else {}
+
+
+def _steady(values: F64) -> F64:
+    """Each column's value if all runs agree on it, or else NaN."""
+    return np.where((values == values[0]).all(axis=0), values[0], np.nan)
+
+
+def _whole(pair: Pair) -> Pair:
+    """Whole numbers print without a fraction."""
+
+    def number(value: Any) -> Any:
+        return int(value) if value is not None and value.is_integer() else value
+
+    return Pair(number(pair.base), number(pair.new))
+
+
+def _amounts(base: Side, new: Side) -> dict[str, list[Pair]]:
+    return {
+        name: list(map(_whole, _pairs(*(_steady(getattr(s.figures, name)) for s in (base, new)))))
+        for name in QUANTITIES
     }
-    for what, values in kinds.items():
-        if len(values) > 1:
-            message = f"The traces come from different {what}: {'; '.join(sorted(values))}."
-            if not force:
-                raise VktraceError(f"{message} Record them alike, or add --force.")
-            yield message
-    drivers = {" and ".join(sorted({d.driver for d in run.devices})) for run in runs} - {""}
-    if len(drivers) > 1:
-        yield f"The traces come from different drivers: {'; '.join(sorted(drivers))}."
-    if len({device.validated for run in runs for device in run.devices}) > 1:
-        yield "A validation layer was on in only some of the runs."
-    if len({any(w.amounts["invocations"] for w in run.works.values()) for run in runs}) > 1:
-        yield "Only some of the runs were recorded with --counters, which adds to their times."
-    for side in (base, new):
-        if any(run.works for run in side) and not set.intersection(*(set(r.works) for r in side)):
-            raise VktraceError(
-                f"{side[0].source} and the traces beside it have no kernel in common, so they are "
-                "not runs of one program. Give each program a subfolder of its own."
-            )
 
 
-def _steady(values: Iterable[float | None]) -> float | None:
-    distinct = set(values)
-    return distinct.pop() if len(distinct) == 1 else None
+def _mean_call_ns(side: Side) -> F64:
+    repeated = side.later_calls > 0
+    time_ns = np.where(repeated, side.later_ns, side.figures.total_ns)
+    calls = np.where(repeated, side.later_calls, side.figures.calls)
+    return median_run(time_ns / np.where(calls > 0, calls, np.nan))
 
 
-def _most(values: Iterable[int | None]) -> int | None:
-    return max((value for value in values if value is not None), default=None)
+def _invocations_per_s(side: Side) -> F64:
+    figures = side.figures
+    known = (figures.invocations > 0) & (figures.calls == figures.commands)
+    in_a_call = median_run(np.where(known, figures.invocations / figures.calls.clip(1), np.nan))
+    return np.asarray(1e9 * in_a_call / _mean_call_ns(side).clip(1))
 
 
-def _sum(pairs: Iterable[Pair]) -> Pair:
-    sides = list(zip(*((pair.base, pair.new) for pair in pairs), strict=True)) or [(), ()]
-    return Pair(*(None if None in side else sum(side) for side in sides))
+def _peak_bytes(runs: list[Run]) -> int | None:
+    peaks = [run.peak_memory_bytes for run in runs if run.peak_memory_bytes is not None]
+    return max(peaks, default=None)
 
 
-def _matched_kernels(timings: list[Timings]) -> tuple[list[KernelDiff], dict[int, Paired]]:
-    base, new = (side.runs for side in timings)
-    everything: list[dict[Identity, WorkRun]] = [{}, {}]
-    for seen, side in zip(everything, (base, new), strict=True):
-        for run in side:
-            seen |= {key: work for key, work in run.works.items() if key not in seen}
-    matches = match_work(*(list(seen.values()) for seen in everything))
-    for match in matches:
-        del everything[0][match.base.identity], everything[1][match.new.identity]
-    pairs: list[tuple[Work | None, Work | None, str | None, Work]] = [
-        *((match.base, match.new, match.by, match.new) for match in matches),
-        *((run.work, None, None, run.work) for run in everything[0].values()),
-        *((None, run.work, None, run.work) for run in everything[1].values()),
-    ]
-
-    kernels: list[KernelDiff] = []
-    paired = {}
-    any_lost = any(run.lost_timings for run in (*base, *new))
-    for (old, young, by, work), title in zip(pairs, titles([p[3] for p in pairs]), strict=True):
-        absent = WorkRun(work, 0, dict.fromkeys(QUANTITIES, 0))
-        sides = [
-            [run.works.get(which.identity, absent) if which else absent for run in side]
-            for which, side in ((old, base), (young, new))
-        ]
-        if item := pair_shapes(timings, *sides):
-            paired[len(kernels)] = item
-        timed = any(run.cells for side in sides for run in side)
-        unmeasured = "inconclusive" if timed else "untimed" if any_lost else "enclosed"
-        reported = [w.kernel.statistics if w and w.kernel else {} for w in (old, young)]
-        kernels.append(
-            KernelDiff(
-                name=work.name,
-                title=title,
-                base_name=old.name if old else None,
-                category=work.category.text,
-                verdict=unmeasured if by else "removed" if old else "added",
-                matched_by=by,
-                count=Pair(*(_steady(run.count for run in side) for side in sides)),
-                amounts={
-                    name: Pair(*(_steady(run.amounts[name] for run in side) for side in sides))
-                    for name in QUANTITIES
-                },
-                statistics={
-                    name: Pair(reported[0].get(name), reported[1].get(name))
-                    for name in reported[0] | reported[1]
-                },
-                unmatched_ns=Pair(None, None) if by else Pair(*map(_mean_call_ns, sides)),
-                invocations_per_s=Pair(*map(_invocations_per_s, sides)),
-                note="not timed in every run" if by and timed and not item else "",
-            )
-        )
-    return kernels, paired
-
-
-def _mean_call_ns(runs: list[WorkRun]) -> float | None:
-    cells = [cell for run in runs for cell in run.cells.values()]
-    calls = sum(cell.calls for cell in cells)
-    return sum(cell.calls * cell.mean_ns for cell in cells) / calls if calls else None
-
-
-def _invocations_per_s(runs: list[WorkRun]) -> float | None:
-    rates = sorted(rate for run in runs if (rate := run.invocations_per_s) is not None)
-    return rates[len(rates) // 2] if rates else None
-
-
-def _importance(kernel: KernelDiff) -> tuple[int, float]:
-    ratio = kernel.time.ratio if kernel.time else 1
-    return _VERDICTS.index(kernel.verdict), -max(ratio, 1 / ratio)
-
-
-def _problems(diff: Diff, runs: list[Run]) -> Iterator[str]:
-    gate = diff.gate
-    only_counts = gate.fail_above is None and (gate.fail_on_more or gate.fail_on_change)
-    for run in runs:
-        if run.partial:
-            yield f"{run.source} is partial, so it may only look fast. Record it again."
-        elif run.lost_timings and not only_counts:
-            lost = plural(run.lost_timings, "command")
-            yield f"{run.source} lacks the time of {lost}. `vktrace summary` says why."
-    shaders = (Category.GPU_DISPATCH.text, Category.GPU_DRAW.text)
-    candidates = [k for k in diff.kernels if k.category in shaders] or diff.kernels
-    if not any(kernel.matched_by for kernel in candidates):
-        yield "No kernel of one side matches any of the other. Are they traces of one program?"
-
-
-def _gate_times(diff: Diff, fewest_runs: int) -> None:
-    if fewest_runs < _ADVISED_RUNS and diff.total:
-        diff.notices.append(
-            f"With {plural(fewest_runs, 'run')} on a side, noise between runs is partly assumed. "
-            f"Give each side a folder of {_ADVISED_RUNS} runs to measure it."
-        )
-    if diff.gate.fail_above is None:
-        return
-    limit = 1 + diff.gate.fail_above
-    times = [("The total", diff.total), *((kernel.title, kernel.time) for kernel in diff.kernels)]
-    diff.failures += [
-        f"{title} takes {time.ratio - 1:.1%} longer, and at least {(time.low or 0) - 1:.1%}."
-        for title, time in times
-        if time and time.above(limit)
-    ]
-    open_cases = sum(1 for _, t in times if t and t.ratio > limit and not t.above(limit))
-    if open_cases:
-        diff.notices.append(
-            f"{plural(open_cases, 'ratio')} came out above the limit, but within the noise. "
-            "Add runs or calls, or use a quieter machine."
-        )
-
-
-def _gate_amounts(diff: Diff) -> None:
-    gate = diff.gate
-    for name in dict.fromkeys((*gate.fail_on_more, *gate.fail_on_change)):
-        unknown = []
-        for kernel in diff.kernels:
-            old, young = kernel.amounts[name].base, kernel.amounts[name].new
-            if old is None or young is None:
-                unknown.append(kernel.title)
-            elif young > old or (young < old and name in gate.fail_on_change):
-                diff.failures.append(f"{kernel.title}: {name} went from {old:,} to {young:,}.")
-        if unknown:
-            diff.problems.append(
-                f"Cannot gate on {name}, which vary between runs or are not in the trace, for "
-                f"{', '.join(unknown[:3])}{', ...' * (len(unknown) > 3)}. Invocations and the size "
-                "of indirect dispatches need `record --counters`; --label can leave other work out."
-            )
+def _importance(kernel: KernelDiff) -> tuple[bool, int, float]:
+    """What fails the gate comes first; then by verdict, and by the time that changed."""
+    change_ns = (kernel.total_ns.new or 0) - (kernel.total_ns.base or 0)
+    return kernel.proof is None, VERDICTS.index(kernel.verdict), -abs(change_ns)

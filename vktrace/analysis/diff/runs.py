@@ -1,7 +1,7 @@
-"""Reduces one run to the few numbers that a comparison needs."""
+"""Reduces one run to a few numbers for each kind of work."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,50 +15,40 @@ from vktrace.analysis.work import (
     shape_columns,
     workgroup_counts,
 )
-from vktrace.columns import ABSENT, I64, Mask, SortedGroups, number_distinct, sum_by
-from vktrace.timeline.model import Category, Device, TimelineData
-from vktrace.timeline.tracks import stable_order
+from vktrace.columns import ABSENT, F64, I64, Mask, SortedGroups, among, number_distinct
+from vktrace.timeline.model import Category, Commands, Device, Measure, TimelineData
+from vktrace.timeline.window import counted_commands
 
-Shape = tuple[int, ...]
-
-QUANTITIES = ("dispatches", "workgroups", "bytes", "invocations")
-# Interruptions only ever add time, so the quickest calls say most about the work itself.
-QUICKEST_SHARE = 1 / 3
+QUANTITIES = ("dispatches", "draws", "workgroups", "bytes", "invocations")
+_QUICK_SHARE = 1 / 3
 _COARSEST_TICK_NS = 1100  # a timer of 1 MHz or 1,024 ns; a wider gap is only a lack of samples
 _ROUNDING_NS = 2  # from turning ticks into host time
 
 
-@dataclass(slots=True)
-class Cell:
-    """The timed calls of one kind of work and one shape.
+class Figures(NamedTuple):
+    """Sums over the commands of each kind of work, so that the figures of several kinds add up.
 
-    A first run, which may hold compilation, counts for no more than the mean of the others.
+    A call is a command that has a time of its own. A first call is the first of its kind on its
+    device, which may hold compilation.
     """
 
-    calls: int
-    times_ns: I64  # in order
-    typical_ns: float  # the mean of the quickest
-    mean_ns: float
-    spread_ns: float  # a standard deviation, judged by the quicker half
-    cold: bool  # there were only first runs
-
-
-@dataclass
-class WorkRun:
-    """What one kind of work did in one run."""
-
-    work: Work
-    count: int
-    amounts: dict[str, int | None]  # for each of QUANTITIES; None unless every command's is known
-    cells: dict[Shape, Cell] = field(default_factory=dict)
-
-    @property
-    def invocations_per_s(self) -> float | None:
-        invocations = self.amounts["invocations"]
-        if not invocations or sum(cell.calls for cell in self.cells.values()) != self.count:
-            return None
-        time_ns = float(sum(cell.calls * cell.mean_ns for cell in self.cells.values()))
-        return 1e9 * invocations / time_ns if time_ns else None
+    commands: F64
+    calls: F64
+    total_ns: F64
+    size: F64  # the workgroups, bytes or members of its calls
+    shader_clock_calls: F64
+    first_calls: F64
+    first_ns: F64
+    lone_first_ns: F64  # of those that no later call matches in size, so that none stands for them
+    warmed_ns: F64  # the total if every other first call took as long as the mean later call
+    quick_ns: F64  # what the later calls would take if all were like their quickest third
+    scatter_ns2: F64  # the later calls' squared distances from the mean call of their shape
+    # The QUANTITIES. Each is NaN unless it is known for every command.
+    dispatches: F64
+    draws: F64
+    workgroups: F64
+    bytes: F64
+    invocations: F64
 
 
 @dataclass
@@ -70,30 +60,17 @@ class Run:
     devices: list[Device]  # those that ran something
     tick_ns: int
     peak_memory_bytes: int | None
-    works: dict[Identity, WorkRun]  # in order of appearance
+    works: list[Work]  # in order of appearance
+    figures: Figures  # with an entry for each of `works`
 
 
-def reduce_run(timeline: TimelineData, source: str = "") -> Run:
-    commands = timeline.commands
+def reduce_run(
+    timeline: TimelineData, source: str = "", known: dict[Identity, Work] | None = None
+) -> Run:
+    """Runs that are given the same `known` share their descriptions of work, to save memory."""
+    known = {} if known is None else known
     numbers, works = identify_work(timeline)
-    counts = np.bincount(numbers, minlength=len(works)).tolist()
-    amounts = _amounts(timeline, numbers, works, counts)
-    runs = [
-        WorkRun(work, counts[i], {name: amounts[name][i] for name in QUANTITIES})
-        for i, work in enumerate(works)
-    ]
-
-    rows = np.flatnonzero(commands.in_totals)
-    time_ns = (commands.end_ns - commands.start_ns)[rows]
-    columns = [column[rows] for column in (numbers, *shape_columns(commands))]
-    cells, first_of_cell = number_distinct(*columns)
-    cold = np.zeros(len(rows), bool)
-    cold[first_runs(timeline, numbers[rows], rows)] = True
-    keys = zip(*(column[first_of_cell].tolist() for column in columns), strict=True)
-    figures = _cells(cells, time_ns, cold, len(first_of_cell))
-    for (number, *shape), cell in zip(keys, figures, strict=True):
-        runs[number].cells[tuple(shape)] = cell
-
+    counted = counted_commands(timeline)
     used = {timeline.queues[queue].device for queue in np.unique(timeline.submissions.queue)}
     peaks = [peak.peak_bytes for peak in peak_memory(timeline) if peak.kind == "allocated"]
     return Run(
@@ -102,65 +79,89 @@ def reduce_run(timeline: TimelineData, source: str = "") -> Run:
         partial=timeline.partial or timeline.dropped_commands > 0,
         lost_timings=lost_timings(timeline),
         devices=[timeline.devices[device] for device in sorted(used)],
-        tick_ns=_tick_ns(time_ns),
+        tick_ns=_tick_ns(timeline.commands.duration_ns[timeline.commands.in_totals]),
         peak_memory_bytes=sum(peaks) if peaks else None,
-        works={run.work.identity: run for run in runs},
+        works=[known.setdefault(work.identity, work) for work in works],
+        figures=_figures(timeline, numbers, works, counted),
     )
 
 
-def _amounts(
-    timeline: TimelineData, numbers: I64, works: list[Work], counts: list[int]
-) -> dict[str, list[int | None]]:
+def _figures(timeline: TimelineData, numbers: I64, works: list[Work], chosen: Mask) -> Figures:
+    """The figures of the `chosen` commands."""
     commands = timeline.commands
+    rows = np.flatnonzero(chosen & commands.in_totals)
+    work = numbers[rows]
+    time_ns = commands.duration_ns[rows]
+    size = _sizes(commands)[rows]
+    first = np.zeros(len(rows), bool)
+    first[first_runs(timeline, work, rows)] = True
+    later = ~first
+
+    def summed(values: F64 | I64 | Mask) -> F64:
+        return np.bincount(work, values, len(works)).astype(float)
+
+    largest_later = np.zeros(len(works), np.int64)
+    np.maximum.at(largest_later, work[later], size[later])
+    lone = first & (size > largest_later[work])
+    later_call_ns = summed(time_ns * later) / summed(later).clip(1)
+    later_times = SortedGroups(work[later], time_ns[later], len(works))
+    quick_call_ns = np.nan_to_num(later_times.mean_of_least(_QUICK_SHARE))
+    shapes, _ = number_distinct(work, first, *(c[rows] for c in shape_columns(commands)))
+    shape_mean_ns = np.bincount(shapes, time_ns) / np.bincount(shapes)
+    return Figures(
+        commands=np.bincount(numbers[chosen], minlength=len(works)).astype(float),
+        calls=summed(np.ones(len(rows))),
+        total_ns=summed(time_ns),
+        size=summed(size),
+        shader_clock_calls=summed(commands.measure[rows] == Measure.SHADER_CLOCK),
+        first_calls=summed(first),
+        first_ns=summed(time_ns * first),
+        lone_first_ns=summed(time_ns * lone),
+        warmed_ns=summed(np.where(first & ~lone, later_call_ns[work], time_ns)),
+        quick_ns=quick_call_ns * summed(later),
+        scatter_ns2=summed(later * (time_ns - shape_mean_ns[shapes]) ** 2),
+        **_amounts(commands, numbers, works, chosen),
+    )
+
+
+def _sizes(commands: Commands) -> I64:
+    """How much each command was asked to do, as far as the trace tells; at least 1."""
+    members = np.bincount(commands.parent[commands.parent != ABSENT], minlength=len(commands))
+    *_, bytes_or_invocations = shape_columns(commands)
+    measures = [workgroup_counts(commands), bytes_or_invocations, members]
+    sizes: I64 = np.maximum(np.maximum.reduce(measures), 1)
+    return sizes
+
+
+def _amounts(commands: Commands, numbers: I64, works: list[Work], chosen: Mask) -> dict[str, F64]:
+    # An indirect dispatch has no workgroup count, but its invocations may have been counted.
     groups = workgroup_counts(commands)
+    local_sizes = np.array([np.prod(w.kernel.local_size or 0) if w.kernel else 0 for w in works])
     indirect = np.flatnonzero((groups == ABSENT) & (commands.invocations != ABSENT))
-    sizes = np.array([np.prod(w.kernel.local_size or 0) if w.kernel else 0 for w in works], int)
-    indirect = indirect[sizes[numbers[indirect]] > 0]
-    groups[indirect] = commands.invocations[indirect] // sizes[numbers[indirect]]
+    indirect = indirect[local_sizes[numbers[indirect]] > 0]
+    groups[indirect] = commands.invocations[indirect] // local_sizes[numbers[indirect]]
 
-    def summed(values: I64, *categories: Category) -> list[int | None]:
-        sums = sum_by(numbers, values, len(works)).tolist()
-        unknown = np.bincount(numbers[values == ABSENT], minlength=len(works))
-        return [
-            0 if work.category not in categories else None if missing else total
-            for work, total, missing in zip(works, sums, unknown, strict=True)
-        ]
+    def summed(values: I64, *categories: Category) -> F64:
+        rows = chosen & among(commands.category, categories)
+        known_or_nan = np.where(values[rows] == ABSENT, np.nan, values[rows])
+        return np.bincount(numbers[rows], known_or_nan, len(works)).astype(float)
 
-    dispatch = Category.GPU_DISPATCH
+    dispatch, draw, ones = Category.GPU_DISPATCH, Category.GPU_DRAW, np.ones_like(groups)
     return {
-        "dispatches": [n * (w.category == dispatch) for w, n in zip(works, counts, strict=True)],
+        "dispatches": summed(ones, dispatch),
+        "draws": summed(ones, draw),
         "workgroups": summed(groups, dispatch),
         "bytes": summed(commands.bytes, Category.GPU_TRANSFER),
-        "invocations": summed(commands.invocations, dispatch, Category.GPU_DRAW),
+        "invocations": summed(commands.invocations, dispatch, draw),
     }
-
-
-def _cells(cells: I64, time_ns: I64, cold: Mask, count: int) -> Iterator[Cell]:
-    calls = np.bincount(cells, minlength=count)
-    warm_calls = calls - np.bincount(cells[cold], minlength=count)
-    warm_ns = sum_by(cells, time_ns, count) - sum_by(cells[cold], time_ns[cold], count)
-    capped = np.flatnonzero(cold)[warm_calls[cells[cold]] > 0]
-    time_ns = time_ns.copy()
-    usual_ns = warm_ns[cells[capped]] // warm_calls[cells[capped]]
-    time_ns[capped] = np.minimum(time_ns[capped], usual_ns)
-    times = SortedGroups(cells, time_ns, count)
-    return map(
-        Cell,
-        calls.tolist(),
-        np.split(time_ns[stable_order(cells)], times.starts[1:]),
-        times.mean_of_least(QUICKEST_SHARE).tolist(),
-        times.mean_of_least(1).tolist(),
-        (times.quantile(0.5) - times.quantile(0.16)).tolist(),
-        (warm_calls == 0).tolist(),
-    )
 
 
 def _tick_ns(time_ns: I64) -> int:
     """The step of the device's timer: the least difference between two times."""
-    steps = np.diff(np.sort(time_ns), prepend=0)
-    least = int(steps[steps > _ROUNDING_NS].min(initial=_COARSEST_TICK_NS))
-    # A fine timer leaves no gaps where times are dense.
-    fine = np.count_nonzero(steps > 0) > (2 * _ROUNDING_NS + 1) * np.count_nonzero(
-        steps > _ROUNDING_NS
-    )
-    return 1 if fine else least
+    gaps_ns = np.diff(np.sort(time_ns), prepend=0)
+    real_gaps_ns = gaps_ns[gaps_ns > _ROUNDING_NS]
+    # Rounding spreads one tick over a few neighbouring values. A fine timer fills many more.
+    values_of_a_tick = 2 * _ROUNDING_NS + 1
+    if np.count_nonzero(gaps_ns) > values_of_a_tick * len(real_gaps_ns):
+        return 1
+    return int(real_gaps_ns.min(initial=_COARSEST_TICK_NS))

@@ -1,197 +1,209 @@
-"""Compares the times of matched work, like shape with like, and of the whole."""
+"""Judges the times of matched work.
 
-import math
-from collections import defaultdict
-from dataclasses import dataclass
-from typing import NamedTuple
+The real total of each run gives the verdict. Each further check can prove a slowdown that the
+total leaves open, but none can clear one. docs/ci.md describes them under the same names.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from vktrace.analysis.diff.inference import Side, log_ratios
-from vktrace.analysis.diff.runs import QUICKEST_SHARE, Cell, Run, Shape, WorkRun
-from vktrace.analysis.work import Identity
-from vktrace.timeline.model import Category
+from vktrace.analysis.diff.load import load_of_runs
+from vktrace.analysis.diff.ratios import Ratio, Times, median_run, ratios_of
+from vktrace.analysis.diff.sides import Side
+from vktrace.columns import F64, Mask
 
-_LEAST_CHANGE = 1.01  # less than this is never called a change
-_RUNS_TO_REPEAT = 3  # fewer cannot tell a slow call from an interruption or a cold shader cache
+TOTAL = "total"
+MEAN_CALL = "mean call"
+_WARMED = "total with first calls like the others"
+_FOR_LOAD = ", allowing for load"
+RUNS_TO_TRUST_FIRSTS = 3  # fewer cannot tell a slow first call from a cold shader cache
+_RUNS_TO_SPARE_ONE = 4
+_STRAY = 3  # a run that took this many times the next slowest
 _SOFTWARE = ("llvmpipe", "SwiftShader")
-_MOST_ASSUMED = 0.25
 
 
 class _Noise(NamedTuple):
-    """What is assumed of the differences between runs that are too few to show them."""
+    """What is assumed of a device's noise."""
 
-    common: float
-    launch_ns: float
+    common: float  # between whole runs, where they are too few to show it
+    launch_ns: float  # of each call, likewise
+    gross: float  # no run takes this many times the slowest of the base for no reason
 
 
-_GPU_NOISE = _Noise(0.05, 100)
+_GPU_NOISE = _Noise(0.05, 100, 2)
 # A launch wakes a thread, and a whole run may get half the cores that the last one got.
-_SOFTWARE_NOISE = _Noise(0.18, 10_000)
+_SOFTWARE_NOISE = _Noise(0.22, 10_000, 4)
+
+
+# Why a total that was measured as slower is no proof, and yet must not pass.
+Doubt = Literal["first calls", "load", "unsteady"]
 
 
 @dataclass(frozen=True)
-class Ratio:
-    """New time over base time. An end of the interval that the data leaves open is None."""
-
-    base_ns: float
-    new_ns: float
-    ratio: float
-    low: float | None
-    high: float | None
-    basis: str  # "typical", by the quickest third of the calls; or "all", with slow calls too
-
-    def above(self, limit: float) -> bool:
-        return self.low is not None and self.low > limit
-
-    def below(self, limit: float) -> bool:
-        return self.high is not None and self.high < limit
-
-    def verdict(self, tolerance: float) -> str:
-        if self.above(_LEAST_CHANGE):
-            return "slower"
-        if self.below(1 / _LEAST_CHANGE):
-            return "faster"
-        within = self.above(1 / (1 + tolerance)) and self.below(1 + tolerance)
-        return "same" if within else "inconclusive"
+class Judgement:
+    total: Ratio
+    proof: Ratio | None  # the first of its ratios that exceeds the limit
+    blur: float  # the least of any of its ratios
+    doubt: Doubt | None
 
 
-class _Part(NamedTuple):
-    """A cell's part in a time, and by what its slow calls multiply its typical time."""
-
-    cell: Cell
-    weight: float
-    factor: float
-    proved_factor: float
-
-
-@dataclass(frozen=True)
-class Paired:
-    """The parts of one time, for each side and run."""
-
-    sides: list[list[list[_Part]]]
-    note: str = ""
+class _Check(NamedTuple):
+    basis: str
+    base: Times
+    new: Times
+    chosen: Mask | bool = True
+    backs: str = ""  # the real figure that an estimate stands in for, and may not contradict
 
 
-class Timings:
-    """The runs of one side, and what they show together of each cell's slow calls."""
+class Judge:
+    """Judges columns of two sides, or sums of them, against a `limit` such as 1.1."""
 
-    def __init__(self, runs: list[Run]) -> None:
-        self.runs = runs
-        self.tick_ns = min(run.tick_ns for run in runs)
-        software = any(d.name.startswith(_SOFTWARE) for run in runs for d in run.devices)
-        self.noise = _SOFTWARE_NOISE if software else _GPU_NOISE
-        repeats: dict[tuple[Identity, Shape], list[Cell]] = defaultdict(list)
-        for run in runs:
-            for identity, work in run.works.items():
-                for shape, cell in work.cells.items():
-                    repeats[identity, shape].append(cell)
-        self._factors = {key: _slow_call_factors(cells) for key, cells in repeats.items()}
+    def __init__(self, base: Side, new: Side, limit: float) -> None:
+        self._limit = limit
+        self._fewest_runs = min(len(base.runs), len(new.runs))
+        devices = [device for run in (*base.runs, *new.runs) for device in run.devices]
+        self._software = any(device.name.startswith(_SOFTWARE) for device in devices)
+        self._noise = _SOFTWARE_NOISE if self._software else _GPU_NOISE
+        self._load = load_of_runs(base, new)
+        self._matters_ns = (limit - 1) * np.median(base.time_ns.sum(axis=1))
 
-    def parts(self, run: WorkRun, weights: dict[Shape, float] | None = None) -> list[_Part]:
-        """By default, every call of the run."""
-        weights = weights or {shape: cell.calls for shape, cell in run.cells.items()}
-        return [
-            _Part(run.cells[shape], weight, *self._factors[run.work.identity, shape])
-            for shape, weight in weights.items()
-        ]
+    def judge(self, base: Side, new: Side, risk: float, kernels: Mask) -> dict[int, Judgement]:
+        """Each column that every run timed. `kernels` marks those that hold just one kernel."""
+        timed = base.always_timed & new.always_timed
+        cost_ns = (base.time_ns.mean(axis=0) + new.time_ns.mean(axis=0)) / 2
+
+        def compare(check: _Check) -> dict[int, Ratio]:
+            chosen = timed & check.chosen
+            return ratios_of(*check[:3], chosen, cost_ns, self._noise.common, risk)
+
+        checks = [*self._checks_of_totals(base, new), *self._checks_of_calls(base, new, kernels)]
+        results: dict[str, dict[int, Ratio]] = {}
+        for check in checks:
+            ratios = compare(check)
+            if check.backs:
+                real = results[check.backs]
+                ratios = {c: r for c, r in ratios.items() if not real[c].below(self._limit)}
+            results[check.basis] = ratios
+        at_face_value = compare(_Check(TOTAL, self._total(base), self._total(new)))
+        doubts = self._doubts(base, new, at_face_value)
+
+        judgements = {}
+        for column, total in results[TOTAL].items():
+            own = [ratios[column] for ratios in results.values() if column in ratios]
+            proof = next((ratio for ratio in own if ratio.exceeds(self._limit)), None)
+            if proof and proof.basis.endswith((_FOR_LOAD, _WARMED)):  # no such time was measured
+                proof = replace(proof, base_ns=None, new_ns=None)
+            blur = min(ratio.blur for ratio in own)
+            judgements[column] = Judgement(
+                total, proof, blur, None if proof else doubts.get(column)
+            )
+        return judgements
+
+    def _doubts(self, base: Side, new: Side, at_face_value: dict[int, Ratio]) -> dict[int, Doubt]:
+        """`at_face_value` has the ratios of the totals, with first calls and load trusted."""
+        base_ns, new_ns = base.time_ns, new.time_ns
+        mostly_cold = self._cold_ns(new).sum(axis=0) > self._busy_ns(new_ns, 1).sum(axis=0)
+        matters = median_run(new_ns) - median_run(base_ns) > self._matters_ns
+        slowest_ns = base_ns.max(axis=0)
+        gross = new_ns > np.maximum(self._noise.gross * slowest_ns, slowest_ns + self._matters_ns)
+        often_gross = gross.sum(axis=0) >= min(2, len(new.runs))  # once may be an accident
+
+        doubts: dict[int, Doubt] = {}
+        for column, ratio in at_face_value.items():
+            if ratio.exceeds(self._limit) and mostly_cold[column]:
+                doubts[column] = "first calls"
+            elif ratio.exceeds(self._limit) and matters[column]:
+                doubts[column] = "load"
+            elif often_gross[column]:
+                doubts[column] = "unsteady"
+        return doubts
+
+    def _checks_of_totals(self, base: Side, new: Side) -> Iterator[_Check]:
+        old = self._total(base)._replace(doubtful_ns=self._cold_ns(base))
+        young = self._total(new)._replace(doubtful_ns=self._cold_ns(new))
+        yield _Check(TOTAL, *self._doubting_load(old, young))
+        if self._fewest_runs >= RUNS_TO_TRUST_FIRSTS:
+            whole = (t._replace(time_ns=s.figures.total_ns) for t, s in ((old, base), (young, new)))
+            left_out = np.asarray(new.warm_up_ns.any(axis=0))
+            yield _Check("total with warm-up", *self._doubting_load(*whole), left_out)
+        kept = np.asarray((new.figures.first_ns > new.warm_up_ns).any(axis=0))
+        yield _Check(_WARMED, *self._doubting_load(self._warmed(base), self._warmed(new)), kept)
+        if self._fewest_runs >= _RUNS_TO_SPARE_ONE:
+            tamed = self._doubting_load(_without_stray_run(old), _without_stray_run(young))
+            yield _Check("total without a stray run", *tamed)
+        yield from self._allowing_for_load(_Check(TOTAL, old, young))
+
+    def _checks_of_calls(self, base: Side, new: Side, kernels: Mask) -> Iterator[_Check]:
+        """These see through counts that vary, and runs that stop after a fixed time."""
+        alike = kernels & _calls_are_alike(base, new, self._limit)
+        old, young = self._mean_call(base), self._mean_call(new)
+        yield _Check(MEAN_CALL, *self._doubting_load(old, young), alike)
+        many = alike & base.has_many_calls & new.has_many_calls
+        yield _Check("quick calls", self._quick_call(base), self._quick_call(new), many, MEAN_CALL)
+        yield from self._allowing_for_load(_Check(MEAN_CALL, old, young, alike))
+
+    def _allowing_for_load(self, real: _Check) -> Iterator[_Check]:
+        if self._load:
+            old, young = real.base.divided(self._load[0]), real.new.divided(self._load[1])
+            yield _Check(real.basis + _FOR_LOAD, old, young, real.chosen, real.basis)
+
+    def _times(self, side: Side, time_ns: F64, calls: F64, scatter_ns2: F64 | float) -> Times:
+        error_ns = np.sqrt(scatter_ns2 + (calls * self._noise.launch_ns) ** 2)
+        # Calls may all start in step with the timer, so that its rounding never averages out.
+        rounding_ns = calls * min(run.tick_ns for run in side.runs) / 2
+        return Times(time_ns, error_ns, rounding_ns, np.zeros_like(time_ns))
+
+    def _total(self, side: Side) -> Times:
+        return self._times(side, side.time_ns, side.figures.calls, side.figures.scatter_ns2)
+
+    def _warmed(self, side: Side) -> Times:
+        """Where first calls stay in the total, their compilation would water a slowdown down."""
+        doubtful_ns = side.figures.lone_first_ns * (self._fewest_runs < RUNS_TO_TRUST_FIRSTS)
+        return self._total(side)._replace(time_ns=side.figures.warmed_ns, doubtful_ns=doubtful_ns)
+
+    def _mean_call(self, side: Side) -> Times:
+        later = self._times(side, side.later_ns, side.later_calls, side.figures.scatter_ns2)
+        return later.divided(side.later_calls.clip(1))
+
+    def _quick_call(self, side: Side) -> Times:
+        quick = self._times(side, side.figures.quick_ns, side.later_calls, 0)
+        return quick.divided(side.later_calls.clip(1))
+
+    def _cold_ns(self, side: Side) -> F64:
+        """The first calls that stay in its total, if they may be just a cold shader cache."""
+        untrusted = self._fewest_runs < RUNS_TO_TRUST_FIRSTS
+        return (side.figures.first_ns - side.warm_up_ns) * untrusted
+
+    def _busy_ns(self, time_ns: F64, side: int) -> F64:
+        """What a software driver may have lost because this side's machine was the busier one."""
+        if not (self._software and self._load):
+            return np.zeros_like(time_ns)
+        busier = self._load[side].mean() / self._load[1 - side].mean()
+        return np.asarray(time_ns * (1 - 1 / max(busier, 1)))
+
+    def _doubting_load(self, base: Times, new: Times) -> tuple[Times, Times]:
+        old, young = (
+            times._replace(doubtful_ns=times.doubtful_ns + self._busy_ns(times.time_ns, side))
+            for side, times in enumerate((base, new))
+        )
+        return old, young
 
 
-def _slow_call_factors(cells: list[Cell]) -> tuple[float, float]:
-    """Mean over typical time: the best estimate, and as much of it as is surely the program's.
-
-    A call that has more to do is slow at the same place in every run. An interrupted one is not.
-    """
-    seen = sum(cell.mean_ns / max(cell.typical_ns, 1) for cell in cells) / len(cells)
-    if len(cells) < _RUNS_TO_REPEAT or len({cell.calls for cell in cells}) > 1:
-        return max(seen, 1), 1
-    least_ns = np.sort(np.min([cell.times_ns for cell in cells], axis=0))
-    typical_ns = least_ns[: math.ceil(QUICKEST_SHARE * len(least_ns))].mean()
-    repeated = max(float(least_ns.mean() / max(typical_ns, 1)), 1)
-    return repeated, max(repeated - 2 * abs(seen - repeated), 1)
+def _calls_are_alike(base: Side, new: Side, limit: float) -> Mask:
+    """Not if the new calls are larger: the same work may have been cut into fewer of them."""
+    old_size, new_size = (
+        side.figures.size.sum(axis=0) / side.figures.calls.sum(axis=0).clip(1)
+        for side in (base, new)
+    )
+    repeated = base.later_calls.all(axis=0) & new.later_calls.all(axis=0)
+    return np.asarray(repeated & (new_size <= old_size * limit))
 
 
-def pair_shapes(timings: list[Timings], base: list[WorkRun], new: list[WorkRun]) -> Paired | None:
-    """Weigh the shapes that every run has alike, so that a new mix of sizes changes nothing."""
-    runs = [*base, *new]
-    if not all(run.cells for run in runs):
-        return None
-    shared = [shape for shape in runs[0].cells if all(shape in run.cells for run in runs)]
-    if base[0].work.category == Category.GPU_BATCH and base[0].work.name != new[0].work.name:
-        shared = []
-    calls = {shape: min(run.cells[shape].calls for run in runs) for shape in shared}
-    all_calls = sum(calls.values())
-    weights = {shape: count / all_calls for shape, count in calls.items()}
-    note = ""
-    if not shared:  # the same work may have been cut into fewer, larger calls
-        note = "all calls together, as no shape is in common"
-    elif any(len(run.cells) > len(shared) for run in runs):
-        note = "only shapes that both sides ran"
-    sides = zip(timings, (base, new), strict=True)
-    return Paired([[timing.parts(run, weights) for run in side] for timing, side in sides], note)
-
-
-def _figures(parts: list[_Part], slow_calls: bool, trust_firsts: bool) -> tuple[float, ...]:
-    time_ns = proved_ns = variance = spread_ns = calls = 0.0
-    for cell, weight, factor, proved_factor in parts:
-        scale = weight * (factor if slow_calls else 1)
-        time_ns += scale * cell.typical_ns
-        if trust_firsts or not cell.cold:
-            proved_ns += weight * (proved_factor if slow_calls else 1) * cell.typical_ns
-        variance += (scale * cell.spread_ns) ** 2 / cell.calls
-        spread_ns += scale * cell.spread_ns
-        calls += weight
-    return max(time_ns, 0.5), proved_ns, math.sqrt(variance), spread_ns, calls
-
-
-def _ratios(timings: list[Timings], items: list[Paired], basis: str, risk: float) -> list[Ratio]:
-    sides, assumed, bounds = [], [], []
-    for side, timing in enumerate(timings):
-        repeated = len(timing.runs) >= _RUNS_TO_REPEAT
-        figures = [
-            [_figures(run, basis == "all", repeated) for run in i.sides[side]] for i in items
-        ]
-        time_ns, proved_ns, error_ns, spread_ns, calls = np.array(figures).T
-        sides.append(Side(time_ns, np.hypot(error_ns, calls * timing.noise.launch_ns)))
-        # A whole run may shift as much as its single calls scatter.
-        assumed += [timing.noise.common, min(float(np.median(spread_ns / time_ns)), _MOST_ASSUMED)]
-        # No number of calls averages away the timer's step, if they all start in step with it.
-        rounding_ns = calls.mean(axis=0) * timing.tick_ns / 2
-        middle_ns = np.exp(np.log(time_ns).mean(axis=0))
-        least_ns = middle_ns * (proved_ns / time_ns).mean(axis=0) - rounding_ns
-        bounds.append((least_ns, middle_ns, middle_ns + rounding_ns))
-    logs, margins = log_ratios(sides[0], sides[1], max(assumed), risk)
-    (base_least, base_ns, base_most), (new_least, new_ns, new_most) = bounds
-    lows = new_least / base_most * np.exp(-margins)
-    inverse_highs = base_least / new_most * np.exp(-margins)
-    results = np.column_stack([base_ns, new_ns, np.exp(logs), lows, inverse_highs]).tolist()
-    return [
-        Ratio(old, young, ratio, low if low > 0 else None, 1 / high if high > 0 else None, basis)
-        for old, young, ratio, low, high in results
-    ]
-
-
-def compare_kernels(
-    timings: list[Timings], items: list[Paired], risk: float, limit: float
-) -> list[Ratio]:
-    """By typical times, unless a kernel's slow calls prove a change that its quick ones hide."""
-    if not items:
-        return []
-
-    def proof(ratio: Ratio) -> tuple[bool, ...]:
-        return ratio.above(limit), ratio.above(_LEAST_CHANGE), ratio.below(1 / _LEAST_CHANGE)
-
-    # The two share their noise, and so need not share out the risk.
-    both = (_ratios(timings, items, basis, risk) for basis in ("typical", "all"))
-    return [max(pair, key=proof) for pair in zip(*both, strict=True)]
-
-
-def compare_totals(timings: list[Timings], risk: float) -> Ratio | None:
-    """All GPU time, matched or not, with each first run counted as an ordinary one."""
-    sides = [
-        [[part for work in run.works.values() for part in side.parts(work)] for run in side.runs]
-        for side in timings
-    ]
-    if not all(parts for side in sides for parts in side):
-        return None
-    return _ratios(timings, [Paired(sides)], "all", risk)[0]
+def _without_stray_run(times: Times) -> Times:
+    """One very slow run widens an interval enough to hide what all the others agree on."""
+    next_slowest_ns = np.sort(times.time_ns, axis=0)[-2]
+    stray = times.time_ns > _STRAY * next_slowest_ns
+    return times._replace(time_ns=np.where(stray, next_slowest_ns, times.time_ns))

@@ -1,0 +1,101 @@
+"""Decides the gate: it fails, it passes, or it could not have told."""
+
+from dataclasses import replace
+
+from vktrace.analysis.diff.fairness import first_few
+from vktrace.analysis.diff.ratios import Ratio
+from vktrace.analysis.diff.results import Diff, Row
+from vktrace.analysis.diff.timing import RUNS_TO_TRUST_FIRSTS, TOTAL
+from vktrace.units import format_time, plural
+
+_ADVISED_RUNS = 5
+_BLIND = 5  # a gate that would not have proved a slowdown by this factor is no gate
+_MORE_RUNS = f"Record {_ADVISED_RUNS} or more runs a side"
+_DOUBTS = {
+    "first calls": "{title} went from {base} to {new}, but in first calls, which may hold "
+    f"compilation. Record {RUNS_TO_TRUST_FIRSTS} or more runs a side, so that they can be judged.",
+    "load": "{title} went from {base} to {new}, but the calls of most kernels scatter more in NEW, "
+    "as on a busier machine. Record the two sides in turn.",
+    "unsteady": "{title} took up to {slowest_new}, and at most {slowest_base} before, but is too "
+    f"unsteady to judge. {_MORE_RUNS}, on a quieter machine.",
+}
+
+
+def gate_times(diff: Diff) -> None:
+    """Call this last: a gate that has failed on counts need not be able to judge times."""
+    fewest_runs = int(min(diff.runs.base or 0, diff.runs.new or 0))
+    if fewest_runs < _ADVISED_RUNS and diff.total:
+        diff.notices.append(
+            f"With {plural(fewest_runs, 'run')} on a side, noise between runs is partly assumed. "
+            f"Give each side a folder of {_ADVISED_RUNS} runs to measure it."
+        )
+    if diff.gate.fail_above is None:
+        return
+    if diff.total is None:
+        diff.problems.append("A run has no timed GPU work, so --fail-above has nothing to judge.")
+        return
+    rows = [replace(diff.all_work, title="The total"), *diff.groups, *diff.kernels]
+    diff.failures += [_failure(row.title, row.proof) for row in rows if row.proof]
+    if diff.failures:
+        return
+
+    doubts = [_doubt(row) for row in rows if row.doubt]
+    diff.problems += doubts or _blindness(diff, fewest_runs)
+    limit = 1 + diff.gate.fail_above
+    if unproved := sum(row.time.ratio > limit for row in rows if row.time):
+        diff.notices.append(
+            f"{plural(unproved, 'ratio')} came out above the limit, but within the noise. "
+            "Add runs or calls, or use a quieter machine."
+        )
+
+
+def _failure(title: str, proof: Ratio) -> str:
+    by = "" if proof.basis == TOTAL else f" by its {proof.basis}"
+    return (
+        f"{title} takes {proof.ratio - 1:.1%} longer{by}, and at least {(proof.low or 1) - 1:.1%}."
+    )
+
+
+def _doubt(row: Row) -> str:
+    return _DOUBTS[row.doubt or ""].format(
+        title=row.title,
+        base=format_time(row.total_ns.base),
+        new=format_time(row.total_ns.new),
+        slowest_base=format_time(row.slowest_ns.base),
+        slowest_new=format_time(row.slowest_ns.new),
+    )
+
+
+def _blindness(diff: Diff, fewest_runs: int) -> list[str]:
+    """Whether the gate would have passed most of the work, however slow."""
+
+    def is_watched(row: Row) -> bool:
+        return row.blur is not None and row.blur <= _BLIND
+
+    watched_ns = sum(kernel.total_ns.new or 0 for kernel in diff.kernels if is_watched(kernel))
+    if is_watched(diff.all_work) or watched_ns > (diff.all_work.total_ns.new or 0) / 2:
+        return []
+    remedy = (
+        f"{_MORE_RUNS}, or run each kernel several times"
+        if fewest_runs < _ADVISED_RUNS
+        else "Give the kernels more work, or record more runs on a quieter machine"
+    )
+    return [f"The gate could not have failed, even at {_BLIND} times the time. {remedy}."]
+
+
+def gate_amounts(diff: Diff) -> None:
+    gate = diff.gate
+    for name in dict.fromkeys((*gate.fail_on_more, *gate.fail_on_change)):
+        unknown = []
+        for kernel in diff.kernels:
+            old, young = kernel.amounts[name].base, kernel.amounts[name].new
+            if old is None or young is None:
+                unknown.append(kernel.title)
+            elif young > old or (young < old and name in gate.fail_on_change):
+                diff.failures.append(f"{kernel.title}: {name} went from {old:,} to {young:,}.")
+        if unknown:
+            diff.problems.append(
+                f"Cannot gate on {name}, which vary between runs or are not in the trace, for "
+                f"{first_few(unknown)}. Invocations and the size of indirect dispatches need "
+                "`record --counters`; --label can leave other work out."
+            )

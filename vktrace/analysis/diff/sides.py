@@ -1,0 +1,118 @@
+"""Lines the runs of both sides up, as arrays with a row for each run and a column for each match.
+
+It also decides which first calls are warm-up, and which kernels are judged together as well.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vktrace.analysis.diff.matching import Match, lasting_name
+from vktrace.analysis.diff.runs import Figures, Run
+from vktrace.analysis.work import Work
+from vktrace.columns import F64, Mask
+
+REPLACED = "added, removed and displaced work, together"
+_MANY_CALLS = 6
+_MOST_BIAS = 0.02  # how much more of its calls one side may lose as warm-up than the other
+_DISPLACED = 0.95  # a kernel with less than this of its calls left may have passed them on
+
+
+@dataclass(frozen=True)
+class Side:
+    runs: list[Run]
+    figures: Figures
+    warm_up_ns: F64  # the part of `figures.first_ns` that is left out
+
+    @property
+    def time_ns(self) -> F64:
+        """The real total of each run, less its warm-up."""
+        return self.figures.total_ns - self.warm_up_ns
+
+    @property
+    def later_calls(self) -> F64:
+        return self.figures.calls - self.figures.first_calls
+
+    @property
+    def later_ns(self) -> F64:
+        return self.figures.total_ns - self.figures.first_ns
+
+    @property
+    def always_timed(self) -> Mask:
+        return np.asarray((self.figures.calls > 0).all(axis=0))
+
+    @property
+    def has_many_calls(self) -> Mask:
+        """Enough in every run for the quick ones to mean something."""
+        return np.asarray((self.later_calls >= _MANY_CALLS).all(axis=0))
+
+    def summed(self, groups: list[list[int]]) -> "Side":
+        """With a column for each group of columns."""
+
+        members = np.array([column for group in groups for column in group], int)
+        group_of_member = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+
+        def sums(values: F64) -> F64:
+            by_group = np.zeros((len(groups), len(self.runs)))
+            np.add.at(by_group, group_of_member, values.T[members])
+            return by_group.T
+
+        return Side(self.runs, Figures(*map(sums, self.figures)), sums(self.warm_up_ns))
+
+
+def line_up(base_runs: list[Run], new_runs: list[Run], matches: list[Match]) -> tuple[Side, Side]:
+    base = _side(base_runs, [match.base for match in matches])
+    new = _side(new_runs, [match.new for match in matches])
+    warms_up = _first_call_is_warm_up(base.figures, new.figures)
+    return (
+        replace(base, warm_up_ns=base.figures.first_ns * warms_up),
+        replace(new, warm_up_ns=new.figures.first_ns * warms_up),
+    )
+
+
+def _side(runs: list[Run], works: list[Work | None]) -> Side:
+    column_of = {work.identity: column for column, work in enumerate(works) if work}
+    figures = np.zeros((len(Figures._fields), len(runs), len(works)))
+    for row, run in enumerate(runs):
+        figures[:, row, [column_of[work.identity] for work in run.works]] = run.figures
+    return Side(runs, Figures(*figures), np.zeros(figures.shape[1:]))
+
+
+def _first_call_is_warm_up(base: Figures, new: Figures) -> Mask:
+    """Only if later calls stand for it in every run, and leaving it out favours neither side."""
+    repeated = ~(base.lone_first_ns.any(axis=0) | new.lone_first_ns.any(axis=0))
+    base_share, new_share = (
+        side.first_calls.sum(axis=0) / side.calls.sum(axis=0).clip(min=1) for side in (base, new)
+    )
+    return np.asarray(repeated & (np.abs(base_share - new_share) <= _MOST_BIAS))
+
+
+def groups_of(base: Side, new: Side, matches: list[Match]) -> dict[str, list[int]]:
+    """The columns between which work may have moved, under a title.
+
+    Work that moves to a new variant or a new kernel has nothing to be compared with, while the
+    kernel that it left only looks faster. Their sum shows whether the move cost time.
+    """
+    unpaired = ~(base.always_timed & new.always_timed)
+    base_calls, new_calls = (side.figures.calls.mean(axis=0) for side in (base, new))
+    unpaired &= base_calls + new_calls > 0
+    displaced = new_calls < _DISPLACED * base_calls
+
+    namesakes = defaultdict(list)
+    for column, match in enumerate(matches):
+        if name := lasting_name(match.work):
+            namesakes[f"{name}, all variants"].append(column)
+    groups = {title: columns for title, columns in namesakes.items() if len(columns) > 1}
+    moved = np.flatnonzero(unpaired | displaced).tolist()
+    if len(moved) > 1 and not any(set(moved) <= set(columns) for columns in groups.values()):
+        groups[REPLACED] = moved
+
+    def both_sides_ran(columns: list[int]) -> bool:
+        return all(side.figures.calls[:, columns].any(axis=1).all() for side in (base, new))
+
+    return {
+        title: columns
+        for title, columns in groups.items()
+        if unpaired[columns].any() and both_sides_ran(columns)
+    }
