@@ -4,6 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support.harness")
 
+from tests.support.drivers import SWIFTSHADER  # noqa: E402
 from tests.support.harness import NEWEST, SYSTEM, gpu_stack  # noqa: E402
 
 ROUTES = ("copy", "host")
@@ -17,6 +18,7 @@ MARKERS = {
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the GPU tests on the system's driver")
+    parser.addoption("--swiftshader", action="store_true", help="run the GPU tests on SwiftShader")
     parser.addoption(
         "--gpu-validation",
         type=Path,
@@ -44,6 +46,8 @@ def pytest_generate_tests(metafunc):
     marked = metafunc.definition.get_closest_marker
     if metafunc.config.getoption("gpu"):
         stacks = [gpu_stack(metafunc.config.getoption("gpu_validation"))]
+    elif metafunc.config.getoption("swiftshader"):
+        stacks = [SWIFTSHADER]
     else:
         stacks = [NEWEST] if marked("newest") else [SYSTEM, NEWEST]
     if "stack" in metafunc.fixturenames:
@@ -57,6 +61,8 @@ def pytest_collection_modifyitems(config, items):
     def wanted(item):
         if item.get_closest_marker("gpu_only"):
             return config.getoption("gpu")
+        if config.getoption("swiftshader"):
+            return item.get_closest_marker("gpu") and not item.get_closest_marker("newest")
         return not config.getoption("gpu") or item.get_closest_marker("gpu")
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])

@@ -223,10 +223,19 @@ def test_no_copy_waits_for_a_query_that_nothing_writes(stack):
     assert measures(result.timeline) == {TIMED: 3}
 
 
-def test_the_fault_layer_would_notice_such_a_copy():
-    command = case("faults", "copies_an_unwritten_query")
-    result = run(SYSTEM, command, validate=False, status=-signal.SIGABRT, **faulty())
-    assert "a copy waits for an unwritten query" in result.stderr
+@pytest.mark.parametrize(
+    ("steps", "complaint"),
+    [
+        ((1, 1, 1), ""),
+        ((0, 1, 1), "a copy waits for an unwritten query"),
+        ((1, 0, 1), "a copy of query results does not wait for them"),
+        ((1, 1, 0), "no host barrier follows a copy of query results"),
+    ],
+)
+def test_the_fault_layer_notices_each_wrong_copy_of_queries(steps, complaint):
+    command, status = case("faults", "copies_a_query", *steps), -signal.SIGABRT * bool(complaint)
+    result = run(SYSTEM, command, validate=False, status=status, **faulty())
+    assert complaint in result.stderr
 
 
 @either_route

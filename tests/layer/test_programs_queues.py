@@ -79,6 +79,16 @@ def test_gaps_between_sparse_polls_are_not_waiting(stack):
 
 
 @pytest.mark.gpu
+def test_a_buffer_that_merely_stays_open_is_not_recording(stack):
+    result = record(stack, case("waits", "idle_recording"), validate=False)
+    host = result.timeline.host
+    recording = host.take(host.activity == Activity.RECORD)
+    total_ns = (recording.end_ns - recording.start_ns).sum()
+    assert recording.count.sum() == 400
+    assert 0 < total_ns < result.facts["recording_ns"] + 50 * MILLISECOND_NS
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("timing", ["commands", "batches", "shader"])
 def test_a_semaphore_hold_is_queue_latency_with_every_stage_mask(stack, timing):
     timeline = traced(stack, case("waits", "held"), f"--timing={timing}")

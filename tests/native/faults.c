@@ -112,12 +112,15 @@ CASE(unwritten) {
     close_rig();
 }
 
-CASE(copies_an_unwritten_query) {
+/* WRITES WAITS ORDERS: copies a query, and leaves out each step whose number is 0. */
+CASE(copies_a_query) {
     open_rig();
     VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
     VkQueryPool pool = new_queries(rig, VK_QUERY_TYPE_TIMESTAMP, 1);
     vkCmdResetQueryPool(commands, pool, 0, 1);
-    vkCmdCopyQueryPoolResults(commands, pool, 0, 1, rig->data.handle, 0, 8, VK_QUERY_RESULT_WAIT_BIT);
+    if (argument(0, 1)) vkCmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool, 0);
+    vkCmdCopyQueryPoolResults(commands, pool, 0, 1, rig->data.handle, 0, 8, argument(1, 1) * VK_QUERY_RESULT_WAIT_BIT);
+    if (argument(2, 1)) barrier(commands);
     end(commands);
     play(rig->queues, commands, 1);
 }

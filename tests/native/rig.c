@@ -1,6 +1,7 @@
 #include "rig.h"
 
 #include <libgen.h>
+#include <sys/auxv.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -24,6 +25,11 @@ void fail(const char *file, int line, const char *what, int result) {
     fprintf(stderr, "%s:%d: failed (%d): %s\n", file, line, result, what);
     fflush(NULL);
     _exit(70);
+}
+
+/* On a driver that executes nothing, wrong results must not keep the later calls from being made. */
+void unmet(const char *file, int line, const char *condition) {
+    if (!getenv("RIG_NO_RESULTS")) fail(file, line, condition, 0);
 }
 
 void add_case(const char *name, void (*body)(void)) {
@@ -117,10 +123,13 @@ static const void *usual_features(const Rig *rig, const void *chain, VkBaseInStr
 static void open_device(Rig *rig, Options options) {
     VkQueueFamilyProperties families[MAX_QUEUES / 2];
     VkDeviceQueueCreateInfo queues[LENGTH(families)];
-    uint32_t family_count = LENGTH(families), used = 0, extension_count = 0;
+    uint32_t family_count, used = 0, extension_count = 0;
     static const float PRIORITIES[] = {1, 1};
     const VkQueueFlags ORDINARY = VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT |
         VK_QUEUE_TRANSFER_BIT | VK_QUEUE_SPARSE_BINDING_BIT | VK_QUEUE_PROTECTED_BIT;
+    /* SwiftShader does not lower a count that is too large. */
+    vkGetPhysicalDeviceQueueFamilyProperties(rig->physical, &family_count, NULL);
+    if (family_count > LENGTH(families)) family_count = LENGTH(families);
     vkGetPhysicalDeviceQueueFamilyProperties(rig->physical, &family_count, families);
     REPEAT(i, family_count)
         if (!(families[i].queueFlags & ~ORDINARY) && families[i].queueFlags & 7)
@@ -256,8 +265,8 @@ Buffer new_buffer(Rig *rig, VkDeviceSize bytes) {
 VkShaderModuleCreateInfo load_shader(const char *name) {
     static uint32_t code[1 << 18];
     static size_t used_words;
-    char program[4096] = "", path[4200];
-    REQUIRE(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
+    char program[4096], path[4200];
+    snprintf(program, sizeof program, "%s", (const char *)getauxval(AT_EXECFN));
     snprintf(path, sizeof path, "%s/%s.spv", dirname(program), name);
     FILE *file = fopen(path, "rb");
     REQUIRE(file && !fseek(file, 0, SEEK_END));

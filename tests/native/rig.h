@@ -12,7 +12,7 @@
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 #define REPEAT(i, count) for (uint32_t i = 0, i##_end = (count); i < i##_end; i++)
-#define REQUIRE(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition, 0))
+#define REQUIRE(condition) ((condition) ? (void)0 : unmet(__FILE__, __LINE__, #condition))
 #define CHECK(call) do { \
     VkResult checked = (call); \
     if (checked != VK_SUCCESS) fail(__FILE__, __LINE__, #call, checked); \
@@ -91,6 +91,7 @@ typedef struct {
 } Batch;
 
 _Noreturn void fail(const char *file, int line, const char *what, int result);
+void unmet(const char *file, int line, const char *condition);
 void add_case(const char *name, void (*run)(void));
 long argument(int index, long fallback); /* the numbers after the case's name, from 0 */
 void report(const char *name, int64_t value); /* prints a fact for the test to read */

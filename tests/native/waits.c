@@ -83,3 +83,22 @@ CASE(held) {
     report("dispatches", rig->data.words[0]);
     rig_close(rig);
 }
+
+/* A buffer that stays open for 100 ms before, between and after two runs of 200 dispatches. */
+CASE(idle_recording) {
+    Rig *rig = rig_open((Options){0});
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    int64_t recording_ns = 0;
+    REPEAT(i, 2) {
+        sleep_ms(100);
+        recording_ns -= now_ns();
+        count_up(rig, commands, 0, 200);
+        recording_ns += now_ns();
+    }
+    sleep_ms(100);
+    end(commands);
+    run(rig, rig->queues, commands);
+    report("dispatches", rig->data.words[0]);
+    report("recording_ns", recording_ns);
+    rig_close(rig);
+}
