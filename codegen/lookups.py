@@ -21,6 +21,10 @@ def write_lookups(folder: Path) -> None:
         for form in vk.formats.values()
         if not form.planes
     )
+    names = "\n".join(
+        f'    case {form.name}: return "{form.name.removeprefix("VK_FORMAT_")}";'
+        for form in vk.formats.values()
+    )
     (folder / "lookups.c").write_text(f"""\
 #include "device/resources.h"
 
@@ -29,6 +33,13 @@ size_t structure_size(VkStructureType type) {{
     case VK_STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO: return sizeof(LoaderInfo);
 {sizes}
     default: return 0;
+    }}
+}}
+
+const char *format_name(VkFormat format) {{
+    switch (format) {{
+{names}
+    default: return "UNDEFINED";
     }}
 }}
 

@@ -25,7 +25,8 @@ FAMILIES = (
     Family(r"(Copy|Build).*(AccelerationStructure|Micromap).*", Kind.DISPATCH, "OTHER"),
     Family(r"(Copy(?!Query|Gpa)|Fill|Clear|Blit|Resolve|Update).*", Kind.TRANSFER, "TRANSFER"),
     Family(r"(Decompress|InitializeGraph).*", Kind.TRANSFER, "OTHER"),
-    Family(r"(Dispatch|TraceRays|Cu(da)?Launch|Convert|SubpassShading).*", Kind.DISPATCH, "OTHER"),
+    Family(r"TraceRays.*", Kind.DISPATCH, "OTHER", "RAYS"),
+    Family(r"(Dispatch|Cu(da)?Launch|Convert|SubpassShading).*", Kind.DISPATCH, "OTHER"),
     Family(r"(\w+Generated|(De|En)codeVideo|OpticalFlow).*", Kind.DISPATCH, "OTHER"),
 )
 
@@ -37,6 +38,12 @@ SIZES = {
     "CmdDispatch": _GROUPS,
     "CmdDispatchBase": _GROUPS,
     "CmdDrawMeshTasksEXT": _GROUPS,
+    "CmdTraceRaysKHR": "groups(width, height, depth)",
+    "CmdTraceRaysNV": "groups(width, height, depth)",
+    "CmdDraw": "vertices(vertexCount, instanceCount)",
+    "CmdDrawIndexed": "vertices(indexCount, instanceCount)",
+    "CmdDrawMultiEXT": "multi_draw(drawCount, pVertexInfo, stride, instanceCount)",
+    "CmdDrawMultiIndexedEXT": "multi_draw(drawCount, pIndexInfo, stride, instanceCount)",
     "CmdUpdateBuffer": "bytes(dataSize)",
     "CmdFillBuffer": "fill_size(self->device, dstBuffer, dstOffset, size)",
     "CmdCopyBuffer": "BUFFER_REGIONS(regionCount, pRegions)",
@@ -59,7 +66,7 @@ SIZES = {
 }
 
 # C statements to run before and after passing a command on. `self` is the layer's Buffer.
-_PASS = "begin_pass(self, OPERATION_{}, pRenderPassBegin->renderPass)"
+_PASS = "begin_pass(self, OPERATION_{}, pRenderPassBegin)"
 _ENTER = "enter_pass(self)"
 _END_PASS = ("leave_pass(self)", "end_pass(self)")
 _BIND_SETS = (
@@ -110,7 +117,7 @@ PLAIN_CALLS = {
     "AcquireNextImage2KHR": Kind.PRESENT,
     "WaitForPresentKHR": Kind.PRESENT,
     "WaitForPresent2KHR": Kind.PRESENT,
-    "CreateRayTracingPipelinesKHR": Kind.COMPILE,
+    "CreateRayTracingPipelinesNV": Kind.COMPILE,
     "CopyMemoryToImage": Kind.COPY,
     "CopyImageToMemory": Kind.COPY,
     "CopyImageToImage": Kind.COPY,
@@ -129,7 +136,7 @@ OTHERS = {
     Kind.RECORD: ("BeginCommandBuffer",),
     Kind.COMPILE: (
         *("CreateShaderModule", "CreateComputePipelines", "CreateGraphicsPipelines"),
-        "CreateShadersEXT",
+        *("CreateShadersEXT", "CreateRayTracingPipelinesKHR", "DeferredOperationJoinKHR"),
     ),
     Kind.ALLOCATE: ("AllocateMemory", "FreeMemory"),
 }

@@ -67,6 +67,7 @@ class CommandFlag(IntFlag):
     HAS_GROUPS = 4  # size holds the workgroup counts
     HAS_BYTES = 8  # size holds a byte count, low word first
     NO_SLOT = 16  # its kernel reads the clock, but its buffer has no room for more slots
+    HAS_VERTICES = 32  # size holds a count of vertices, low word first
 
 
 class Obstacle(IntEnum):
@@ -247,7 +248,11 @@ class Execution(Structure):
 
 
 class Command(Structure):
-    """Neighbours with the same two stamps share a span. A label keeps its text's offset in size."""
+    """Neighbours with the same two stamps share a span.
+
+    In `size`, a label keeps its text's offset. A render pass keeps its width, its height and the id
+    of an object whose name lists its attachments.
+    """
 
     _fields_ = (
         ("operation", c_uint8),
@@ -313,7 +318,7 @@ class Statistic(Structure):
 
 
 class Kernel(Structure):
-    """A pipeline or shader object. The last stage stands for a graphics pipeline."""
+    """A pipeline or shader object. One stage stands for a pipeline of several."""
 
     _fields_ = (
         ("hash", c_uint64),  # of every stage's code, entry point and specialisation

@@ -1,9 +1,9 @@
 /* os.h, on Linux. */
 #include "base/os.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -104,11 +104,14 @@ const char *process_name(void) { return program_invocation_short_name; }
 
 const char *process_variable(const char *name) { return secure_getenv(name); }
 
-bool process_has_library(const char *name) {
-    void *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
-    if (library) dlclose(library);
-    return library;
+static int has_file_name(struct dl_phdr_info *library, size_t bytes, void *name) {
+    (void)bytes;
+    const char *slash = strrchr(library->dlpi_name, '/');
+    return !strncmp(slash ? slash + 1 : library->dlpi_name, name, strlen(name));
 }
+
+/* dlopen could find it only on the search path, unless it has a SONAME. */
+bool process_has_library(const char *name) { return dl_iterate_phdr(has_file_name, (void *)name); }
 
 void process_watch_forks(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
     pthread_atfork(before, in_parent, in_child);

@@ -22,8 +22,8 @@ VkResult hook_SetDebugUtilsObjectNameEXT(VkDevice handle,
     Device *device = find_device(handle);
     const char *name = info->pObjectName ? info->pObjectName : "";
     uint32_t id = name_object(device, info->objectType, info->objectHandle, name);
-    if (id && *name)
-        CAPTURE(STREAM_NAME, NameRecord, .name_text = capture_text(name), .object = id);
+    /* An empty name removes the one before. */
+    if (id) CAPTURE(STREAM_NAME, NameRecord, .name_text = capture_text(name), .object = id);
     if (!device->next.SetDebugUtilsObjectNameEXT) return VK_SUCCESS;
     return device->next.SetDebugUtilsObjectNameEXT(handle, info);
 }

@@ -32,11 +32,14 @@ void hook_DestroyShaderModule(VkDevice handle, VkShaderModule module,
     device->next.DestroyShaderModule(handle, module, allocator);
 }
 
-/* Another thread may be reading the old label, so that lives as long as the kernel. */
+/* Another thread may be reading the old label, so that lives as long as the kernel. An empty text
+   brings back the first label, which the layer made up. */
 void kernel_set_label(Kernel *kernel, const char *text) {
+    Label *current = LOAD(kernel->label);
+    for (const Label *label = *text ? NULL : current; label; label = label->replaced)
+        text = label->text;
     size_t bytes = strnlen(text, LABEL_BYTES - 1);
     while (bytes && (text[bytes] & 0xC0) == 0x80) bytes--; /* cut between UTF-8 characters */
-    Label *current = LOAD(kernel->label);
     if (!bytes || (current && !strncmp(current->text, text, bytes) && !current->text[bytes]))
         return;
     Label *label = allocate(sizeof *label + bytes + 1);
@@ -46,8 +49,9 @@ void kernel_set_label(Kernel *kernel, const char *text) {
     STORE(kernel->label, label);
 }
 
-static void kernel_free(void *state) {
+void kernel_free(void *state) {
     Kernel *kernel = state;
+    if (!kernel) return;
     for (Label *label = kernel->label, *older; label; label = older) {
         older = label->replaced;
         free(label);
@@ -86,52 +90,76 @@ static uint64_t hash_stage(Device *device, const VkPipelineShaderStageCreateInfo
     return hash_bytes(hash + hash_constants(stage->pSpecializationInfo), entry, strlen(entry));
 }
 
-static uint64_t hash_libraries(Device *device, const void *chain) {
-    const VkPipelineLibraryCreateInfoKHR *linked =
-        chain_find(chain, VK_STRUCTURE_TYPE_PIPELINE_LIBRARY_CREATE_INFO_KHR);
-    uint64_t hash = 0;
-    for (uint32_t i = 0; linked && i < linked->libraryCount; i++) {
-        const Kernel *library = STATE(device, PIPELINE, linked->pLibraries[i]);
-        if (library) hash += library->hash;
-    }
-    return hash;
+/* The fragment shader stands for a graphics pipeline, and the first ray generation shader for a
+   ray-tracing one. Failing those, the last stage does. */
+static bool is_final(VkShaderStageFlagBits stage) {
+    return stage == VK_SHADER_STAGE_FRAGMENT_BIT || stage == VK_SHADER_STAGE_RAYGEN_BIT_KHR;
 }
 
-/* Returns the new kernel's id, or 0 if there was no memory for it. */
-uint32_t add_kernel(Device *device, KernelSource source) {
+static void link_libraries(Device *device, const void *chain, Kernel *kernel) {
+    const VkPipelineLibraryCreateInfoKHR *linked =
+        chain_find(chain, VK_STRUCTURE_TYPE_PIPELINE_LIBRARY_CREATE_INFO_KHR);
+    for (uint32_t i = 0; linked && i < linked->libraryCount; i++) {
+        const Kernel *library = STATE(device, PIPELINE, linked->pLibraries[i]);
+        if (!library) continue;
+        kernel->hash += library->hash;
+        if (library->lead.stage && !is_final(kernel->lead.stage)) kernel->lead = library->lead;
+    }
+}
+
+static Lead capture_lead(const VkPipelineShaderStageCreateInfo *stage, uint32_t module_id) {
+    const VkDebugUtilsObjectNameInfoEXT *module_name =
+        chain_find(stage->pNext, VK_STRUCTURE_TYPE_DEBUG_UTILS_OBJECT_NAME_INFO_EXT);
+    if (module_name && module_id && !stage->module)
+        CAPTURE(STREAM_NAME, NameRecord, .name_text = capture_text(module_name->pObjectName),
+                .object = module_id);
+    VkSpecializationInfo constants = {0};
+    if (stage->pSpecializationInfo) constants = *stage->pSpecializationInfo;
+    Lead lead = {.stage = stage->stage, .module_id = module_id};
+    lock(&capture_lock);
+    if (capture_running()) {
+        lead.entry_text = capture_text(stage->pName);
+        lead.constant_map_blob = capture_blob(
+            constants.pMapEntries, constants.mapEntryCount * sizeof *constants.pMapEntries);
+        lead.constant_data_blob = capture_blob(constants.pData, constants.dataSize);
+    }
+    unlock(&capture_lock);
+    return lead;
+}
+
+Kernel *kernel_new(Device *device, KernelSource source) {
     Kernel *kernel = allocate_essential(sizeof *kernel);
-    if (!kernel) return 0;
-    *kernel = (Kernel){new_object_id(), hash_libraries(device, source.chain), NULL,
-                       source.rewritten.slot};
-    VkPipelineShaderStageCreateInfo last = {0};
+    if (!kernel) return NULL;
+    *kernel = (Kernel){.id = new_object_id(), .slot = source.rewritten.slot};
+    const VkPipelineShaderStageCreateInfo *leader = NULL;
     uint32_t module_id = 0;
     for (uint32_t i = 0; i < source.stage_count; i++) {
         uint32_t stage_module_id;
         kernel->hash += hash_stage(device, &source.stages[i], &stage_module_id);
-        if (last.stage == VK_SHADER_STAGE_FRAGMENT_BIT) continue;
-        last = source.stages[i];
+        if (leader && is_final(leader->stage)) continue;
+        leader = &source.stages[i];
         module_id = stage_module_id;
     }
-    char label[LABEL_BYTES];
-    snprintf(label, sizeof label, "%.200s %08x", last.pName ? last.pName : "pipeline",
-             (unsigned)(kernel->hash >> 32));
-    kernel_set_label(kernel, label);
+    if (leader) kernel->lead = capture_lead(leader, module_id);
+    link_libraries(device, source.chain, kernel);
 
-    VkSpecializationInfo constants = {0};
-    if (last.pSpecializationInfo) constants = *last.pSpecializationInfo;
-    const VkDebugUtilsObjectNameInfoEXT *module_name =
-        chain_find(last.pNext, VK_STRUCTURE_TYPE_DEBUG_UTILS_OBJECT_NAME_INFO_EXT);
-    if (module_name && module_id && !last.module)
-        CAPTURE(STREAM_NAME, NameRecord, .name_text = capture_text(module_name->pObjectName),
-                .object = module_id);
-    uint32_t id = kernel->id;
-    CAPTURE(STREAM_KERNEL, KernelRecord, .hash = kernel->hash,
-            .entry_text = capture_text(last.pName),
-            .constant_map_blob = capture_blob(
-                constants.pMapEntries, constants.mapEntryCount * sizeof *constants.pMapEntries),
-            .constant_data_blob = capture_blob(constants.pData, constants.dataSize),
-            .refusal_text = capture_text(source.rewritten.refusal), .id = id, .module = module_id,
-            .rewrite = source.rewritten.outcome, .context = thread_context);
-    keep_state(device, source.type, source.handle, kernel, kernel_free);
-    return handle_find(device, source.type, source.handle) ? id : 0;
+    char label[LABEL_BYTES];
+    snprintf(label, sizeof label, "%.200s %08x",
+             leader && leader->pName ? leader->pName : "pipeline", (unsigned)(kernel->hash >> 32));
+    kernel_set_label(kernel, label);
+    const Lead *lead = &kernel->lead;
+    CAPTURE(STREAM_KERNEL, KernelRecord, .hash = kernel->hash, .entry_text = lead->entry_text,
+            .constant_map_blob = lead->constant_map_blob,
+            .constant_data_blob = lead->constant_data_blob,
+            .refusal_text = capture_text(source.rewritten.refusal), .id = kernel->id,
+            .module = lead->module_id, .rewrite = source.rewritten.outcome,
+            .context = thread_context);
+    return kernel;
+}
+
+uint32_t keep_kernel(Device *device, VkObjectType type, uint64_t handle, Kernel *kernel) {
+    uint32_t id = kernel ? kernel->id : 0;
+    if (id && handle && handle_add(device, type, handle, kernel, kernel_free)) return id;
+    kernel_free(kernel);
+    return 0;
 }

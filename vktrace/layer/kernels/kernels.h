@@ -15,11 +15,18 @@ typedef struct Label {
     struct Label *replaced;
     char text[];
 } Label;
+/* The stage that a pipeline is named after and described by, with its places in the capture. */
+typedef struct {
+    VkShaderStageFlagBits stage;
+    uint32_t module_id;
+    uint64_t entry_text, constant_map_blob, constant_data_blob;
+} Lead;
 typedef struct {
     uint32_t id;
     uint64_t hash;
     Label *label;
     SlotLayout slot;
+    Lead lead;
 } Kernel;
 
 /* layouts.c */
@@ -43,11 +50,12 @@ void kernel_set_label(Kernel *kernel, const char *text);
 Rewritten rewrite_stage(Device *device, VkComputePipelineCreateInfo *info, Scratch *scratch);
 Module *module_new(Device *device, const void *code, size_t bytes);
 typedef struct {
-    VkObjectType type;
-    uint64_t handle;
     const void *chain;
     const VkPipelineShaderStageCreateInfo *stages;
     uint32_t stage_count;
     Rewritten rewritten;
 } KernelSource;
-uint32_t add_kernel(Device *device, KernelSource source);
+Kernel *kernel_new(Device *device, KernelSource source); /* NULL if there is no memory for it */
+void kernel_free(void *kernel);
+/* Takes the kernel over. Returns its id, or 0 if it or the handle is null or could not be kept. */
+uint32_t keep_kernel(Device *device, VkObjectType type, uint64_t handle, Kernel *kernel);

@@ -68,18 +68,35 @@ static void record_statistics(Device *device, VkPipeline pipeline, uint32_t kern
 typedef struct {
     bool has_statistics;
     Rewritten rewritten;
+    VkPipeline
+        original; /* of a rewritten one: the program's own code, compiled for its statistics */
 } Changes;
 
 /* Returns the kernel's id, or 0 if the pipeline was not created. */
 static uint32_t add_pipeline(Device *device, VkPipeline pipeline, KernelSource source,
                              const Changes *changes, Scratch *scratch) {
     if (!pipeline) return 0;
-    source.type = VK_OBJECT_TYPE_PIPELINE;
-    source.handle = KEY(pipeline);
     if (changes) source.rewritten = changes->rewritten;
-    uint32_t id = add_kernel(device, source);
-    if (id && changes && changes->has_statistics) record_statistics(device, pipeline, id, scratch);
+    uint32_t id =
+        keep_kernel(device, VK_OBJECT_TYPE_PIPELINE, KEY(pipeline), kernel_new(device, source));
+    if (!id || !changes || !changes->has_statistics) return id;
+    VkPipeline measured = changes->rewritten.outcome == REWRITE_DONE ? changes->original : pipeline;
+    if (measured) record_statistics(device, measured, id, scratch);
     return id;
+}
+
+/* A probe adds registers and instructions, so the statistics come from compiling the code once more
+   as it is. That goes first, and uses no cache, so that what the program can read back afterwards
+   is of the pipelines that it gets. */
+static void compile_originals(Device *device, uint32_t count,
+                              const VkComputePipelineCreateInfo *infos, Changes *changes,
+                              Scratch *scratch) {
+    if (!device->times_shaders || !(device->abilities & ABILITY_COMPILER_STATISTICS)) return;
+    VkPipeline *originals = scratch_copy(scratch, NULL, 0, count * sizeof *originals);
+    if (!originals) return;
+    device->next.CreateComputePipelines(device->handle, VK_NULL_HANDLE, count, infos, NULL,
+                                        originals);
+    for (uint32_t i = 0; i < count; i++) changes[i].original = originals[i];
 }
 
 VkResult hook_CreateComputePipelines(VkDevice handle, VkPipelineCache cache, uint32_t count,
@@ -91,10 +108,12 @@ VkResult hook_CreateComputePipelines(VkDevice handle, VkPipelineCache cache, uin
     Scratch scratch = {0};
     VkComputePipelineCreateInfo *copies = scratch_copy(&scratch, infos, count * sizeof *infos, 0);
     Changes *changes = copies ? scratch_copy(&scratch, NULL, 0, count * sizeof *changes) : NULL;
-    bool any_rewritten = false;
-    for (uint32_t i = 0; changes && i < count; i++) {
+    for (uint32_t i = 0; changes && i < count; i++)
         changes[i].has_statistics =
             ask_for_statistics(device, &copies[i].pNext, &copies[i].flags, &scratch);
+    if (changes) compile_originals(device, count, copies, changes, &scratch);
+    bool any_rewritten = false;
+    for (uint32_t i = 0; changes && i < count; i++) {
         changes[i].rewritten = rewrite_stage(device, &copies[i], &scratch);
         any_rewritten |= changes[i].rewritten.outcome == REWRITE_DONE;
     }
@@ -118,6 +137,8 @@ VkResult hook_CreateComputePipelines(VkDevice handle, VkPipelineCache cache, uin
             .chain = infos[i].pNext, .stages = &infos[i].stage, .stage_count = 1};
         uint32_t id =
             add_pipeline(device, pipelines[i], source, changes ? &changes[i] : NULL, &scratch);
+        if (changes && changes[i].original)
+            device->next.DestroyPipeline(handle, changes[i].original, NULL);
         if (!id && pipelines[i] && changes && changes[i].rewritten.outcome == REWRITE_DONE) {
             /* Without its state nobody would push its slot's address. */
             device->next.DestroyPipeline(handle, pipelines[i], allocator);
@@ -188,10 +209,10 @@ static uint32_t add_shader(Device *device, VkShaderEXT shader, const VkShaderCre
         stage.pSpecializationInfo = info->pSpecializationInfo;
     }
     bool wanted = device->wants_shader_timing && info->stage == VK_SHADER_STAGE_COMPUTE_BIT;
-    KernelSource source = {VK_OBJECT_TYPE_SHADER_EXT, KEY(shader), .stages = &stage,
+    KernelSource source = {.stages = &stage,
                            .stage_count = 1,
                            .rewritten.outcome = wanted ? REWRITE_SHADER_OBJECT : REWRITE_NOT_ASKED};
-    return add_kernel(device, source);
+    return keep_kernel(device, VK_OBJECT_TYPE_SHADER_EXT, KEY(shader), kernel_new(device, source));
 }
 
 VkResult hook_CreateShadersEXT(VkDevice handle, uint32_t count, const VkShaderCreateInfoEXT *infos,

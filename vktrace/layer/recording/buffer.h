@@ -15,7 +15,7 @@ typedef struct {
     } words[PUSH_WORDS];
 } PushedWords;
 
-typedef enum { BIND_COMPUTE, BIND_GRAPHICS, BIND_NONE } BindPoint;
+typedef enum { BIND_COMPUTE, BIND_GRAPHICS, BIND_RAYS, BIND_NONE } BindPoint;
 typedef enum { STAGE_COMPUTE, STAGE_TRANSFER, STAGE_GRAPHICS, STAGE_OTHER, STAGES } Stage;
 
 typedef struct {
@@ -118,7 +118,7 @@ void note_transitions(Buffer *buffer, const VkDependencyInfo *info);
 void note_dependency(Buffer *buffer, const VkDependencyInfo *info);
 
 /* passes.c */
-void begin_pass(Buffer *buffer, Operation operation, VkRenderPass pass);
+void begin_pass(Buffer *buffer, Operation operation, const VkRenderPassBeginInfo *info);
 void note_resumption(Buffer *buffer);
 void begin_rendering(Buffer *buffer, const VkRenderingInfo *info);
 void inherit_pass(Buffer *buffer, const VkCommandBufferInheritanceInfo *info);

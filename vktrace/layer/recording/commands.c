@@ -106,6 +106,7 @@ void bind_pipeline(Buffer *buffer, VkPipelineBindPoint point, VkPipeline pipelin
     Kernel *kernel = STATE(buffer->device, PIPELINE, pipeline);
     if (point == VK_PIPELINE_BIND_POINT_COMPUTE) bind(buffer, BIND_COMPUTE, kernel);
     if (point == VK_PIPELINE_BIND_POINT_GRAPHICS) bind(buffer, BIND_GRAPHICS, kernel);
+    if (point == VK_PIPELINE_BIND_POINT_RAY_TRACING_KHR) bind(buffer, BIND_RAYS, kernel);
 }
 
 /* The fragment shader stands for a set of graphics shaders. */

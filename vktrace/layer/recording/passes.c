@@ -1,11 +1,18 @@
 /* Render passes. A pass is timed from outside, except at an end that is suspended or resumed:
    nothing may run in that gap, so the stamp goes inside, where the pass's contents allow one. */
+#include "device/resources.h"
 #include "recording/buffer.h"
+
+/* The state of a VkRenderPass. */
+typedef struct {
+    uint32_t attachments_id;
+    uint32_t view_masks[]; /* for each subpass */
+} RenderPass;
 
 static uint32_t subpass_view_mask(const Buffer *buffer) {
     const PassState *pass = &buffer->state.pass;
-    const uint32_t *view_masks = STATE(buffer->device, RENDER_PASS, pass->handle);
-    return view_masks ? view_masks[pass->subpass] : 0;
+    const RenderPass *known = STATE(buffer->device, RENDER_PASS, pass->handle);
+    return known ? known->view_masks[pass->subpass] : 0;
 }
 
 void note_resumption(Buffer *buffer) {
@@ -18,9 +25,13 @@ void note_resumption(Buffer *buffer) {
         buffer->state.obstacle = OBSTACLE_FORBIDDEN;
 }
 
-static void start(Buffer *buffer, Operation operation, PassState pass) {
+static void start(Buffer *buffer, Operation operation, VkRect2D area, uint32_t attachments_id,
+                  PassState pass) {
     RecordingState *state = &buffer->state;
     CommandRecord command = untimed_command(operation);
+    command.size[0] = area.extent.width;
+    command.size[1] = area.extent.height;
+    command.size[2] = attachments_id;
     if (pass.resumes) note_resumption(buffer);
     else join_batch(buffer, STAGE_GRAPHICS, false, &command);
     command.obstacle = state->obstacle;
@@ -33,13 +44,28 @@ static void start(Buffer *buffer, Operation operation, PassState pass) {
     state->pass = pass;
 }
 
-void begin_pass(Buffer *buffer, Operation operation, VkRenderPass handle) {
-    start(buffer, operation, (PassState){.handle = handle});
+void begin_pass(Buffer *buffer, Operation operation, const VkRenderPassBeginInfo *info) {
+    const RenderPass *known = STATE(buffer->device, RENDER_PASS, info->renderPass);
+    start(buffer, operation, info->renderArea, known ? known->attachments_id : 0,
+          (PassState){.handle = info->renderPass});
     buffer->state.pass.view_mask = subpass_view_mask(buffer);
 }
 
+/* Depth and stencil are one view if there are both. */
+static uint32_t rendering_attachments(const Device *device, const VkRenderingInfo *info) {
+    Attachments list = {0};
+    for (uint32_t i = 0; i < info->colorAttachmentCount; i++)
+        add_view(&list, device, info->pColorAttachments[i].imageView);
+    VkImageView depth = info->pDepthAttachment ? info->pDepthAttachment->imageView : VK_NULL_HANDLE;
+    VkImageView stencil =
+        info->pStencilAttachment ? info->pStencilAttachment->imageView : VK_NULL_HANDLE;
+    add_view(&list, device, depth ? depth : stencil);
+    return attachments_id(device, &list);
+}
+
 void begin_rendering(Buffer *buffer, const VkRenderingInfo *info) {
-    start(buffer, OPERATION_CmdBeginRendering,
+    start(buffer, OPERATION_CmdBeginRendering, info->renderArea,
+          rendering_attachments(buffer->device, info),
           (PassState){
               .takes_stamps = !(info->flags & VK_RENDERING_CONTENTS_SECONDARY_COMMAND_BUFFERS_BIT),
               .suspends = info->flags & VK_RENDERING_SUSPENDING_BIT,
@@ -96,33 +122,42 @@ void end_pass(Buffer *buffer) {
     if (buffer->recording) buffer->recording->suspended = pass->suspends;
 }
 
-/* Keeps each subpass's view mask, `stride` bytes apart at `first`, if the pass is multiview. */
-static void keep_view_masks(Device *device, VkRenderPass pass, uint32_t count,
-                            const uint32_t *first, size_t stride) {
-    uint32_t *view_masks = count && *first ? allocate(count * sizeof *view_masks) : NULL;
-    for (uint32_t i = 0; view_masks && i < count; i++)
-        view_masks[i] = *(const uint32_t *)((const char *)first + i * stride);
-    keep_state(device, VK_OBJECT_TYPE_RENDER_PASS, KEY(pass), view_masks, free);
+static RenderPass *render_pass_new(Device *device, const Attachments *list,
+                                   uint32_t subpass_count) {
+    RenderPass *pass = allocate(sizeof *pass + subpass_count * sizeof *pass->view_masks);
+    if (pass) pass->attachments_id = attachments_id(device, list);
+    return pass;
 }
 
 VkResult hook_CreateRenderPass(VkDevice handle, const VkRenderPassCreateInfo *info,
-                               const VkAllocationCallbacks *allocator, VkRenderPass *pass) {
+                               const VkAllocationCallbacks *allocator, VkRenderPass *created) {
     Device *device = find_device(handle);
-    VkResult result = device->next.CreateRenderPass(handle, info, allocator, pass);
+    VkResult result = device->next.CreateRenderPass(handle, info, allocator, created);
+    if (result != VK_SUCCESS) return result;
+    Attachments list = {0};
+    for (uint32_t i = 0; i < info->attachmentCount; i++)
+        add_attachment(&list, info->pAttachments[i].format, info->pAttachments[i].samples);
+    RenderPass *pass = render_pass_new(device, &list, info->subpassCount);
     const VkRenderPassMultiviewCreateInfo *views =
         chain_find(info->pNext, VK_STRUCTURE_TYPE_RENDER_PASS_MULTIVIEW_CREATE_INFO);
-    if (result == VK_SUCCESS && views)
-        keep_view_masks(device, *pass, views->subpassCount, views->pViewMasks, sizeof(uint32_t));
+    for (uint32_t i = 0; pass && views && i < LESSER(views->subpassCount, info->subpassCount); i++)
+        pass->view_masks[i] = views->pViewMasks[i];
+    keep_state(device, VK_OBJECT_TYPE_RENDER_PASS, KEY(*created), pass, free);
     return result;
 }
 
 VkResult hook_CreateRenderPass2(VkDevice handle, const VkRenderPassCreateInfo2 *info,
-                                const VkAllocationCallbacks *allocator, VkRenderPass *pass) {
+                                const VkAllocationCallbacks *allocator, VkRenderPass *created) {
     Device *device = find_device(handle);
-    VkResult result = device->next.CreateRenderPass2(handle, info, allocator, pass);
-    if (result == VK_SUCCESS)
-        keep_view_masks(device, *pass, info->subpassCount, &info->pSubpasses->viewMask,
-                        sizeof *info->pSubpasses);
+    VkResult result = device->next.CreateRenderPass2(handle, info, allocator, created);
+    if (result != VK_SUCCESS) return result;
+    Attachments list = {0};
+    for (uint32_t i = 0; i < info->attachmentCount; i++)
+        add_attachment(&list, info->pAttachments[i].format, info->pAttachments[i].samples);
+    RenderPass *pass = render_pass_new(device, &list, info->subpassCount);
+    for (uint32_t i = 0; pass && i < info->subpassCount; i++)
+        pass->view_masks[i] = info->pSubpasses[i].viewMask;
+    keep_state(device, VK_OBJECT_TYPE_RENDER_PASS, KEY(*created), pass, free);
     return result;
 }
 

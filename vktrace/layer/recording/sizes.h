@@ -14,6 +14,20 @@ static inline Size bytes(uint64_t count) {
     return (Size){COMMAND_FLAG_HAS_BYTES, {(uint32_t)count, count >> 32}};
 }
 
+static inline Size vertices(uint64_t each, uint32_t instances) {
+    uint64_t count = each * instances;
+    return (Size){COMMAND_FLAG_HAS_VERTICES, {(uint32_t)count, count >> 32}};
+}
+
+/* Each draw's count of vertices or indices is its second word. */
+static inline Size multi_draw(uint32_t draw_count, const void *draws, uint32_t stride,
+                              uint32_t instances) {
+    uint64_t each = 0;
+    for (size_t i = 0; i < draw_count; i++)
+        each += ((const uint32_t *)((const char *)draws + i * stride))[1];
+    return vertices(each, instances);
+}
+
 static inline Size fill_size(Device *device, VkBuffer buffer, uint64_t offset, uint64_t size) {
     if (size != VK_WHOLE_SIZE) return bytes(size);
     uint64_t whole = (uintptr_t)STATE(device, BUFFER, buffer);
