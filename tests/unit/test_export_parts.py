@@ -10,7 +10,7 @@ from tests.support import timelines
 from vktrace.formats.layout import lanes
 from vktrace.formats.perfetto import wire
 from vktrace.timeline import tracks
-from vktrace.timeline.model import Category
+from vktrace.timeline.gpu_time import gpu_time
 
 
 def intervals(seed):
@@ -111,9 +111,7 @@ def test_a_long_series_is_bounded_and_keeps_its_area_and_its_pauses():
 
 def test_busy_time_counts_overlap_and_render_passes_once():
     timeline = timelines.showcase()
-    assert tracks.busy_ns(timeline, timeline.commands.submission == 3) == 200_000
-    assert tracks.busy_ns(timeline, timeline.commands.category == Category.GPU_DRAW) == 0
-    assert tracks.busy_ns(timeline) == 505_000
+    assert gpu_time(timeline).busy_ns == 505_000
 
 
 def test_a_lost_submission_stays_in_flight():

@@ -11,6 +11,7 @@ from vktrace.analysis import By
 from vktrace.api.frames import frame_of, texts_of
 from vktrace.columns import ABSENT, pick
 from vktrace.errors import VktraceError
+from vktrace.timeline.gpu_time import GpuTime, gpu_time
 from vktrace.timeline.model import TABLES, State, TimelineData
 from vktrace.timeline.select import select
 from vktrace.timeline.steps.find import find_steps
@@ -62,6 +63,10 @@ class Timeline(TimelineData):
         from vktrace.analysis.summary.summary import summarise
 
         return summarise(self, by)
+
+    def gpu_time(self) -> GpuTime:
+        """The wall time in three parts: running commands, between them, and idle."""
+        return gpu_time(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write Chrome JSON for `.json` and `.json.gz`, and a Perfetto trace for any other name."""

@@ -52,7 +52,9 @@ def select(
     if windowed:
         timeline = narrowed(timeline, *_window_ns(from_ns, to_ns))
         commands &= _commands_in_window(timeline)
-        submissions &= counted_submissions(timeline)
+        # A window may lie between two commands of one submission, and that is not idle time.
+        running = _touching(timeline, timeline.submissions.start_ns, timeline.submissions.end_ns)
+        submissions &= counted_submissions(timeline) | running
         host &= _touching(timeline, timeline.host.start_ns, timeline.host.end_ns)
     if subset:
         timeline = _fitted(timeline, commands, host)

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vktrace.columns import ABSENT, F64, I32, I64, Mask
+from vktrace.columns import ABSENT, F64, I32, I64, Mask, pick, starts_of
+from vktrace.timeline import notices
 from vktrace.timeline.model import Category, CounterTrack, TimelineData, Trait
 
 QUEUE_POINTS = 1 << 12
 WORKGROUP_POINTS = 1 << 15
 _CHUNK_ROWS = 1 << 18
+_ROWS_LEFT_OUT = (notices.SUBSET, notices.DAMAGED, notices.NEWER_ROWS)
 
 
 class Series(NamedTuple):
@@ -37,11 +39,18 @@ def covered_ns(start_ns: I64, end_ns: I64) -> int:
     return int((ends - starts).sum())
 
 
-def busy_ns(timeline: TimelineData, among: Mask | None = None) -> int:
-    """The time for which some command ran, of all or of those that a mask picks."""
-    commands = timeline.commands
-    rows = commands.in_totals if among is None else commands.in_totals & among
-    return covered_ns(commands.start_ns[rows], commands.end_ns[rows])
+def covered_before_ns(start_ns: I64, end_ns: I64, times_ns: I64) -> I64:
+    """How much of a union lies before each time."""
+    begun = np.searchsorted(start_ns, times_ns)
+    still_to_run_ns = np.maximum(pick(end_ns, begun - 1, 0) - times_ns, 0)
+    before_ns: I64 = starts_of(end_ns - start_ns)[begun] - still_to_run_ns
+    return before_ns
+
+
+def holds_all_work(timeline: TimelineData) -> bool:
+    """Whether nothing ran in the gaps between its slices."""
+    lacks_rows = any(kind.is_in(timeline) for kind in _ROWS_LEFT_OUT)
+    return not (lacks_rows or timeline.dropped_commands or timeline.commands.lost.any())
 
 
 def extent_ns(timeline: TimelineData) -> tuple[int, int]:
@@ -112,6 +121,15 @@ def level(start_ns: I64, end_ns: I64, points: int, weight: F64 | None = None) ->
             part += sign * np.bincount(following, weights * (edges[following] - times), len(edges))
     values = np.where(open_count.cumsum() > 0, whole.cumsum(), 0)  # no rounding left when idle
     values[:-1] += part[1:] / np.diff(edges)
+    return _where_changed(edges, values)
+
+
+def _share(start_ns: I64, end_ns: I64, edges: I64) -> F64:
+    """The share of each step that a union covers, and 0 after the last."""
+    return np.append(np.diff(covered_before_ns(start_ns, end_ns, edges)) / np.diff(edges), 0)
+
+
+def _where_changed(edges: I64, values: F64) -> tuple[I64, F64]:
     values = values.round(6).clip(0)
     changed = np.append(True, values[1:] != values[:-1])
     return edges[changed], values[changed]
@@ -149,15 +167,48 @@ def _command_series(timeline: TimelineData) -> Iterator[Series]:
     commands = timeline.commands
     queues = timeline.submissions.queue[commands.submission]
     counted = commands.in_totals
+    bounds = _known_stretch(timeline)
     for queue, rows in groups(queues, counted):
-        times, share = level(*union(commands.start_ns[rows], commands.end_ns[rows]), QUEUE_POINTS)
-        yield Series(_queue_track(timeline, queue, "busy", "GPU busy", "%"), times, 100 * share)
+        running = union(commands.start_ns[rows], commands.end_ns[rows])
+        yield from _time_series(timeline, queue, running, bounds)
     moving = counted & (commands.category == Category.GPU_TRANSFER) & (commands.bytes > 0)
     for queue, rows in groups(queues, moving & (commands.end_ns > commands.start_ns)):
         starts, ends = commands.start_ns[rows], commands.end_ns[rows]
         rate = commands.bytes[rows] * 1e9 / (ends - starts)
         track = _queue_track(timeline, queue, "bandwidth", "transfer bandwidth", "bytes/s")
         yield Series(track, *level(starts, ends, QUEUE_POINTS, rate))
+
+
+def _known_stretch(timeline: TimelineData) -> I64 | None:
+    """The first and last time between which a gap in the slices means that nothing ran."""
+    if not holds_all_work(timeline):
+        return None
+    selection = timeline.selection
+    return np.array((selection.first_ns, selection.last_ns) if selection else extent_ns(timeline))
+
+
+def _time_series(
+    timeline: TimelineData, queue: int, running: tuple[I64, I64], known_ns: I64 | None
+) -> Iterator[Series]:
+    """The three parts of a queue's time. They share their steps, and so add up to 100% in each."""
+
+    def series(kind: str, name: str, edges: I64, share: F64) -> Series:
+        time_ns, value = _where_changed(edges, share)
+        return Series(_queue_track(timeline, queue, kind, name, "%"), time_ns, 100 * value)
+
+    edges = _edges(*running, QUEUE_POINTS - 2)
+    if known_ns is not None:
+        edges = _distinct(edges, known_ns)
+    busy = _share(*running, edges)
+    yield series("busy", "GPU busy", edges, busy)
+    if known_ns is None:
+        return
+    submissions = timeline.submissions
+    own = (submissions.queue == queue) & (submissions.start_ns != ABSENT)
+    submitted = union(*(t[own].clip(*known_ns) for t in (submissions.start_ns, submissions.end_ns)))
+    occupied = np.maximum(_share(*submitted, edges), busy)
+    yield series("between", "between commands", edges, occupied - busy)
+    yield series("idle", "queue idle", edges, _share(known_ns[:1], known_ns[1:], edges) - occupied)
 
 
 def _submission_series(timeline: TimelineData) -> Iterator[Series]:
