@@ -150,7 +150,8 @@ def test_busy_time_is_a_union_and_idle_time_is_not_guessed():
     assert (overview.transfer_ns, overview.transfer_bytes) == (60_000, 600_000)
     assert overview.untimed_commands > 0 and overview.gpu_idle_ns is None
     whole = run_of([kernel("a"), kernel("b")], [(0, 50), (1, 70)])
-    assert summarise(whole).overview.gpu_idle_ns == 200
+    overview = summarise(whole).overview
+    assert (overview.gpu_between_ns, overview.gpu_idle_ns) == (100, 100)
     assert summarise(select(whole, name="b")).overview.gpu_idle_ns is None
 
 

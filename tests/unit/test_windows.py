@@ -73,7 +73,9 @@ def test_parts_fit_inside_a_window_and_adjoining_windows_add_up(seed):
         assert overview.wall_ns == end - start
         assert all(0 <= (getattr(overview, name) or 0) <= end - start for name in TIMES)
         if overview.gpu_idle_ns is not None:
-            assert overview.gpu_busy_ns + overview.gpu_idle_ns == end - start
+            assert (
+                overview.gpu_busy_ns + overview.gpu_between_ns + overview.gpu_idle_ns == end - start
+            )
     assert added(sums(parts[0]), sums(parts[1])) == sums(parts[2])
     assert sums(select(parts[2], to_ns=middle)) == sums(parts[0])
     halves = select(whole, to_ns=middle), select(whole, from_ns=middle)

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
@@ -13,6 +14,7 @@ from vktrace.cli.output import say
 from vktrace.cli.record import demo, record
 from vktrace.cli.summary import summary
 from vktrace.errors import VktraceError
+from vktrace.version import __version__
 
 ERROR_STATUS = 2
 
@@ -27,6 +29,24 @@ app.command(context_settings={"allow_interspersed_args": False})(record)
 app.command("open")(open_command)
 for command in (summary, diff, export, devices, demo):
     app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"vktrace {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

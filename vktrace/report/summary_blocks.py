@@ -39,6 +39,9 @@ def wall_block(overview: Overview, memory: list[PeakMemory]) -> Block:
     if overview.transfer_ns is not None or overview.transfer_bytes:
         moved = format_bytes(overview.transfer_bytes) if overview.transfer_bytes else ""
         rows.append(row("  in transfers", overview.transfer_ns, moved))
+    if overview.gpu_between_ns is not None:
+        note = "launches and barriers, inside a submission"
+        rows.append(row("GPU between commands", overview.gpu_between_ns, note))
     unknown = "not known without the time of all work" if overview.gpu_idle_ns is None else ""
     unmeasured = "vktrace 0.1.0 did not measure it" if overview.record_ns is None else ""
     rows += [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vktrace.columns import ABSENT, Mask
-from vktrace.timeline import notices
+from vktrace.timeline.gpu_time import gpu_time
 from vktrace.timeline.model import Activity, Category, Measure, TimelineData
 from vktrace.timeline.window import (
     bounds_ns,
@@ -25,8 +25,9 @@ class Overview:
     """
 
     wall_ns: int
-    gpu_busy_ns: int | None
-    gpu_idle_ns: int | None  # not known if the trace lacks the time of some work
+    gpu_busy_ns: int | None  # these three are the parts of GpuTime
+    gpu_between_ns: int | None
+    gpu_idle_ns: int | None
     transfer_ns: int | None  # not known if some have no time of their own
     transfer_bytes: int | None
     compile_ns: int
@@ -81,14 +82,12 @@ def overview_of(timeline: TimelineData) -> Overview:
     acquires = np.array([text.startswith("vkAcquire") for text in timeline.strings], bool)[
         host.name
     ]
-    # A window in which nothing ran was idle. A trace with no timed work may have missed the work.
-    idle_window = timeline.selection is not None and not len(commands)
-    busy_ns = on_gpu(timed) if timed.any() or idle_window else None
-    whole = not lost and not commands.lost.any() and not notices.SUBSET.is_in(timeline)
+    gpu = gpu_time(timeline)
     return Overview(
         wall_ns=last_ns - first_ns,
-        gpu_busy_ns=busy_ns,
-        gpu_idle_ns=last_ns - first_ns - busy_ns if whole and busy_ns is not None else None,
+        gpu_busy_ns=gpu.busy_ns,
+        gpu_between_ns=gpu.between_ns,
+        gpu_idle_ns=gpu.idle_ns,
         transfer_ns=on_gpu(transfers) if transfers.any() and timed[transfers].all() else None,
         transfer_bytes=int(moved.sum()) if len(moved) else None,
         compile_ns=on_host(Activity.COMPILE),
