@@ -340,12 +340,13 @@ def test_the_demo_checks_its_result(capsys):
 
 def test_the_packaged_shaders_draw_what_their_sources_draw(tmp_path, monkeypatch):
     subprocess.run([ROOT / "scripts" / "shaders", tmp_path], check=True)
-    assert {path.name for path in tmp_path.iterdir()} == {
+    folder = tmp_path / "compute" / "demo_shaders"
+    assert {path.name for path in folder.iterdir()} == {
         path.name for path in demo.SHADERS.iterdir()
     }
     monkeypatch.setattr(demo, "RUNS", 1)
     tile = demo.noisy_tile()
-    (packaged, _), (rebuilt, _) = demo.draw_on_device(tile), demo.draw_on_device(tile, tmp_path)
+    (packaged, _), (rebuilt, _) = demo.draw_on_device(tile), demo.draw_on_device(tile, folder)
     demo.check(rebuilt, tile)
     # Two compilers may round a few pixels differently.
     assert np.mean(packaged != rebuilt) < 0.001

@@ -5,6 +5,7 @@ import weakref
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
+from vktrace.compute import matrices
 from vktrace.compute.choice import choose_device, choose_queues
 from vktrace.compute.devices import describe
 from vktrace.compute.native import VULKAN_1_3, Handle, c_string, explain_failure, open_instance, vk
@@ -16,6 +17,7 @@ Self = TypeVar("Self", bound="Resource[Any]")
 
 # Switched on wherever the device has them, so that kernels may use every numeric type.
 _FEATURES = {
+    "cooperativeMatrix",
     "maintenance4",
     "scalarBlockLayout",
     "shaderBufferInt64Atomics",
@@ -24,6 +26,7 @@ _FEATURES = {
     "shaderInt8",
     "shaderInt16",
     "shaderInt64",
+    "shaderIntegerDotProduct",
     "shaderSubgroupExtendedTypes",
     "storageBuffer8BitAccess",
     "storageBuffer16BitAccess",
@@ -32,6 +35,8 @@ _FEATURES = {
     "timelineSemaphore",
     "uniformAndStorageBuffer8BitAccess",
     "uniformAndStorageBuffer16BitAccess",
+    "vulkanMemoryModel",
+    "vulkanMemoryModelDeviceScope",
 }
 
 
@@ -48,7 +53,11 @@ class Context:
 
         places = choose_queues(self.info["queue_families"])
         self.families = sorted({family for family, _ in places.values()})
-        self.raw = raw = _create_device(physical, self.version, set(places.values()))
+        self.matrix_shapes = matrices.matrix_shapes(instance.raw, physical)
+        raw, self.features = _create_device(
+            physical, self.version, set(places.values()), bool(self.matrix_shapes)
+        )
+        self.raw = raw
         self.device = Handle(raw, lambda: vk.vkDestroyDevice(raw, None), instance)
         self._set_name, self.begin_label, self.end_label = (
             vk.vkGetInstanceProcAddr(instance.raw, f"vk{name}EXT")
@@ -132,13 +141,19 @@ def _finish(queues: list[Queue]) -> None:
             queue.wait(queue.submitted)
 
 
-def _create_device(physical: Any, version: int, places: set[tuple[int, int]]) -> Any:
-    newest = vk.VkPhysicalDeviceVulkan13Features() if version >= VULKAN_1_3 else None
-    newer = vk.VkPhysicalDeviceVulkan12Features(pNext=newest)
+def _create_device(
+    physical: Any, version: int, places: set[tuple[int, int]], has_matrices: bool
+) -> tuple[Any, frozenset[str]]:
+    """The new device, and the features that are on in it."""
+    matrix = vk.VkPhysicalDeviceCooperativeMatrixFeaturesKHR() if has_matrices else None
+    newest = vk.VkPhysicalDeviceVulkan13Features(pNext=matrix) if version >= VULKAN_1_3 else None
+    newer = vk.VkPhysicalDeviceVulkan12Features(pNext=newest or matrix)
     older = vk.VkPhysicalDeviceVulkan11Features(pNext=newer)
     features = vk.VkPhysicalDeviceFeatures2(pNext=older)
     vk.vkGetPhysicalDeviceFeatures2(physical, features)
-    for structure in filter(None, (features.features, older, newer, newest)):
+    enabled: set[str] = set()
+    for structure in filter(None, (features.features, older, newer, newest, matrix)):
+        enabled |= {name for name in _FEATURES if getattr(structure, name, False)}
         for name in set(dir(structure)) - _FEATURES - {"sType", "pNext"}:
             setattr(structure, name, False)
 
@@ -147,5 +162,9 @@ def _create_device(physical: Any, version: int, places: set[tuple[int, int]]) ->
         vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, pQueuePriorities=[1.0] * count)
         for family, count in counts.items()
     ]
-    info = vk.VkDeviceCreateInfo(pNext=features, pQueueCreateInfos=queues)
-    return vk.vkCreateDevice(physical, info, None)
+    info = vk.VkDeviceCreateInfo(
+        pNext=features,
+        pQueueCreateInfos=queues,
+        ppEnabledExtensionNames=[matrices.EXTENSION] if has_matrices else [],
+    )
+    return vk.vkCreateDevice(physical, info, None), frozenset(enabled)

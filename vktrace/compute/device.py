@@ -22,6 +22,9 @@ class Device(Resource[None]):
     def __init__(self, device: int | str | None = None) -> None:
         context = Context(device)
         self.info = context.info
+        self.features = context.features
+        self.matrix_shapes = context.matrix_shapes
+        self.max_buffer_bytes: int = context.properties.limits.maxStorageBufferRange
         super().__init__(context, self.info["device_name"], None)
         context.resources.discard(self)
 

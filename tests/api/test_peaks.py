@@ -1,0 +1,43 @@
+"""A device's peaks: measured without a validation message, plausible, and kept."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.harness import ROOT, run
+from vktrace.peaks.measure import SHADERS
+
+MEASURE = """
+import json, sys, msgspec, vktrace
+from vktrace.peaks import cache
+with vktrace.compute.Device() as device:
+    info = device.info
+name, driver = info["device_name"], f"{info['driver_name']} {info['driver_info']}"
+first = cache.peaks_of(name, driver)
+assert cache.peaks_of(name, "another driver") is None
+cache.measure_peaks = None
+assert cache.peaks_of(name, driver) == first
+print(msgspec.json.encode(first).decode())
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.newest
+def test_peaks_are_measured_once_for_a_device_and_driver(stack, tmp_path):
+    result = run(stack, [sys.executable, "-c", MEASURE], env={"XDG_CACHE_HOME": str(tmp_path)})
+    peaks = json.loads(result.stdout.splitlines()[-1])
+    rates = peaks["operations_per_second"]
+    assert {"float16", "float32", "float64", "dot_int8", "matrix_float16"} <= rates.keys()
+    # A compiler that dropped a kernel's work would give a rate that no device has.
+    most_operations, most_bytes = (3e15, 3e13) if stack.gpu else (1e12, 1e12)
+    assert all(0 < rate < most_operations for rate in rates.values()), rates
+    assert 0 < peaks["memory_bytes_per_second"] <= peaks["cache_bytes_per_second"] < most_bytes
+    assert peaks["launch_ns"] > 100
+
+
+def test_the_packaged_kernels_are_built_from_their_sources(tmp_path):
+    subprocess.run([ROOT / "scripts" / "shaders", tmp_path], check=True)
+    rebuilt = {path.name: path.read_bytes() for path in (tmp_path / "peaks" / "shaders").iterdir()}
+    assert rebuilt == {path.name: path.read_bytes() for path in SHADERS.iterdir()}

@@ -1,0 +1,1 @@
+"""The most that a device was seen to do, measured with small kernels and kept for later runs."""

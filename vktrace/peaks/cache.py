@@ -1,0 +1,36 @@
+"""Keeps each device's peaks, so that they are measured once for each driver."""
+
+import hashlib
+from contextlib import suppress
+
+import msgspec
+import platformdirs
+
+from vktrace import compute
+from vktrace.compute.devices import devices
+from vktrace.peaks.measure import SHADERS, measure_peaks
+from vktrace.peaks.model import Peaks
+
+
+def peaks_of(device_name: str, driver: str, *, measure_anew: bool = False) -> Peaks | None:
+    """The peaks of a device and driver as a trace names them; None if this machine has no such."""
+    path = platformdirs.user_cache_path("vktrace") / "peaks" / f"{_key(device_name, driver)}.json"
+    if not measure_anew:
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode(path.read_bytes(), type=Peaks)
+    for info in devices():
+        its_driver = f"{info['driver_name'] or ''} {info['driver_info'] or ''}"
+        if (info["device_name"], its_driver.strip()) == (device_name, driver.strip()):
+            with compute.Device(info["index"]) as device:
+                peaks = measure_peaks(device)
+            with suppress(OSError):  # without a cache, the next run measures again
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(msgspec.json.encode(peaks))
+            return peaks
+    return None
+
+
+def _key(device_name: str, driver: str) -> str:
+    """Other kernels may reach other peaks, so their code is part of the key."""
+    kernels = [path.read_bytes() for path in sorted(SHADERS.iterdir())]
+    return hashlib.sha256(msgspec.msgpack.encode([device_name, driver, kernels])).hexdigest()[:32]
