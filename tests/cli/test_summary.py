@@ -113,18 +113,6 @@ def test_draws_have_their_times_wherever_their_pass_is_not_counted():
     assert (around.total_ns, inside.total_ns, inside.share) == (140_000, 150_000, None)
 
 
-def test_a_pass_goes_by_its_kernel_if_it_has_only_one():
-    timeline = run_of([kernel("a"), kernel("b")], [(0, 50), (0, 9), (0, 70), (0, 9), (1, 9)])
-    commands, passes = timeline.commands, np.array([True, False, True, False, False])
-    timeline.strings.append("vkCmdBeginRendering")
-    commands.category = np.where(passes, Category.GPU_PASS, Category.GPU_DRAW).astype(np.uint8)
-    commands.traits = np.where(passes, 0, Trait.MAY_OVERLAP).astype(np.uint8)
-    commands.parent = np.array([-1, 0, -1, 2, 2], np.int32)
-    commands.kernel, commands.name = (np.where(passes, n, commands.kernel) for n in (-1, 2))
-    totals = {title: row.total_ns for title, row in rows(timeline).items() if row.share}
-    assert totals == {"pass: a": 50, "vkCmdBeginRendering": 70}
-
-
 @pytest.mark.parametrize("by", ["shape", "span", "queue"])
 def test_regrouping_keeps_the_total(by):
     timeline = timelines.showcase()

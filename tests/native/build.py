@@ -16,6 +16,10 @@ ROOT = SOURCES.parents[1]
 PREBUILT = os.environ.get("VKTRACE_TEST_PREBUILT")
 FOLDER = Path(PREBUILT).resolve() if PREBUILT else ROOT / "build" / "tests"
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-O1", "-Wall", "-Wextra", "-Werror", "-pthread"]
+_SHADER_TOOLS = {
+    ".spvasm": ["spirv-as", "--target-env", "vulkan1.0"],
+    **dict.fromkeys([".rgen", ".rmiss"], ("glslc", "--target-env=vulkan1.2")),
+}
 LOADER = "-l:libvulkan.so.1"
 
 
@@ -60,9 +64,7 @@ def _compile(target, sources, flags, folder):
 def shaders(folder=FOLDER):
     shared = list(SOURCES.glob("shaders/*.glsl"))
     for source in set(SOURCES.glob("shaders/*")) - set(shared):
-        tool = (
-            ["spirv-as", "--target-env", "vulkan1.0"] if source.suffix == ".spvasm" else ["glslc"]
-        )
+        tool = _SHADER_TOOLS.get(source.suffix, ["glslc"])
         _tool(folder / f"{source.name}.spv", [source, *shared], *tool, source)
     return folder
 

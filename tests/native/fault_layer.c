@@ -9,7 +9,7 @@
      LOSE_AT=N         batches hang from the Nth submit on, and the call LOSE_IN (WaitForFences
                        or QueueSubmit) then finds the device lost
      LOG=FOLDER        gets the files `labels` and `stamps`, and each shader module
-   fault_clock.h has the clock's settings. */
+   fault_clock.h has the clock's settings, and fault_compiler.h the compiler's. */
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -77,6 +77,7 @@ static void *find_in_chain(const void *chain, VkStructureType type) {
 #include "fault_clock.h"
 #include "fault_rules.h"
 #include "fault_queues.h"
+#include "fault_compiler.h"
 
 HOOK(VkResult, EnumerateDeviceExtensionProperties, VkPhysicalDevice physical, const char *layer,
      uint32_t *count, VkExtensionProperties *out) {
@@ -86,6 +87,7 @@ HOOK(VkResult, EnumerateDeviceExtensionProperties, VkPhysicalDevice physical, co
     if (result != VK_SUCCESS) return result;
     REPEAT(i, total)
         if (!getenv("FAULT_HIDE") || !strstr(all[i].extensionName, getenv("FAULT_HIDE"))) all[kept++] = all[i];
+    if (getenv("FAULT_STATISTICS")) all[kept++] = (VkExtensionProperties){STATISTICS_EXTENSION, 1};
     if (!out || *count > kept) *count = kept;
     if (out) memcpy(out, all, *count * sizeof *out);
     return *count < kept ? VK_INCOMPLETE : VK_SUCCESS;
@@ -93,6 +95,9 @@ HOOK(VkResult, EnumerateDeviceExtensionProperties, VkPhysicalDevice physical, co
 
 HOOK(void, GetPhysicalDeviceFeatures2, VkPhysicalDevice physical, VkPhysicalDeviceFeatures2 *features) {
     next_GetPhysicalDeviceFeatures2(physical, features);
+    VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR *compiler =
+        find_in_chain(features, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR);
+    if (compiler && getenv("FAULT_STATISTICS")) compiler->pipelineExecutableInfo = VK_TRUE;
     VkPhysicalDeviceHostQueryResetFeatures *reset =
         find_in_chain(features, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_HOST_QUERY_RESET_FEATURES);
     if (reset && is_set("FAULT_HIDE", "query_reset")) reset->hostQueryReset = VK_FALSE;
@@ -106,7 +111,9 @@ HOOK(VkResult, CreateShaderModule, VkDevice device, const VkShaderModuleCreateIn
     snprintf(name, sizeof name, "%u.spv", count++);
     FILE *log = open_log(name);
     if (log) fwrite(info->pCode, 1, info->codeSize, log), fclose(log);
-    return next_CreateShaderModule(device, info, allocator, module);
+    VkResult result = next_CreateShaderModule(device, info, allocator, module);
+    keep_code_size(*module, info->codeSize);
+    return result;
 }
 
 HOOK(void, CmdBeginDebugUtilsLabelEXT, VkCommandBuffer commands, const VkDebugUtilsLabelEXT *label) {
@@ -179,6 +186,7 @@ static VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInf
 static PFN_vkVoidFunction device_proc(VkDevice device, const char *name) {
     if (!strcmp(name, "vkGetDeviceProcAddr")) return (PFN_vkVoidFunction)device_proc;
     if (!strcmp(name, "vkArmFaults")) return (PFN_vkVoidFunction)arm_faults;
+    if (statistics_function(name)) return statistics_function(name);
     return intercept(name, next_device_proc(device, name));
 }
 

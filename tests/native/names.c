@@ -84,6 +84,32 @@ CASE(kernels) {
     rig_close(rig);
 }
 
+/* Two dispatches of the entry point `gather`, whose names were removed by "" and by NULL. */
+CASE(removed) {
+    Rig *rig = rig_open((Options){.labels = true});
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    REPEAT(i, 2) {
+        VkShaderModule module = new_module(rig, "names.spvasm");
+        VkPipeline pipeline = new_pipeline(rig, module, "gather", rig->layout);
+        REPEAT(step, 2) {
+            const char *name = step ? "" : "withdrawn";
+            set_name(rig, VK_OBJECT_TYPE_SHADER_MODULE, module, name);
+            /* Mesa answers NULL with an error. */
+            FN(rig, vkSetDebugUtilsObjectNameEXT)(rig->device, INFO(VkDebugUtilsObjectNameInfoEXT, DEBUG_UTILS_OBJECT_NAME_INFO_EXT,
+                NULL, VK_OBJECT_TYPE_PIPELINE, (uintptr_t)pipeline, step && i ? NULL : name));
+            set_name(rig, VK_OBJECT_TYPE_QUEUE, rig->queues->handle, name);
+            set_name(rig, VK_OBJECT_TYPE_COMMAND_BUFFER, commands, name);
+        }
+        bind_kernel(rig, commands, pipeline, (Push){0});
+        vkCmdDispatch(commands, 1, 1, 1);
+        barrier(commands);
+    }
+    end(commands);
+    run(rig, rig->queues, commands);
+    report("dispatches", 2);
+    rig_close(rig);
+}
+
 /* The counting kernel from a module, from code chained to its pipeline, and as a shader object. */
 CASE(sources) {
     Rig *rig = rig_open((Options){.labels = true, .extensions = {"VK_EXT_shader_object", "VK_KHR_maintenance5"},

@@ -32,7 +32,7 @@ def identify_work(timeline: TimelineData) -> tuple[I64, list[Work]]:
     """Each command's place in a list of the kinds of work, which is in order of appearance."""
     commands = timeline.commands
     text = np.where(commands.category == Category.GPU_BATCH, commands.command, commands.name)
-    kernels = _kernels_with_passes(commands)
+    kernels = commands.kernel
     keys = np.where(kernels == ABSENT, -2 - text, kernels)
     numbers, first_rows = number_distinct(keys, commands.category)
     works: list[Work] = []
@@ -44,27 +44,13 @@ def identify_work(timeline: TimelineData) -> tuple[I64, list[Work]]:
         name = kernel.name if kernel else timeline.strings[text[row]] if text[row] >= 0 else ""
         if category == Category.GPU_BATCH:
             name = batch_title(name)
-        elif category == Category.GPU_PASS and kernel:
-            name = f"pass: {name}"
-        title = timeline.strings[text[row]] if commands.kernel[row] != ABSENT else name
+        title = timeline.strings[text[row]] if kernel else name
         work = Work(name, category, kernel, title)
         # Each process of a trace may have a row of its own for one kernel.
         place_of[numbers[row]] = place = places.setdefault(work.identity, len(works))
         if place == len(works):
             works.append(work)
     return place_of[numbers], works
-
-
-def _kernels_with_passes(commands: Commands) -> I32:
-    """A pass whose draws all use one kernel goes by that kernel."""
-    draws = np.flatnonzero((commands.category == Category.GPU_DRAW) & (commands.parent != ABSENT))
-    draws = draws[commands.category[commands.parent[draws]] == Category.GPU_PASS]
-    if not len(draws):
-        return commands.kernel
-    kernels, passes, used = commands.kernel.copy(), commands.parent[draws], commands.kernel[draws]
-    kernels[passes] = used
-    kernels[passes[kernels[passes] != used]] = ABSENT
-    return kernels
 
 
 def titles(works: list[Work]) -> list[str]:

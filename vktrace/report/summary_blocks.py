@@ -7,7 +7,7 @@ from vktrace.analysis.summary.findings import Finding
 from vktrace.analysis.summary.kernels import KernelSummary
 from vktrace.analysis.summary.overview import Overview, PeakMemory
 from vktrace.report.tables import SHOWN_ROWS, Block, tabulate
-from vktrace.timeline.model import Notice
+from vktrace.timeline.model import Category, Notice
 from vktrace.units import (
     MISSING,
     format_bytes,
@@ -126,6 +126,15 @@ def detail_blocks(kernels: list[KernelSummary], by: str) -> Iterator[Block]:
         },
     )
     yield tabulate(
+        "What a run of each render pass draws, on average",
+        [k for k in kernels if k.category == Category.GPU_PASS.text and k.count],
+        {
+            "draws": lambda k: _mean_count(k.draws, k.count),
+            "vertices": lambda k: _mean_count(k.vertices, k.count),
+            by: lambda k: k.title,
+        },
+    )
+    yield tabulate(
         "Workgroup times (tail: the share of time under half of peak occupancy)",
         [k for k in kernels if k.workgroup_median_ns is not None],
         {
@@ -146,6 +155,10 @@ def detail_blocks(kernels: list[KernelSummary], by: str) -> Iterator[Block]:
     yield _recognition_block(
         [k for k in distinct if k.named_by in ("hash", "turn") or k.title != k.name]
     )
+
+
+def _mean_count(total: int | None, runs: int) -> str:
+    return format_count(None if total is None else round(total / runs))
 
 
 def _statistics_block(kernels: list[KernelSummary]) -> Block:

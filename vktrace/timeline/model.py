@@ -111,6 +111,7 @@ class Commands(Table):
     groups_z: I32 = column(np.int32)
     bytes: I64 = column(np.int64)
     invocations: I64 = column(np.int64)
+    vertices: I64 = column(np.int64)  # of all a draw's instances, or of all a pass's draws
     attributes: I32 = column(np.int32, refers_to="strings")  # a JSON object: see attributes.py
 
     @property

@@ -11,6 +11,7 @@ import numpy as np
 
 from vktrace.columns import ABSENT, I32, StringTable, pick
 from vktrace.timeline.model import Category, Commands, Kernel, TimelineData
+from vktrace.timeline.pass_titles import salted, title_passes
 
 _LISTED_MEMBERS = 32
 _KEPT_PATH_CHARACTERS = 400  # in full, deep paths would take the square of their depth
@@ -23,7 +24,8 @@ def title_commands(timeline: TimelineData) -> TimelineData:
     titles = np.full(len(timeline.kernels), ABSENT, np.int32)
     titles[ran] = strings.add_all(_told_apart([timeline.kernels[row] for row in ran]))
     name = np.where(commands.kernel == ABSENT, commands.name, pick(titles, commands.kernel))
-    commands = _title_batches(replace(commands, name=name), strings)
+    commands = title_passes(timeline, replace(commands, name=name), strings)
+    commands = _title_batches(commands, strings)
     return replace(timeline, commands=commands, strings=strings.strings)
 
 
@@ -80,9 +82,10 @@ def _title_batches(commands: Commands, strings: StringTable) -> Commands:
     first = np.flatnonzero(np.diff(parents, prepend=-1))
     stop = np.append(first[1:], len(members))
     # Batches of the same members get the same sum, so each distinct one is described once.
-    salt = np.random.default_rng(0).integers(2**63, size=len(strings.strings), dtype=np.uint64)
     _, examples, kind = np.unique(
-        np.add.reduceat(salt[names], first), return_index=True, return_inverse=True
+        np.add.reduceat(salted(names, len(strings.strings)), first),
+        return_index=True,
+        return_inverse=True,
     )
     lists = [_list_members(names[first[i] : stop[i]], strings.strings) for i in examples]
     name, command = commands.name.copy(), commands.command.copy()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from vktrace.analysis.diff.runs import Run
 from vktrace.analysis.work import Identity, Work
-from vktrace.timeline.model import Category
+from vktrace.timeline.model import HOLDERS
 
 # A name that is made from code, or from a count of the kernels before, changes with any edit.
 _PASSING_NAMES = ("hash", "turn")
@@ -37,7 +37,7 @@ def lasting_name(work: Work) -> str | None:
     """Its name, if an edit to the program would leave that as it is."""
     if work.kernel:
         return None if work.kernel.named_by in _PASSING_NAMES else work.name
-    return None if work.category == Category.GPU_BATCH else work.name
+    return None if work.category in HOLDERS else work.name
 
 
 def match_work(base: list[Run], new: list[Run]) -> list[Match]:

@@ -9,7 +9,7 @@ from vktrace.analysis.summary.grouping import Grouping, Heading
 from vktrace.analysis.summary.occupancy import tails_ns
 from vktrace.analysis.work import first_runs, workgroup_counts
 from vktrace.columns import ABSENT, I64, SortedGroups, number_distinct, optional, sum_by
-from vktrace.timeline.model import Measure, TimelineData, Trait
+from vktrace.timeline.model import Category, Commands, Measure, TimelineData, Trait
 from vktrace.timeline.window import counted_commands, inside_ns
 
 
@@ -59,6 +59,8 @@ class KernelSummary:
     order: int | None = None  # among the kernels, by first run and queue by queue; from 1
     first_label: str | None = None  # the innermost label or span around its first run
     fallback: str | None = None
+    draws: int | None = None  # a pass's are those inside it
+    vertices: int | None = None  # None if any of the draws is indirect
 
 
 def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelSummary]:
@@ -120,6 +122,7 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
         "invocations": summed(commands.invocations),
         "invocations_per_s": per_time(commands.invocations, 1e9),
     }
+    columns |= _draw_columns(commands, rows[counted], groups[counted], count)
     if len(timeline.labels) and count and grouping.headings[0].work:
         columns["first_label"] = _first_labels(timeline, grouping)
     if len(timeline.workgroups) and grouping.headings[0].work:
@@ -138,6 +141,23 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
 
 def _largest(groups: SortedGroups) -> list[int | None]:
     return [None if value is None else int(value) for value in optional(groups.quantile(1))]
+
+
+def _draw_columns(commands: Commands, rows: I64, groups: I64, count: int) -> dict[str, list[Any]]:
+    is_draw = commands.category == Category.GPU_DRAW
+    drawing = (is_draw | (commands.category == Category.GPU_PASS))[rows]
+    if not drawing.any():
+        return {}
+    rows, groups = rows[drawing], groups[drawing]
+    held = np.bincount(commands.parent[is_draw & (commands.parent != ABSENT)], None, len(commands))
+    draws = sum_by(groups, (is_draw + held)[rows], count)
+    vertices = sum_by(groups, commands.vertices[rows], count)
+    has_draws = np.bincount(groups, minlength=count) > 0
+    is_known = has_draws & (sum_by(groups, commands.vertices[rows] == ABSENT, count) == 0)
+    return {
+        name: [total if known else None for total, known in zip(sums.tolist(), where, strict=True)]
+        for name, sums, where in (("draws", draws, has_draws), ("vertices", vertices, is_known))
+    }
 
 
 def _first_labels(timeline: TimelineData, grouping: Grouping) -> list[str | None]:

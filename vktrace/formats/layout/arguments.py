@@ -52,6 +52,7 @@ class Arguments:
             Arg("workgroups_y", Kind.NUMBER, commands.groups_y),
             Arg("workgroups_z", Kind.NUMBER, commands.groups_z),
             Arg("invocations", Kind.NUMBER, commands.invocations),
+            Arg("vertices", Kind.NUMBER, commands.vertices),
             Arg("bytes", Kind.NUMBER, commands.bytes),
             Arg("bytes_per_second", Kind.NUMBER, bandwidth.astype(np.int64)),
             Arg("measured_by", Kind.TEXT, self._measures[commands.measure]),

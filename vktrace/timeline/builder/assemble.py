@@ -26,6 +26,7 @@ from vktrace.timeline.builder.host import (
 from vktrace.timeline.builder.kernels import add_kernels
 from vktrace.timeline.builder.labels import label_ranges, time_labels
 from vktrace.timeline.builder.notices import note_process
+from vktrace.timeline.builder.passes import describe_passes
 from vktrace.timeline.builder.shader import apply_shader_times
 from vktrace.timeline.builder.work import MAX_COMMANDS, Work, lay_out
 from vktrace.timeline.command_notices import note_commands
@@ -79,6 +80,7 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
     queue = hardware.queue_rows[work.batches.queue]
     del hardware, kernels
     enclosed = enclose(timed)
+    enclosed.commands = describe_passes(draft, work, enclosed, ranges)
     submissions = _submissions(draft, work, contexts, enclosed.commands, links, queue)
     draft.add_tables(
         commands=enclosed.commands,
