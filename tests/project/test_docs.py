@@ -1,4 +1,4 @@
-"""Runs every Python example in README.md and docs/.
+"""Runs every Python example in README.md and docs/, and those of each release as it had them.
 
 The `python` blocks of a page run in order, as one script in an empty folder, so a block may use
 what earlier ones made. If they define tests, pytest runs that script.
@@ -29,9 +29,11 @@ def examples(page):
 
 
 PAGES = [p for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if examples(p).strip()]
+# Never rewrite these: they stand for the programs that users have written.
+RELEASED = sorted(ROOT.glob("tests/data/examples-*/*.md"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + RELEASED, ids=lambda page: str(page.relative_to(ROOT)))
 def test_examples_run(page, tmp_path):
     scripts, source = Scripts(tmp_path), examples(page)
     script = tmp_path / "example.py"
