@@ -174,9 +174,10 @@ def test_small_synchronous_submits_are_found_and_large_ones_are_not():
 def test_the_other_findings():
     timeline = run_of([kernel("used"), kernel("spare")], [(0, 9_000_000), (0, 900), (0, 1000)])
     times = {"start_ns": ORIGIN_NS - 300_000, "end_ns": ORIGIN_NS}
-    timeline.host = model.HostSlices.of(1, activity=Activity.COMPILE, count=1, kernel=1, **times)
+    call = {"thread": 0, "category": Category.HOST_API, "activity": Activity.COMPILE}
+    timeline.host = model.HostSlices.of(1, count=1, kernel=1, **call, **times)
     timeline.devices = [replace(timeline.devices[0], validated=True)]
-    assert findings(timeline) == ["unused_pipelines", "warm_up", "validation"]
+    assert findings(timeline) == ["warm_up", "unused_pipelines", "validation"]
     assert findings(select(timeline, from_ns=0)) == ["validation"]
     categories = [Category.GPU_TRANSFER, Category.GPU_DISPATCH]
     for copy_ns, expected in (2000, ["heavy_transfers"]), (500, []):

@@ -2,4 +2,5 @@
 
 from typing import Literal
 
-By = Literal["kernel", "shape", "label", "span", "queue"]  # what a row of a summary stands for
+# What a row of a summary stands for.
+By = Literal["kernel", "shape", "label", "span", "queue", "step"]

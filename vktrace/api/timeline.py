@@ -58,11 +58,11 @@ class Timeline(TimelineData):
             select(self, name=name, label=label, span=span, from_ns=from_ns, to_ns=to_ns)
         )
 
-    def summary(self, by: By = "kernel") -> "Summary":
-        """Where the time went. Print it, or read its `kernels`, `overview` and `findings`."""
+    def summary(self, by: By = "kernel", step: str | None = None) -> "Summary":
+        """Where the time went. Print it, or read its `steps`, `kernels` and `findings`."""
         from vktrace.analysis.summary.summary import summarise
 
-        return summarise(self, by)
+        return summarise(self, by, step)
 
     def gpu_time(self) -> GpuTime:
         """The wall time in three parts: running commands, between them, and idle."""

@@ -15,8 +15,12 @@ from vktrace.errors import VktraceError
 def summary(
     trace: Annotated[Path, typer.Argument(help="A trace in either format.")],
     by: Annotated[By, typer.Option(help="What each row stands for.")] = "kernel",
+    step: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The span or label that marks a step.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the rows as CSV.")] = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a web page, with pictures.")
     ] = None,
@@ -28,20 +32,22 @@ def summary(
     label: Label = None,
 ) -> None:
     """Tell where a trace's time went."""
-    from vktrace.analysis.summary.summary import summarise
+    from vktrace.analysis.summary.summary import blocks_of, summarise
     from vktrace.formats.stored.read import read_trace
     from vktrace.report import spreadsheet
     from vktrace.report.summary_blocks import caveats
+    from vktrace.report.tables import as_markdown
 
-    if as_json and as_csv:
-        raise VktraceError("--json and --csv both print; choose one")
+    asked = {"--json": as_json, "--csv": as_csv, "--markdown": markdown}
+    if len(printed := [option for option, given in asked.items() if given]) > 1:
+        raise VktraceError(f"{printed[0]} and {printed[1]} both print; choose one")
     timeline = read_trace(trace)
     if shaders:
         from vktrace.timeline.naming import name_from_files
 
         timeline = name_from_files(timeline, shaders)
     timeline = apply_selection(timeline, from_ns, to_ns, label)
-    result = summarise(timeline, by)
+    result = summarise(timeline, by, step)
     if html:
         from vktrace.report.page import html_report
 
@@ -52,6 +58,8 @@ def summary(
         print(spreadsheet.as_csv(result.kernels), end="")
         for caveat in caveats(result.partial, result.notices):
             say(caveat)
+    elif markdown:
+        print(as_markdown(blocks_of(result)))
     elif not html:
         print(result)
 

@@ -23,7 +23,7 @@ def _cell(value: object) -> object:
 
 
 def as_csv(kernels: list[KernelSummary]) -> str:
-    names = [spec.name for spec in fields(KernelSummary)]
+    names = [spec.name for spec in fields(kernels[0] if kernels else KernelSummary)]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(names)

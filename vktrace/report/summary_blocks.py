@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from vktrace.analysis.summary.findings import Finding
+from vktrace.analysis.findings.finding import Finding
 from vktrace.analysis.summary.kernels import KernelSummary
 from vktrace.analysis.summary.overview import Overview, PeakMemory
 from vktrace.report.tables import SHOWN_ROWS, Block, tabulate
@@ -207,5 +207,9 @@ def _recognition_block(kernels: list[KernelSummary]) -> Block:
 
 
 def findings_block(findings: list[Finding]) -> Block:
-    lines = [line for f in findings for line in (f.message, f"  → {f.remedy}")]
+    lines = []
+    for finding in findings:
+        each = f", or {format_time(finding.step_gain_ns)} a step" if finding.step_gain_ns else ""
+        gain = f"Saves up to {format_time(finding.gain_ns)}{each}."
+        lines += [finding.message, f"  → {finding.remedy} {gain}"]
     return Block("Findings", sentences=lines)

@@ -233,6 +233,7 @@ class Device:
     max_clamp_ns: int = 0
     drift_ppm: float = 0.0
     validated: bool = False  # a validation layer was loaded
+    compute_units: int = 0  # multiprocessors, compute units or cores; 0 if not known
 
 
 @dataclass(frozen=True)

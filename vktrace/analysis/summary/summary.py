@@ -1,15 +1,22 @@
 """Tells where a run's time went."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
-from vktrace.analysis.summary.findings import Finding, find
+from vktrace.analysis import By
+from vktrace.analysis.findings.find import find
+from vktrace.analysis.findings.finding import Finding
+from vktrace.analysis.steps.analysis import analyse_steps
+from vktrace.analysis.steps.rows import step_rows
+from vktrace.analysis.steps.scope import Scope
+from vktrace.analysis.steps.steady import StepSummary, summarise_steps
 from vktrace.analysis.summary.grouping import GROUPINGS
 from vktrace.analysis.summary.kernels import KernelSummary, summarise_groups
 from vktrace.analysis.summary.overview import Overview, PeakMemory, overview_of, peak_memory
 from vktrace.errors import VktraceError
-from vktrace.report import summary_blocks
+from vktrace.report import step_blocks, summary_blocks
 from vktrace.report.tables import SHOWN_ROWS, Block, as_html, as_text, plain
+from vktrace.timeline import notices
 from vktrace.timeline.model import Device, Notice, TimelineData
 
 _SPAN_NOTE = (
@@ -27,10 +34,11 @@ class Summary:
     partial: bool
     devices: list[Device]
     notices: list[Notice]
+    steps: StepSummary | None  # None if nothing repeats
     overview: Overview
     memory: list[PeakMemory]
     kernels: list[KernelSummary]  # one for each group, whatever `by` is; costliest first
-    findings: list[Finding]
+    findings: list[Finding]  # largest gain first
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints: plain numbers, with None for what is not known."""
@@ -47,22 +55,31 @@ def blocks_of(summary: Summary) -> list[Block]:
     by, kernels = summary.by, summary.kernels
     devices = dict.fromkeys(f"{device.name}, {device.driver}" for device in summary.devices)
     heading = f"GPU time by {by} (median, p95 and max leave out the first run)"
+    kinds = {notice.kind for notice in summary.notices}
     return [
         Block(sentences=[f"{device}; timing: {summary.timing}" for device in devices]),
+        Block() if notices.SUBSET.name in kinds else step_blocks.lead_block(summary.steps),
+        summary_blocks.findings_block(summary.findings),
+        *step_blocks.step_blocks(summary.steps),
         summary_blocks.wall_block(summary.overview, summary.memory),
         Block("Notices", sentences=summary_blocks.caveats(summary.partial, summary.notices)),
-        summary_blocks.kernel_block(kernels, by, SHOWN_ROWS, heading),
+        step_blocks.each_step_block(kernels)
+        if by == "step"
+        else summary_blocks.kernel_block(kernels, by, SHOWN_ROWS, heading),
         Block(sentences=[_SPAN_NOTE] if by == "span" else []),
-        *summary_blocks.detail_blocks(kernels, by),
-        summary_blocks.findings_block(summary.findings),
+        *(summary_blocks.detail_blocks(kernels, by) if by != "step" else ()),
     ]
 
 
-def summarise(timeline: TimelineData, by: str = "kernel") -> Summary:
-    """Sum a timeline up by `kernel`, `shape`, `label`, `span` or `queue`."""
-    if by not in GROUPINGS:
-        raise VktraceError(f"cannot group by {by!r}; choose one of {', '.join(GROUPINGS)}")
-    kernels = kernel_rows(timeline)
+def summarise(timeline: TimelineData, by: str = "kernel", step: str | None = None) -> Summary:
+    """Sum a timeline up. `step` names the span or label that marks a step."""
+    if by not in get_args(By):
+        raise VktraceError(f"cannot group by {by!r}; choose one of {', '.join(get_args(By))}")
+    scope = Scope(analyse_steps(timeline, step))
+    steps = summarise_steps(scope)
+    rows = kernels = kernel_rows(timeline)
+    if by != "kernel":
+        rows = step_rows(scope.analysis) if by == "step" else kernel_rows(timeline, by)
     overview = overview_of(timeline)
     return Summary(
         by=by,
@@ -70,10 +87,11 @@ def summarise(timeline: TimelineData, by: str = "kernel") -> Summary:
         partial=timeline.partial,
         devices=timeline.devices,
         notices=timeline.notices,
+        steps=steps,
         overview=overview,
         memory=peak_memory(timeline),
-        kernels=kernels if by == "kernel" else kernel_rows(timeline, by),
-        findings=find(timeline, overview, kernels),
+        kernels=rows,
+        findings=find(scope, steps, overview, kernels),
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from vktrace.columns import ABSENT, I32, I64, U8, Mask, pick, range_times, starts_of
 from vktrace.errors import VktraceError
+from vktrace.timeline import notices
 from vktrace.timeline.model import TimelineData
 from vktrace.timeline.select import matching_spans
 from vktrace.timeline.steps import marks
@@ -24,6 +25,10 @@ _WARM_UP_RATIO = 1.5
 
 def find_steps(timeline: TimelineData, name: str | None = None) -> FoundSteps:
     """`name` is that of a span or label, or a shell pattern for several."""
+    if notices.SUBSET.is_in(timeline):  # the work that it lacks would pass for idle time
+        if name is not None:
+            raise VktraceError("steps need all of the work; choose a time, not a label or a name")
+        return _no_steps(timeline, busiest_process=0)
     work = work_of(timeline)
     wanted = set() if name is None else matching_spans(timeline, name)
     division = _named(timeline, work, wanted) if wanted else _likeliest(timeline, work)
@@ -36,9 +41,14 @@ def find_steps(timeline: TimelineData, name: str | None = None) -> FoundSteps:
         return found if name is None else replace(found, name=name)
     if name is not None:
         raise VktraceError(f"{name!r} holds none of the busiest process's work; name another step")
+    return _no_steps(timeline, work.process)
+
+
+def _no_steps(timeline: TimelineData, busiest_process: int) -> FoundSteps:
     return FoundSteps(
         of_submissions=np.full(len(timeline.submissions), ABSENT, np.int32),
         of_commands=np.full(len(timeline.commands), ABSENT, np.int32),
+        process=busiest_process,
     )
 
 

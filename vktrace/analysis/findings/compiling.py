@@ -1,0 +1,98 @@
+"""Findings on compiling. Each call counts in one only, so no remedy undoes another."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from vktrace.analysis.findings.finding import Finding, some_of
+from vktrace.analysis.steps.parts import Part
+from vktrace.analysis.steps.scope import Scope
+from vktrace.columns import ABSENT, I64, Mask, StringTable, number_distinct, pick, sum_by
+from vktrace.timeline.model import Activity, Category, HostSlices, TimelineData
+from vktrace.timeline.steps.marks import own_host_slices
+from vktrace.timeline.titles import kernel_titles
+from vktrace.units import format_time, plural
+
+
+def compiling(scope: Scope, whole_run: bool) -> Iterator[Finding]:
+    timeline, found, path = scope.timeline, scope.analysis.found, scope.analysis.path
+    pieces = np.flatnonzero(path.part == Part.COMPILING)
+    if not len(pieces):
+        return
+    own = own_host_slices(timeline, found.process)
+    rows = np.flatnonzero(own & (timeline.host.activity == Activity.COMPILE))
+    calls = timeline.host.take(rows)
+    call_of = np.searchsorted(rows, path.host[pieces])
+    on_path_ns = sum_by(call_of, path.end_ns[pieces] - path.start_ns[pieces], len(rows))
+    in_steps_ns = sum_by(call_of, scope.piece_ns[pieces], len(rows))
+    steady_from_ns = found.table.start_ns[found.table.steady].min(initial=np.iinfo(np.int64).max)
+
+    titles, left = kernel_titles(timeline), np.ones(len(rows), np.bool_)
+    for kind, chosen, which, remedy in (
+        (
+            "unused_pipelines",
+            _never_ran(timeline, calls) & whole_run,
+            "that never ran in this trace",
+            "Create only the pipelines that the run will use.",
+        ),
+        (
+            "repeated_compiles",
+            _compiled_before(timeline, calls),
+            "that had been compiled before",
+            "Create each pipeline once, and keep it.",
+        ),
+        (
+            "mid_run_compiles",
+            calls.start_ns >= steady_from_ns,
+            f"after the {found.noun}s had begun",
+            f"Create these before the first {found.noun}, or on another thread.",
+        ),
+        (
+            "slow_compiles",
+            left.copy(),
+            "at start-up" if scope.steps else "in all",
+            "Keep a VkPipelineCache, or the driver's shader cache, between runs.",
+        ),
+    ):
+        chosen, left = chosen & left, left & ~chosen
+        made = calls.take(chosen & (calls.kernel != ABSENT))
+        if not len(made):
+            continue
+        gain_ns, costliest = int(on_path_ns[chosen].sum()), np.argsort(made.start_ns - made.end_ns)
+        names = some_of([titles[kernel] for kernel in made.kernel[costliest].tolist()])
+        pipelines = plural(int(made.count.clip(1).sum()), "pipeline")
+        message = f"Compiling {pipelines} {which} held the run up for {format_time(gain_ns)}"
+        finding = Finding(kind, f"{message}: {names}.", remedy, gain_ns)
+        step_gain_ns = int(in_steps_ns[chosen].sum()) // scope.steps if scope.steps else 0
+        yield replace(finding, step_gain_ns=step_gain_ns or None)
+
+
+def _codes(timeline: TimelineData) -> I64:
+    """A number for each kernel, shared by those of the same code and constants."""
+    return StringTable().add_all(kernel.hash for kernel in timeline.kernels).astype(np.int64)
+
+
+def _single(calls: HostSlices) -> Mask:
+    """A call that compiles several pipelines does not say which of them took its time."""
+    single: Mask = (calls.count <= 1) & (calls.kernel != ABSENT)
+    return single
+
+
+def _never_ran(timeline: TimelineData, calls: HostSlices) -> Mask:
+    codes, ran = _codes(timeline), np.zeros(len(timeline.kernels) + 1, np.bool_)
+    ran[timeline.commands.kernel] = True
+    used = codes[ran[:-1]]
+    return _single(calls) & ~np.isin(pick(codes, calls.kernel), used) & bool(len(used))
+
+
+def _compiled_before(timeline: TimelineData, calls: HostSlices) -> Mask:
+    """Only compute pipelines: graphics pipelines of one code may differ in their state."""
+    commands, codes = timeline.commands, _codes(timeline)
+    computes = np.zeros(len(codes) + 1, np.bool_)
+    computes[commands.kernel[commands.category == Category.GPU_DISPATCH]] = True
+    by_start = np.argsort(calls.start_ns, kind="stable")
+    code = pick(codes, calls.kernel)
+    again = _single(calls) & np.isin(code, codes[computes[:-1]])
+    again[by_start[number_distinct(code[by_start])[1]]] = False
+    return again

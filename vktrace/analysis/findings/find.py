@@ -1,0 +1,76 @@
+"""Gathers the findings, and keeps those that could gain something."""
+
+from collections.abc import Iterator
+
+from vktrace.analysis.findings.compiling import compiling
+from vktrace.analysis.findings.finding import Finding, about_scope
+from vktrace.analysis.findings.gpu_work import copies_and_gaps, few_workgroups, tails
+from vktrace.analysis.findings.idling import idling
+from vktrace.analysis.steps.parts import Part
+from vktrace.analysis.steps.scope import Scope
+from vktrace.analysis.steps.steady import StepSummary
+from vktrace.analysis.summary.kernels import KernelSummary
+from vktrace.analysis.summary.overview import Overview
+from vktrace.timeline import notices
+from vktrace.units import format_share, format_time
+
+_LEAST_SHARE = 0.02
+_LEAST_WARM_UP_NS = 1_000_000
+
+
+def find(
+    scope: Scope, steps: StepSummary | None, overview: Overview, kernels: list[KernelSummary]
+) -> list[Finding]:
+    """Largest gain first."""
+    timeline = scope.timeline
+    kernels = [kernel for kernel in kernels if kernel.share is not None]  # each time counts once
+    is_cut = notices.SUBSET.is_in(timeline) or notices.WINDOW.is_in(timeline)
+    findings = [
+        *compiling(scope, whole_run=not is_cut and not timeline.partial),
+        *(idling(scope, steps) if overview.gpu_idle_ns is not None else ()),
+        *(copies_and_gaps(scope) if not overview.untimed_commands else ()),
+        *few_workgroups(scope),
+        *tails(scope, kernels),
+        *(_warm_up(scope, kernels) if not is_cut and not steps else ()),  # steps set it apart
+    ]
+    active_ns = overview.wall_ns - (steps.pause_ns if steps else 0)
+
+    def share(finding: Finding) -> float:
+        of_step = (finding.step_gain_ns or 0) / steps.mean_ns if steps else 0
+        return max(of_step, finding.gain_ns / max(active_ns, 1))
+
+    # A validation layer may slow shaders too, by no known amount, so it is always worth a word.
+    kept = [
+        *(finding for finding in findings if share(finding) >= _LEAST_SHARE),
+        *_validation(scope),
+    ]
+    return sorted(kept, key=lambda finding: -finding.gain_ns)
+
+
+def _warm_up(scope: Scope, kernels: list[KernelSummary]) -> Iterator[Finding]:
+    extra_ns = sum(
+        kernel.first_ns - kernel.median_ns
+        for kernel in kernels
+        if kernel.first_ns and kernel.median_ns and kernel.first_ns > 3 * (kernel.p95_ns or 0)
+    )
+    total_ns = sum(kernel.total_ns for kernel in kernels)
+    if extra_ns >= max(_LEAST_WARM_UP_NS, total_ns / 4):
+        yield Finding(
+            "warm_up",
+            f"First runs took {format_time(extra_ns)} longer than later ones, which is "
+            f"{format_share(extra_ns / total_ns)} of the GPU's time. Drivers often compile then.",
+            "Judge kernels by their medians, or leave the warm-up out with --from or --label.",
+            min(int(extra_ns), scope.of_parts_ns(Part.KERNELS, Part.TRANSFERS)),
+        )
+
+
+def _validation(scope: Scope) -> Iterator[Finding]:
+    if any(device.validated for device in scope.timeline.devices):
+        in_calls = (Part.RECORDING, Part.SUBMITTING, Part.COMPILING, Part.WAKING)
+        yield about_scope(
+            scope,
+            "validation",
+            "A validation layer was on. It slows every Vulkan call, and may slow shaders.",
+            "Measure without it: look in VK_INSTANCE_LAYERS and the program's debug settings.",
+            scope.host_gain_ns(scope.of_parts_ns(*in_calls)),
+        )

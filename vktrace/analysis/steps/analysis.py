@@ -1,0 +1,49 @@
+"""A run's steps together with their critical path."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vktrace.analysis.steps.chain import find_chain
+from vktrace.analysis.steps.parts import Part, parts_of_commands
+from vktrace.analysis.steps.path import Path, trace_path
+from vktrace.analysis.work import Work, identify_work
+from vktrace.columns import I64, U8, sum_by
+from vktrace.timeline.model import TimelineData
+from vktrace.timeline.steps.find import find_steps
+from vktrace.timeline.steps.table import FoundSteps
+from vktrace.timeline.window import bounds_ns
+
+
+@dataclass(eq=False)
+class StepAnalysis:
+    """The path covers the whole run, also where nothing repeats."""
+
+    timeline: TimelineData
+    found: FoundSteps
+    path: Path
+    blocked_ns: tuple[I64, I64]  # the stretches in which the host waited for the GPU
+
+    @cached_property
+    def parts_ns(self) -> I64:
+        """A row for each step and a column for each Part. A row adds up to its step's duration."""
+        cells = (self.path.step.astype(np.int64) + 1) * len(Part) + self.path.part
+        sums = sum_by(cells, self.path.duration_ns, (len(self.found.table) + 1) * len(Part))
+        return sums.reshape(-1, len(Part))[1:]
+
+    @cached_property
+    def command_parts(self) -> U8:
+        return parts_of_commands(self.timeline)
+
+    @cached_property
+    def workloads(self) -> tuple[I64, list[Work]]:
+        return identify_work(self.timeline)
+
+
+def analyse_steps(timeline: TimelineData, name: str | None = None) -> StepAnalysis:
+    """`name` is that of the span or label that marks a step."""
+    found, (first_ns, last_ns) = find_steps(timeline, name), bounds_ns(timeline)
+    chain = find_chain(timeline, found, last_ns)
+    path = trace_path(timeline, found, chain, (first_ns, last_ns))
+    return StepAnalysis(timeline, found, path, chain.blocked_ns)

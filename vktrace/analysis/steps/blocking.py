@@ -1,0 +1,67 @@
+"""Finds the calls in which the host stood still until the GPU had finished something."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vktrace.columns import ABSENT, I32, I64, Mask, Table, among, column, pick
+from vktrace.timeline.model import Activity, Submissions, TimelineData
+from vktrace.timeline.tracks import groups
+
+_LEAST_POLLS = 3  # fewer are a look in passing
+_LONG_SUBMIT_RATIO = 10
+
+
+@dataclass(eq=False)
+class Blocks(Table):
+    """Ordered by their ends."""
+
+    start_ns: I64 = column(np.int64)
+    end_ns: I64 = column(np.int64)
+    call: I32 = column(np.int32)  # in the timeline's host slices
+    thread: I32 = column(np.int32)  # that was held up
+    awaited: I32 = column(np.int32)  # among the submissions that `find_blocks` was given
+
+
+def find_blocks(timeline: TimelineData, submissions: Submissions, own_calls: Mask) -> Blocks:
+    host = timeline.host
+    by_end = np.argsort(submissions.end_ns, kind="stable")
+    # A wait says which submissions it saw end. The last of them is the one that it waited for.
+    seen = np.full(len(host) + 1, ABSENT, np.int32)
+    seen[submissions.wait[by_end]] = by_end
+
+    may_block = among(host.activity, (Activity.WAIT, Activity.PRESENT, Activity.SUBMIT))
+    calls = np.flatnonzero(own_calls & may_block)
+    start_ns, end_ns, awaited = host.start_ns[calls], host.end_ns[calls], seen[calls]
+    polled = (host.count[calls] >= _LEAST_POLLS) & (awaited != ABSENT)
+    # Any other call waited for what ended during it, if anything did.
+    latest = pick(by_end, np.searchsorted(submissions.end_ns[by_end], end_ns, "right") - 1)
+    awaited = np.where(awaited == ABSENT, latest, awaited)
+    ready_ns = pick(submissions.end_ns, awaited)
+    blocked = polled | (ready_ns > start_ns)
+
+    # Work may end during a submit by chance. Some drivers do wait there, and then it takes long.
+    submits = host.activity[calls] == Activity.SUBMIT
+    if submits.any():
+        usual_ns = np.quantile((end_ns - start_ns)[submits], 0.1)
+        blocked &= ~submits | (ready_ns - start_ns > _LONG_SUBMIT_RATIO * usual_ns)
+    # Sparse polls leave only the last of them in the trace.
+    sparse = polled & (ready_ns <= start_ns)
+    start_ns = np.where(sparse, pick(submissions.submit_ns, awaited), start_ns)
+    blocks = Blocks.of(
+        start_ns=start_ns, end_ns=end_ns, call=calls, thread=host.thread[calls], awaited=awaited
+    ).take(blocked)
+    blocks = _with_helpers_replaced(blocks, submissions, pick(host.thread, submissions.call))
+    return blocks.take(np.argsort(blocks.end_ns, kind="stable"))
+
+
+def _with_helpers_replaced(blocks: Blocks, submissions: Submissions, submitters: I32) -> Blocks:
+    """A thread that only waits, as in wgpu, stands for the submitter, unless that one went on."""
+    by_helper = ~np.isin(blocks.thread, np.unique(submitters))
+    blocks.thread = np.where(by_helper, submitters[blocks.awaited], blocks.thread)
+    went_on = np.zeros(len(blocks), np.bool_)
+    for thread, rows in groups(blocks.thread, by_helper & (blocks.thread != ABSENT)):
+        submit_ns = np.sort(submissions.submit_ns[submitters == thread])
+        before = np.searchsorted(submit_ns, blocks.start_ns[rows], "right")
+        went_on[rows] = np.searchsorted(submit_ns, blocks.end_ns[rows]) > before
+    return blocks.take(~went_on)

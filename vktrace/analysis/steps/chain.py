@@ -1,0 +1,121 @@
+"""The chain of submissions that decided how long the run took.
+
+Each submission could start only after the last of three things: its submit call, the work before it
+on its queue, and the work on other queues whose semaphores it waits for. The submit call, in turn,
+came after its thread's last wait for the GPU. Following the last of these back from the end gives
+the critical path.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vktrace.analysis.steps.blocking import Blocks, find_blocks
+from vktrace.columns import ABSENT, I32, I64, Mask, pick
+from vktrace.timeline.model import Submissions, TimelineData
+from vktrace.timeline.steps.marks import own_host_slices
+from vktrace.timeline.steps.table import FoundSteps
+from vktrace.timeline.steps.work import process_of_submissions
+from vktrace.timeline.tracks import groups
+
+_LEAST_SEMAPHORE_DELAY_NS = 20_000  # a shorter delay is ordinary latency
+
+
+@dataclass(eq=False)
+class Chain:
+    """In time order. It also holds stops: empty submissions, on no queue, where walks begin."""
+
+    submissions: Submissions
+    rows: I64  # in the timeline's submissions
+    thread: I32  # that submitted each
+    after_host: Mask  # its submit call held it back; otherwise the one before it did
+    woken_by: Blocks  # the call that waited for the one before, or a row of ABSENT
+    blocked_ns: tuple[I64, I64]  # all the stretches in which the host waited for the GPU
+
+
+def find_chain(timeline: TimelineData, found: FoundSteps, last_ns: int) -> Chain:
+    whole, steps = timeline.submissions, found.table
+    own = process_of_submissions(timeline) == found.process
+    rows = np.flatnonzero(own & (whole.start_ns != ABSENT))
+    # Work before a pause holds nothing up after it, so a walk begins at each pause too.
+    ends_burst = steps.end_ns < np.append(steps.start_ns[1:], last_ns)
+    stop_ns = np.append(steps.end_ns[ends_burst], last_ns)
+    stops = Submissions.of(len(stop_ns), submit_ns=stop_ns, start_ns=stop_ns, end_ns=stop_ns)
+    nodes = Submissions.concatenate([whole.take(rows), stops])
+    order = np.argsort(nodes.start_ns, kind="stable")
+    nodes, rows = nodes.take(order), np.append(rows, np.full(len(stops), ABSENT))[order]
+    is_stop, real = rows == ABSENT, np.flatnonzero(rows != ABSENT)
+
+    blocks = find_blocks(timeline, nodes.take(real), own_host_slices(timeline, found.process))
+    blocks = replace(blocks, awaited=real[blocks.awaited].astype(np.int32))
+    thread = pick(timeline.host.thread, nodes.call)
+    # A stop is on the thread of the last submission before it.
+    made = np.flatnonzero(own)[np.argsort(whole.submit_ns[own], kind="stable")]
+    last_made = pick(made, np.searchsorted(whole.submit_ns[made], stop_ns, "right") - 1)
+    thread[is_stop] = pick(timeline.host.thread, pick(whole.call, last_made))
+    block = _last_blocks(nodes, thread, pick(found.of_submissions, rows), blocks)
+    on_gpu = _held_back_by(nodes, real)
+    before = np.where(on_gpu == ABSENT, pick(blocks.awaited, block), on_gpu)
+
+    number = np.arange(len(nodes))
+    last_stop = np.append(ABSENT, np.maximum.accumulate(np.where(is_stop, number, ABSENT))[:-1])
+    sound = (before > last_stop) & (before < number)
+    chain = _walk_back(np.where(sound, before, last_stop))
+    after_host = (on_gpu == ABSENT) | ~sound
+    block = np.where(sound & after_host, block, ABSENT)[chain]
+    # Where the GPU's work goes on to a stop with no wait for it, the host had no more to submit.
+    trailing = on_gpu[is_stop] != ABSENT
+    blocked_from_ns = np.append(blocks.start_ns, whole.submit_ns[last_made[trailing]])
+    blocked_to_ns = np.append(nodes.end_ns[blocks.awaited], stop_ns[trailing])
+    return Chain(
+        submissions=nodes.take(chain),
+        rows=rows[chain],
+        thread=thread[chain],
+        after_host=after_host[chain],
+        woken_by=Blocks.concatenate([blocks, Blocks.of(1)]).take(block),
+        blocked_ns=(blocked_from_ns, np.maximum(blocked_to_ns, blocked_from_ns)),
+    )
+
+
+def _walk_back(before: I64) -> I64:
+    links, chain, node = before.tolist(), [], len(before) - 1
+    while node != ABSENT:
+        chain.append(node)
+        node = links[node]
+    return np.array(chain[::-1])
+
+
+def _last_blocks(nodes: Submissions, thread: I32, step: I32, blocks: Blocks) -> I64:
+    """The block that came last before each submit call, on its own thread if that has been active.
+
+    A thread that sat a whole step out, as in a pool, was handed its work by another.
+    """
+    last = np.searchsorted(blocks.end_ns, nodes.submit_ns, "right") - 1
+    own_blocks = dict(groups(blocks.thread, blocks.thread != ABSENT))
+    for number, rows in groups(thread, thread != ABSENT):
+        active = rows[1:][np.diff(step[rows]) <= 1]
+        own = own_blocks.get(number, rows[:0])
+        place = np.searchsorted(blocks.end_ns[own], nodes.submit_ns[active], "right") - 1
+        last[active] = pick(own, place)
+    return last
+
+
+def _held_back_by(nodes: Submissions, real: I64) -> I64:
+    """The submission that each one had to wait for after its own submit, or ABSENT."""
+    submit_ns, start_ns, end_ns = nodes.submit_ns, nodes.start_ns, nodes.end_ns
+    ahead = np.full(len(nodes), ABSENT)
+    for _, rows in groups(nodes.queue, nodes.queue != ABSENT):
+        ends_last = end_ns[rows] == np.maximum.accumulate(end_ns[rows])
+        ahead[rows[1:]] = np.maximum.accumulate(np.where(ends_last, rows, ABSENT))[:-1]
+    # Neighbours on a queue may overlap. One that started nearer to its submit was not held back.
+    free_ns = pick(end_ns, ahead)
+    ahead[(free_ns <= submit_ns) | (free_ns - start_ns > start_ns - submit_ns)] = ABSENT
+
+    # A semaphore shows in the times: the start is late, and closely follows an end elsewhere.
+    by_end = real[np.argsort(end_ns[real], kind="stable")]
+    other = pick(by_end, np.searchsorted(end_ns[by_end], start_ns, "right") - 1)
+    ready_ns, other_end_ns = np.maximum(submit_ns, free_ns), pick(end_ns, other)
+    late = start_ns - ready_ns > _LEAST_SEMAPHORE_DELAY_NS
+    follows = late & (start_ns - other_end_ns < other_end_ns - ready_ns)
+    stops_with_it = (nodes.queue == ABSENT) & (other_end_ns == start_ns)
+    return np.where(follows | stops_with_it, other, ahead)

@@ -1,0 +1,140 @@
+"""Explains the slowest steps, by what they hold more of than typical ones do."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from vktrace.analysis.steps.analysis import StepAnalysis
+from vktrace.analysis.steps.parts import GPU_PARTS, HOST_PARTS, Part
+from vktrace.analysis.steps.path import Path
+from vktrace.analysis.work import titles
+from vktrace.columns import ABSENT, I32, I64, among, number_distinct, pick, sum_by
+from vktrace.timeline.titles import kernel_titles
+from vktrace.units import format_time
+
+_LISTED = 5
+_MOST_TYPICAL = 16
+_NEARLY = 0.8
+
+Cause = tuple[Part, str]  # with the name of a kernel, span or function, if it has one
+
+
+@dataclass(frozen=True)
+class SlowStep:
+    index: int  # among all steps
+    start_ns: int
+    duration_ns: int
+    part: str  # that grew the most
+    name: str | None  # of the kernel, span or function in which it did
+    extra_ns: int  # by how much
+    cause: str  # the same in words
+
+
+def typical_steps(analysis: StepAnalysis) -> I64:
+    """The steady steps whose times are nearest to the median, nearest first."""
+    steps = analysis.found.table
+    steady = np.flatnonzero(steps.steady)
+    off_ns = np.abs(steps.duration_ns[steady] - np.median(steps.duration_ns[steady]))
+    return steady[_least(off_ns, min(_MOST_TYPICAL, (len(steady) + 1) // 2))]
+
+
+def slowest_steps(analysis: StepAnalysis, typical: I64) -> list[SlowStep]:
+    found, commands = analysis.found, analysis.timeline.commands
+    steps, duration_ns = found.table, found.table.duration_ns
+    slower = np.flatnonzero(steps.steady & (duration_ns > duration_ns[typical].mean()))
+    slowest = slower[_least(-duration_ns[slower], _LISTED)]
+    wanted = np.zeros(len(steps) + 1, np.bool_)
+    wanted[slowest] = wanted[typical] = True
+    path = analysis.path.take(wanted[analysis.path.step])
+    ran = np.flatnonzero(wanted[found.of_commands] & commands.in_totals)
+    runs = Path.of(
+        len(ran),
+        start_ns=commands.start_ns[ran],
+        end_ns=commands.end_ns[ran],
+        step=found.of_commands[ran],
+        part=analysis.command_parts[ran],
+        command=ran,
+    )
+    on_path, in_commands = (_Excess(analysis, pieces, typical) for pieces in (path, runs))
+    listed = []
+    for index in slowest.tolist():
+        cause, extra_ns = on_path.largest(index)
+        # A step ends with its last kernel, even where the host is so far ahead that it hides it.
+        kernel, kernel_ns = in_commands.largest(index)
+        if cause[0] not in GPU_PARTS and kernel_ns >= _NEARLY * extra_ns:
+            cause, extra_ns = kernel, kernel_ns
+        words = _in_words(*cause, extra_ns, usual=cause in on_path.usual | in_commands.usual)
+        times = int(steps.start_ns[index]), int(duration_ns[index])
+        listed.append(SlowStep(index, *times, cause[0].key, cause[1] or None, extra_ns, words))
+    return listed
+
+
+def _least(values: I64, count: int) -> I64:
+    some = np.argpartition(values, count)[:count] if count < len(values) else np.arange(len(values))
+    return some[np.argsort(values[some], kind="stable")]
+
+
+class _Excess:
+    def __init__(self, analysis: StepAnalysis, pieces: Path, typical: I64) -> None:
+        self._pieces = pieces
+        self._numbers, self._causes = causes_of(analysis, pieces)
+        self._usual_ns = self._sums_ns(typical) // len(typical)
+        self.usual = {self._causes[number] for number in np.flatnonzero(self._usual_ns)}
+
+    def _sums_ns(self, steps: I64) -> I64:
+        own = np.isin(self._pieces.step, steps)
+        return sum_by(self._numbers[own], self._pieces.duration_ns[own], len(self._causes))
+
+    def largest(self, step: int) -> tuple[Cause, int]:
+        """The part that grew the most, with the name in it that did, and by how much."""
+        extra_ns = (self._sums_ns(np.array([step])) - self._usual_ns).tolist()
+        by_part: Counter[Part] = Counter()
+        for (part, _), time_ns in zip(self._causes, extra_ns, strict=True):
+            by_part[part] += time_ns
+        if not by_part:
+            return (Part.KERNELS, ""), 0
+        [(part, part_ns)] = by_part.most_common(1)
+        named = zip(extra_ns, self._causes, strict=True)
+        time_ns, cause = max(pair for pair in named if pair[1][0] == part)
+        return (cause, time_ns) if 2 * time_ns >= part_ns else ((part, ""), part_ns)
+
+
+def causes_of(analysis: StepAnalysis, pieces: Path) -> tuple[I64, list[Cause]]:
+    """Each piece's place in a list of causes."""
+    timeline, (workload_of, workloads) = analysis.timeline, analysis.workloads
+    subjects: I32 = np.select(
+        [
+            among(pieces.part, GPU_PARTS),
+            pieces.part == Part.COMPILING,
+            pieces.part == Part.OWN_CODE,
+        ],
+        [
+            pick(workload_of, pieces.command),
+            pick(timeline.host.kernel, pieces.host),
+            pick(timeline.host.name, pieces.host),
+        ],
+        ABSENT,
+    )
+    names = dict.fromkeys(GPU_PARTS, titles(workloads))
+    names |= {Part.COMPILING: kernel_titles(timeline), Part.OWN_CODE: timeline.strings}
+    numbers, firsts = number_distinct(pieces.part, subjects)
+    parts = map(Part, pieces.part[firsts].tolist())
+    return numbers, [
+        (part, "" if subject == ABSENT else names[part][subject])
+        for part, subject in zip(parts, subjects[firsts].tolist(), strict=True)
+    ]
+
+
+def _in_words(part: Part, name: str, extra_ns: int, usual: bool) -> str:
+    time = format_time(extra_ns)
+    if part in GPU_PARTS and name and not usual:
+        return f"{name} ran for {time}, and does not in a typical step"
+    if part in GPU_PARTS:
+        return f"{name or 'the ' + part.title} ran {time} longer"
+    if part == Part.COMPILING:
+        return f"compiling {name or 'pipelines'} took {time}"
+    if part in HOST_PARTS:
+        place = part.title if part != Part.OWN_CODE else f"in {name or 'its own code'}"
+        return f"the host stalled for {time} {place}"
+    return f"{part.title} took {time} longer"
