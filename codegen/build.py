@@ -14,7 +14,7 @@ from codegen.header import write_vulkan_header
 from codegen.layouts import write_layouts
 from codegen.lookups import write_lookups
 from codegen.tables import write_tables
-from vktrace.layer.environment import LIBRARY, manifest
+from vktrace.layer.environment import LIBRARY, MANIFEST, manifest
 
 SOURCES = LIBRARY.parent
 FLAGS = (
@@ -49,7 +49,8 @@ def build_layer(folder: Path = SOURCES, extra_flags: Sequence[str] = ()) -> Path
         if subprocess.run(command).returncode:
             sys.exit(f"vktrace's layer did not compile. It needs libc's headers too. {_INSTALL}")
         fresh.replace(library)
-    (folder / "VkLayer_vktrace.json").write_text(manifest())
+    (folder / MANIFEST).parent.mkdir(parents=True, exist_ok=True)
+    (folder / MANIFEST).write_text(manifest())
     return library
 
 

@@ -11,12 +11,15 @@ import signal
 import struct
 import time
 import weakref
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import socket
+
+# Given a folder and a name, has another process open that file. Gives -1 if it will not.
+Borrow = Callable[[bytes, bytes], int]
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
@@ -52,12 +55,17 @@ def map_file(path: str | os.PathLike[str], start: int, size: int, writable: bool
     """
     file = os.open(path, os.O_RDWR if writable else os.O_RDONLY)
     try:
-        if os.fstat(file).st_size < start + size:
-            raise OSError(errno.ENODATA, "The file is cut short", os.fspath(path))
-        protection = mmap.PROT_READ | mmap.PROT_WRITE * writable
-        address = _map(file, path, start, size, protection)
+        return _view(file, path, start, size, writable)
     finally:
         os.close(file)
+
+
+def _view(
+    file: int, path: str | os.PathLike[str], start: int, size: int, writable: bool
+) -> memoryview:
+    if os.fstat(file).st_size < start + size:
+        raise OSError(errno.ENODATA, "The file is cut short", os.fspath(path))
+    address = _map(file, path, start, size, mmap.PROT_READ | mmap.PROT_WRITE * writable)
     mapped = (ctypes.c_ubyte * size).from_address(address)
     weakref.finalize(mapped, _libc.munmap, address, size).atexit = False
     view = memoryview(mapped).cast("B")
@@ -72,16 +80,22 @@ def _map(file: int, path: str | os.PathLike[str], start: int, size: int, protect
     return address
 
 
-def grow_and_map(path: str, start: int, size: int) -> memoryview:
+def grow_and_map(path: str, start: int, size: int, borrow: Borrow | None = None) -> memoryview:
     """Reserve the disk blocks first: on a full disk, writing to a mapping would mean SIGBUS."""
-    with _opened(path) as file:
+    with opened(path, borrow) as file:
         os.posix_fallocate(file, start, size)
-    return map_file(path, start, size, writable=True)
+        return _view(file, path, start, size, writable=True)
 
 
 @contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[int]:
-    file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+def opened(path: str | os.PathLike[str], borrow: Borrow | None = None) -> Iterator[int]:
+    """A descriptor of a private file, which is made if need be."""
+    try:
+        file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    except PermissionError:
+        file = borrow(*os.path.split(os.fsencode(path))) if borrow else -1
+        if file < 0:
+            raise
     try:
         yield file
     finally:
@@ -91,7 +105,7 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[int]:
 @contextmanager
 def taking_turns(path: os.PathLike[str]) -> Iterator[None]:
     """One process at a time runs the block. Keep it short, as it holds a descriptor."""
-    with _opened(path) as file:
+    with opened(path) as file:
         fcntl.lockf(file, fcntl.LOCK_EX)
         yield
 
@@ -104,7 +118,7 @@ class SharedLock:
     """
 
     def __init__(self, path: os.PathLike[str]) -> None:
-        with _opened(path) as file:
+        with opened(path) as file:
             fcntl.flock(file, fcntl.LOCK_SH)
             self._address = _map(file, path, 0, mmap.PAGESIZE, mmap.PROT_READ)
             _libc.madvise(self._address, mmap.PAGESIZE, mmap.MADV_DONTFORK)
@@ -115,7 +129,7 @@ class SharedLock:
 
 def is_unlocked(path: os.PathLike[str], wait: bool = False) -> bool:
     """Whether nobody holds a SharedLock on the file."""
-    with _opened(path) as file:
+    with opened(path) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB * (not wait))
         except BlockingIOError:
@@ -196,6 +210,19 @@ def children_of(pid: int) -> list[int]:
     return children
 
 
+def with_descendants(pids: Iterable[int]) -> list[int]:
+    found = list(pids)
+    for pid in found:
+        found += children_of(pid)
+    return found
+
+
+def signal_on_input(connection: "socket.socket") -> None:
+    """Calls on the socket no longer wait, and SIGIO tells when to try again."""
+    fcntl.fcntl(connection, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+
+
 def peer_of(connection: "socket.socket") -> tuple[int, int]:
     """The pid and the user of the process that connected."""
     pid, user, _ = struct.unpack("iII", connection.getsockopt(_SOL_SOCKET, _SO_PEERCRED, 12))
@@ -228,19 +255,13 @@ def adopt_orphans() -> None:
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def spawn(
-    command: Sequence[str],
-    environment: Mapping[str, str],
-    blocked: Collection[int],
-    stdin: int | None = None,
-) -> int:
+def spawn(command: Sequence[str], environment: Mapping[str, str], blocked: Collection[int]) -> int:
     """Start a program as a shell would, with the signals in `blocked` blocked."""
     try:
         return os.posix_spawnp(
             command[0],
             list(command),
             environment,
-            file_actions=[] if stdin is None else [(os.POSIX_SPAWN_DUP2, stdin, 0)],
             setsigmask=blocked,
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these two
         )
@@ -248,7 +269,7 @@ def spawn(
         if error.errno != errno.ENOEXEC:
             raise
     # A script with no `#!` line is the shell's to run.
-    return spawn(["/bin/sh", "-c", 'exec "$@"', "sh", *command], environment, blocked, stdin)
+    return spawn(["/bin/sh", "-c", 'exec "$@"', "sh", *command], environment, blocked)
 
 
 def reap() -> dict[int, int]:

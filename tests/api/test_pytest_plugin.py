@@ -76,6 +76,51 @@ def test_a_failure_is_the_tests_own_and_its_trace_is_partial(scripts):
     assert vktrace.load(trace).partial
 
 
+def test_a_failed_unittest_case_or_subtest_leaves_a_partial_trace(scripts):
+    source = """
+        import pytest, unittest
+        RIG = Rig()
+
+        class Cases(unittest.TestCase):
+            def setUp(self):
+                RIG.sequence(0).eval()
+            def test_bad_assertion(self):
+                self.assertEqual(1, 2)
+            def test_bad_error(self):
+                1 / 0
+            def test_bad_subtest(self):
+                for number in range(3):
+                    with self.subTest(number):
+                        self.assertNotEqual(number, 1)
+            @unittest.expectedFailure
+            def test_bad_as_expected(self):
+                1 / 0
+            def test_good_subtests(self):
+                for number in range(3):
+                    with self.subTest(number):
+                        self.assertLess(number, 3)
+            def test_skipped(self):
+                self.skipTest("all of it")
+
+        def test_bad_fixture(subtests):
+            RIG.sequence(0).eval()
+            with subtests.test():
+                1 / 0
+
+        def test_good_after():
+            RIG.sequence(0).eval()
+    """
+    scripts.write(source, "test_suite.py")
+    run_pytest(scripts, "--vktrace", "out", status=1)
+    partial = {
+        re.search(r"test_(bad|good|skipped)\w*", trace.parent.name)[0]: vktrace.load(trace).partial
+        for trace in scripts.folder.glob("out/*/*")
+    }
+    bad = ["assertion", "error", "subtest", "as_expected", "fixture"]
+    good = {"test_good_subtests": False, "test_good_after": False}
+    assert partial == {f"test_bad_{name}": True for name in bad} | good
+
+
 @pytest.mark.parametrize("options", [[], ["--vktrace", "out"]])
 def test_the_fixture_gives_a_test_its_own_timeline(scripts, options):
     source = """

@@ -1,5 +1,7 @@
 """Programs that die, recorders that die, and captures that run out of room or time."""
 
+import os
+import re
 import signal
 import subprocess
 
@@ -18,18 +20,20 @@ from tests.support.harness import (
     run,
     texts,
 )
+from tests.support.recording import Bench, eventually, line, read_until, timed_dispatches
 from vktrace.capture.reader import read_capture
 from vktrace.formats.stored.read import read_trace
-from vktrace.timeline.ending import build_recorded
+from vktrace.record.finish import finish_recorded
 from vktrace.timeline.model import Measure, State
 
 TIMED = Measure.TIMESTAMPS
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 ENDINGS = {
     "exit": (3, "status 3"),
     "_exit": (3, "status 3"),
-    "abort": (128 + signal.SIGABRT, "signal 6"),
-    "segfault": (128 + signal.SIGSEGV, "signal 11"),
-    "sigkill": (128 + signal.SIGKILL, "signal 9"),
+    "abort": (-signal.SIGABRT, "signal 6"),
+    "segfault": (-signal.SIGSEGV, "signal 11"),
+    "sigkill": (-signal.SIGKILL, "signal 9"),
 }
 either_route = pytest.mark.parametrize(
     "route", [SYSTEM.on("copy"), NEWEST.on("host")], ids=lambda stack: stack.route
@@ -64,6 +68,48 @@ def test_vulkan_calls_from_an_exit_handler(routed):
     assert measures(result.timeline) == {TIMED: 18} and not result.timeline.partial
 
 
+@pytest.mark.parametrize("recorder", ["listening", "out of earshot"])
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_death_that_a_pipeline_hides_makes_the_trace_partial(ending, recorder):
+    """Only the recorder can learn a signal's number, and only from a recent kernel."""
+    unheard = "env -u VKTRACE_RECORDER" * (recorder != "listening")
+    command = ["sh", "-c", f'{unheard} "$@" | tee /dev/null', "sh", *case("faults", ending)]
+    result = record(SYSTEM, command, validate=False)
+    assert len(result.timeline.submissions) == 5 and result.timeline.partial
+    is_known = ending == "exit" or (not unheard and KERNEL >= (6, 16))
+    words = ENDINGS[ending][1] if is_known else "abruptly"
+    assert_told(result, "ending", "faults (process ", words, count=1)
+
+
+@pytest.mark.parametrize("unheard", [[], ["env", "-u", "VKTRACE_RECORDER"]])
+def test_skipping_exit_handlers_is_no_death(tmp_path, unheard):
+    quitter = line("services", "closes_and_quits")
+    bench = Bench(tmp_path)
+    server = ["sh", "-c", f'{quitter}; exec "$@"', "sh", *case("services", "forking_server")]
+    with bench.start(*bench.recorder(), *unheard, *server) as recorder:
+        read_until(recorder.stdout, "ready")
+        recorder.send_signal(signal.SIGUSR1)
+        read_until(recorder.stdout, "worker_status=0")
+        recorder.send_signal(signal.SIGUSR2)
+        timeline = bench.finish(recorder).timeline
+    assert timed_dispatches(timeline) == 3 + 1 + 1 and not timeline.partial
+
+
+@pytest.mark.parametrize("shape", ['exec "$@"', '"$@" | cat'], ids=["alone", "in a pipeline"])
+@pytest.mark.parametrize("closed", [True, False])
+def test_only_a_death_before_the_window_closes_counts(tmp_path, shape, closed):
+    bench = Bench(tmp_path)
+    options = ["--duration", "4s" if closed else "1h"]
+    command = ["sh", "-c", shape, "sh", *case("faults", "pausing")]
+    with bench.start(*bench.recorder(*options), *command) as recorder:
+        read_until(recorder.stdout, "ready")
+        (path,) = bench.captures()
+        eventually(lambda: not closed or read_capture(path).processes[0].header.outlasted_window)
+        os.kill(read_capture(path).processes[0].header.pid, signal.SIGKILL)
+        timeline = bench.finish(recorder, 0 if "|" in shape else -signal.SIGKILL).timeline
+    assert timed_dispatches(timeline) == 6 and timeline.partial != closed
+
+
 def export(source, output):
     result = run(SYSTEM, [*VKTRACE, "export", source, "-o", output], validate=False)
     result.timeline = read_trace(output)
@@ -73,13 +119,14 @@ def export(source, output):
 def test_export_recovers_the_capture_of_a_killed_record(tmp_path):
     trace = tmp_path / "run.pftrace"
     trace.write_text("older")
-    line = [*VKTRACE, "record", "-o", trace, "--", *case("faults", "pausing")]
+    command = [*VKTRACE, "record", "-o", trace, "--", *case("faults", "pausing")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(line, env=SYSTEM.environment(False), **pipes) as recorder:
+    variables = SYSTEM.environment(False) | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, env=variables, **pipes) as recorder:
         assert recorder.stdout.readline() == "ready=1\n"
         recorder.kill()
         recorder.wait()
-        (folder,) = tmp_path.glob("run.pftrace.capture-*")
+        (folder,) = tmp_path.glob("vktrace-capture-*")
         early = export(folder, tmp_path / "early.json")
         recorder.stdin.close()
         assert recorder.stdout.read() == "dispatches=12\n"
@@ -114,7 +161,7 @@ def test_the_size_limit_holds_wherever_it_falls(tmp_path):
         command = case("faults", "steady", 1700)
         _, folder = capture(SYSTEM, command, tmp_path, max_bytes=max_bytes)
         assert sum(path.stat().st_size for path in folder.glob("*/*")) <= max_bytes + 4096
-        timeline = build_recorded(read_capture(folder))
+        timeline = finish_recorded(read_capture(folder))
         check_accounts(timeline, 5100)
         assert timeline.dropped_commands and "damaged" not in notices(timeline)
 
@@ -137,16 +184,18 @@ def test_a_file_size_limit_also_binds_lavapipes_memory():
 
 def on_a_small_disk(folder, size, script, *arguments):
     """Runs a shell script in `folder`, which for that script alone is a disk of `size`."""
-    mounted = f'mount -t tmpfs -o size={size} small "$0" && cd "$0" && {script}'
-    line = ["unshare", "--map-root-user", "--mount", "sh", "-c", mounted, folder, *arguments]
-    return run(SYSTEM, list(map(str, line)), validate=False, status=None)
+    mounted = (
+        f'mount -t tmpfs -o size={size} small "$0" && cd "$0" && export TMPDIR="$0" && {script}'
+    )
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", mounted, folder, *arguments]
+    return run(SYSTEM, list(map(str, command)), validate=False, status=None)
 
 
 def test_a_full_disk_loses_neither_the_program_nor_the_capture(tmp_path):
     (disk := tmp_path / "disk").mkdir()
-    script = '"$@"; echo status=$?; cp -r run.pftrace.capture-* ../kept; ls -A'
-    line = [*VKTRACE, "record", "-o", "run.pftrace", "--", *case("faults", "steady", 3000)]
-    result = on_a_small_disk(disk, "600k", script, *line)
+    script = '"$@"; echo status=$?; cp -r vktrace-capture-* ../kept; ls -A'
+    command = [*VKTRACE, "record", "-o", "run.pftrace", "--", *case("faults", "steady", 3000)]
+    result = on_a_small_disk(disk, "600k", script, *command)
     assert result.facts == {"dispatches": 9000, "status": 2}, result.output
     assert "No space left" in result.stderr and "vktrace export" in result.stderr
     assert "Traceback" not in result.stderr and ".tmp" not in result.stdout
@@ -158,15 +207,15 @@ def test_a_full_disk_loses_neither_the_program_nor_the_capture(tmp_path):
 
 @pytest.mark.parametrize("size", ["4k", "12k"])
 def test_a_disk_too_full_to_start_a_capture(tmp_path, size):
-    line = [*VKTRACE, "record", "--", *case("faults", "steady", 4)]
-    result = on_a_small_disk(tmp_path, size, '"$@"', *line)
+    command = [*VKTRACE, "record", "--", *case("faults", "steady", 4)]
+    result = on_a_small_disk(tmp_path, size, '"$@"', *command)
     assert result.facts == {"dispatches": 12}, result.output
     assert result.status and "no room" in result.stderr and "Traceback" not in result.stderr
 
 
 def test_a_disk_that_fills_before_the_first_submit(tmp_path):
-    line = [*VKTRACE, "record", "--", *case("faults", "steady", 4)]
-    result = on_a_small_disk(tmp_path, "60k", '"$@"', *line)
+    command = [*VKTRACE, "record", "--", *case("faults", "steady", 4)]
+    result = on_a_small_disk(tmp_path, "60k", '"$@"', *command)
     assert (result.status, result.facts) == (0, {"dispatches": 12}), result.output
     assert "No space left" in result.stderr and "12 commands ran after" in result.stderr
     assert "No GPU commands ran" not in result.stderr

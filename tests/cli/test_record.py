@@ -37,7 +37,8 @@ while (number := signal.sigwait(signals)) != signal.SIGUSR2:
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
+def folder(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path_factory.mktemp("captures")))
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
@@ -98,7 +99,8 @@ def test_arguments_after_the_program_are_its_own(steady):
 def test_the_program_inherits_nothing_but_the_layer():
     """Python changes its own locale variable and ignores two signals."""
     standard_signals = r"sed -nE 's/^(Sig[BI]..).*(.{7})$/\1 \2/p' /proc/self/status"
-    script = f"env | grep -vE '^(VK|GGML_VK)' | sort; ls /proc/self/fd; exec {standard_signals}"
+    layers = "VK|GGML_VK|XDG_(DATA|CONFIG)_DIRS"
+    script = f"env | grep -vE '^({layers})' | sort; ls /proc/self/fd; exec {standard_signals}"
     bare = ["env", "-i", "LANG=C", f"PYTHONPATH={ROOT}"]
     alone = subprocess.run([*bare, "sh", "-c", script], stdout=subprocess.PIPE)
     assert vktrace("record", "sh", "-c", script, before=bare, status=1).stdout == alone.stdout
@@ -187,16 +189,16 @@ def test_an_unwritable_current_folder(folder):
     assert not done.stdout and "Permission denied" in done.said and "-o" in done.said
 
 
-@pytest.mark.parametrize(("script", "status"), [("exit 0", 1), ("exit 7", 7), ("kill $$", 143)])
+@pytest.mark.parametrize(("script", "status"), [("exit 0", 1), ("exit 7", 7), ("kill $$", -15)])
 def test_a_program_that_never_reaches_vulkan(folder, script, status):
     done = vktrace("record", "sh", "-c", script, status=status)
-    assert "no Vulkan device" in done.said and "Likely causes" in done.said
+    assert "no Vulkan device" in done.said and "not seen to use it" in done.said
     assert names(folder) == []
 
 
 def test_a_machine_with_no_driver(folder, steady):
     done = vktrace("record", *steady, env={"VK_DRIVER_FILES": "/nowhere.json"}, status=70)
-    assert "vktrace devices" in done.said and names(folder) == []
+    assert "found no driver" in done.said and names(folder) == []
 
 
 @pytest.mark.parametrize(
@@ -294,7 +296,7 @@ def test_ctrl_c_ends_the_program_and_the_trace_is_written(folder, wrapper):
     waiting = shell('sleep 100 | exec "$@"', case("faults", "pausing"))
     with on_a_terminal([*wrapper, *waiting]) as (recorder, keys):
         keys.write(b"\x03")
-        assert recorder.wait(30) == 128 + signal.SIGINT
+        assert recorder.wait(30) == -signal.SIGINT
     assert names(folder) == ["vktrace.pftrace"] and timed(folder / "vktrace.pftrace") >= 6
 
 
@@ -314,12 +316,12 @@ def test_each_signal_reaches_the_program_once(folder, steady):
 def test_sigterm_ends_the_program_and_the_trace_is_written(folder):
     with on_a_terminal(case("faults", "pausing")) as (recorder, _):
         recorder.terminate()
-        assert recorder.wait(30) == 128 + signal.SIGTERM
+        assert recorder.wait(30) == -signal.SIGTERM
     assert names(folder) == ["vktrace.pftrace"] and timed(folder / "vktrace.pftrace") == 6
 
 
 def test_a_closed_terminal_reaches_the_program_and_the_trace_is_written(folder, steady):
     with on_a_terminal(shell('"$@" >&2; echo ready; exec sleep 100', steady)) as (recorder, keys):
         keys.close()
-        assert recorder.wait(30) == 128 + signal.SIGHUP
+        assert recorder.wait(30) == -signal.SIGHUP
     assert names(folder) == ["vktrace.pftrace"] and timed(folder / "vktrace.pftrace") == 12

@@ -10,7 +10,7 @@ from tests.support.harness import NEWEST, SYSTEM, case, check_accounts, measures
 from vktrace.analysis.summary.summary import kernel_rows
 from vktrace.capture.reader import read_capture
 from vktrace.clock.samples import MAX_DRIFT
-from vktrace.timeline.ending import build_recorded
+from vktrace.record.finish import finish_recorded
 from vktrace.timeline.model import Category, Measure, State
 from vktrace.timeline.tracks import extent_ns
 
@@ -252,7 +252,7 @@ def test_a_second_query_pool_is_refused(route):
 
 def built(route, command, folder, **how):
     result, path = capture(route, command, folder, **how)
-    return result, build_recorded(read_capture(path))
+    return result, finish_recorded(read_capture(path))
 
 
 @pytest.mark.parametrize("timing", ["commands", "shader"])

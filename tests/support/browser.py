@@ -9,7 +9,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 
-_FLAGS = """--headless --remote-debugging-pipe --disable-gpu --no-first-run --no-proxy-server
+_FLAGS = """--headless --no-first-run --no-proxy-server
 --disable-background-networking --disable-component-update --disable-sync --disable-quic
 --disable-extensions --disable-breakpad --disable-dev-shm-usage --window-size=1400,900"""
 
@@ -61,18 +61,26 @@ def _eventually(attempt, seconds=120):
     return result
 
 
+def chromium_command(profile, *ports):
+    rules = [*(f"MAP 127.0.0.1:{port} 127.0.0.1:{port}" for port in ports), "MAP * ^NOTFOUND"]
+    return [
+        os.environ.get("CHROMIUM") or shutil.which("chromium") or "google-chrome",
+        *_FLAGS.split(),
+        f"--user-data-dir={profile}",
+        f"--host-resolver-rules={', '.join(rules)}",
+        *(["--no-sandbox"] if os.getuid() == 0 else []),
+    ]
+
+
 @contextmanager
 def chromium(*ports, public=()):
     """It takes the ports in `public` for sites on the internet."""
-    program = os.environ.get("CHROMIUM") or shutil.which("chromium") or "google-chrome"
-    rules = [*(f"MAP 127.0.0.1:{port} 127.0.0.1:{port}" for port in ports), "MAP * ^NOTFOUND"]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
         command = [
             *("sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh"),
-            *(program, *_FLAGS.split(), f"--user-data-dir={profile}"),
-            f"--host-resolver-rules={', '.join(rules)}",
+            *chromium_command(profile, *ports),
+            *("--remote-debugging-pipe", "--disable-gpu"),
             "--ip-address-space-overrides=" + ",".join(f"127.0.0.1:{n}=public" for n in public),
-            *(["--no-sandbox"] if os.getuid() == 0 else []),
         ]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(command, bufsize=0, **pipes) as process:

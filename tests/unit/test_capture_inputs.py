@@ -19,7 +19,7 @@ from vktrace.capture.reader import read_capture
 from vktrace.errors import VktraceError
 from vktrace.formats.stored.read import read_trace
 from vktrace.formats.write import write_trace
-from vktrace.timeline.ending import build_recorded
+from vktrace.record.finish import finish_recorded
 from vktrace.timeline.model import Measure
 
 LAYOUTS = {kind.__name__.lower(): kind for kind in (*records.STREAMS, records.Process)}
@@ -104,7 +104,7 @@ def used_part(folder, name):
 
 
 def load(folder):
-    return build_recorded(read_capture(folder))
+    return finish_recorded(read_capture(folder))
 
 
 def survive(folder, suffix="pftrace"):

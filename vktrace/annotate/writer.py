@@ -1,11 +1,12 @@
 """One process's annotations: their files, the names that they use, and each thread's place."""
 
-# ruff: noqa: PTH103, PTH112, PTH119
+# ruff: noqa: PTH102, PTH119
 import ctypes
 import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic_ns
 
 from .. import system
@@ -75,7 +76,9 @@ class Writer:
         if (self.control.magic, self.control.version) != expected:
             raise ValueError("the capture is of another version of vktrace")
         self.capture = capture
-        self._find_cell: Callable[[], int] = ctypes.PyDLL(library).vktrace_thread_context
+        layer = ctypes.PyDLL(library)
+        self._borrow: system.Borrow = layer.vktrace_borrow_file  # after a change of user
+        self._find_cell: Callable[[], int] = layer.vktrace_thread_context
         self._find_cell.restype = ctypes.c_void_p
         self._local = ThreadLocal()
         self.names: dict[type[ctypes.Structure], list[Name]] = {
@@ -198,7 +201,7 @@ class Writer:
         try:
             self._folder = self._folder or self._make_folder()
             if not paused and control.used_bytes + size <= control.max_bytes:
-                data = system.grow_and_map(f"{self._folder}/{name}", start, size)
+                data = system.grow_and_map(f"{self._folder}/{name}", start, size, self._borrow)
                 control.used_bytes += size
                 return data
         except OSError as error:
@@ -210,10 +213,10 @@ class Writer:
     def _make_folder(self) -> str:
         """Two threads may both get here. They make the same folder and header."""
         folder = f"{self.capture}/{annotations.FOLDER_PREFIX}{os.getpid()}-{self._started_ns}"
-        if not os.path.isdir(self.capture):
-            raise FileNotFoundError
-        os.makedirs(folder, 0o700, exist_ok=True)
-        data = system.grow_and_map(f"{folder}/process", 0, ctypes.sizeof(records.Process))
+        with suppress(FileExistsError, PermissionError):  # borrowing a file makes its folder too
+            os.mkdir(folder, 0o700)
+        header_bytes = ctypes.sizeof(records.Process)
+        data = system.grow_and_map(f"{folder}/process", 0, header_bytes, self._borrow)
         header = self._header = records.Process.from_buffer(data)
         program = os.path.basename(sys.orig_argv[0] if sys.orig_argv else sys.executable)
         header.name = os.fsencode(program)[: records.Process.name.size - 1]

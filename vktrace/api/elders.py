@@ -1,19 +1,15 @@
 """What existed before the layer was switched on, and so cannot be traced: devices and workers."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
 from vktrace import system
+from vktrace.record.census import maps_driver
+from vktrace.text import some
 from vktrace.timeline.model import Notice
 from vktrace.timeline.notices import OLDER_DEVICE, OLDER_PROCESSES
-
-# The loader maps its drivers only while the process has an instance. NVIDIA's also serves OpenGL,
-# so its compiler of SPIR-V stands for it.
-_DRIVER = re.compile(r"/(libvulkan_\w+|libnvidia-glvkspirv|amdvlk\d*|libvk_swiftshader)\.so")
-_LISTED = 5
 
 
 class Elders:
@@ -29,17 +25,16 @@ class Elders:
     def start_window(self) -> None:
         self._had_instance = self._had_instance and _has_instance(os.getpid())
         self._children = self._alive()
-        self._at_work = set(filter(_has_instance, _with_descendants(self._children)))
+        self._at_work = set(filter(_has_instance, system.with_descendants(self._children)))
 
     def notices(self) -> Iterator[Notice]:
         if self._had_instance:
             yield OLDER_DEVICE.notice()
         alive = self._alive()
-        self._at_work |= set(filter(_has_instance, _with_descendants(alive)))
+        self._at_work |= set(filter(_has_instance, system.with_descendants(alive)))
         # A worker that has ended meanwhile can no longer be asked whether it used Vulkan.
         if pids := sorted(self._at_work | (self._workers & self._children - alive)):
-            listed = ", ".join(map(str, pids[:_LISTED])) + " and more" * (len(pids) > _LISTED)
-            yield OLDER_PROCESSES.notice(len(pids), pids=listed)
+            yield OLDER_PROCESSES.notice(len(pids), pids=some([str(pid) for pid in pids]))
 
     def _alive(self) -> set[int]:
         if not self._children:
@@ -49,12 +44,5 @@ class Elders:
 
 def _has_instance(pid: int) -> bool:
     with suppress(PermissionError):
-        return bool(_DRIVER.search(system.mappings_of(pid)))
+        return maps_driver(system.mappings_of(pid))
     return False
-
-
-def _with_descendants(pids: set[int]) -> list[int]:
-    found = list(pids)
-    for pid in found:
-        found += system.children_of(pid)
-    return found

@@ -29,15 +29,20 @@ class Keeper:
         self._folder = folder
         self._wrote = False
         self._count = 0
+        self._subtest_failed = False
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         window, failed, skipped = Window({}), True, False
+        self._subtest_failed = False
         try:
             yield
-            failed = False
+            # A unittest case raises nothing: pytest's item gathers what it would have raised.
+            raised = [each.type for each in getattr(item, "_excinfo", None) or ()]
+            failed = self._subtest_failed or any(k is not pytest.skip.Exception for k in raised)
+            skipped = bool(raised) and not failed
         except pytest.skip.Exception:
-            skipped = True
+            skipped = not self._subtest_failed
             raise
         finally:
             if not window.inherited:
@@ -58,12 +63,8 @@ class Keeper:
         timeline = window.build(capture, "The test failed." if failed else "")
         case = self._folder / _folder_name(_test_id(item))
         case.mkdir(exist_ok=True)
-        path = claim_unused_name(str(case / "run"))
-        try:
+        with claim_unused_name(str(case / "run")) as path:
             timeline.save(path)
-        except BaseException:
-            path.unlink()
-            raise
         self._wrote = True
         for loss in [] if failed else losses_of(timeline):
             item.warn(VktraceWarning(loss))
@@ -76,6 +77,8 @@ class Keeper:
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """A report that comes while a test is running is a subtest's."""
+        self._subtest_failed |= report.failed or hasattr(report, "wasxfail")
         self._count += getattr(report, _WRITTEN, False)
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:

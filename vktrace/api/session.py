@@ -4,7 +4,6 @@ import atexit
 import ctypes
 import os
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,8 +17,7 @@ from vktrace.api import sharing
 from vktrace.api.elders import Elders
 from vktrace.api.settings import Given, Settings
 from vktrace.api.sharing import Claim, Locks
-from vktrace.capture.folder import CONTROL_FILE, CaptureFolder
-from vktrace.capture.options import DEFAULT_MAX_BYTES
+from vktrace.capture.folder import CONTROL_FILE, CaptureFolder, captures_parent
 from vktrace.capture.reader import Capture, read_capture
 from vktrace.capture.records import TimingMode
 from vktrace.capture.release import release
@@ -28,7 +26,7 @@ from vktrace.layer.environment import CAPTURE_VARIABLE, LIBRARY_VARIABLE, layer_
 from vktrace.spirv.service import SpawnedService, spawn_service
 
 SELF_TRACING_PREFIX = "tracer-"  # and a pid: a file for each process that has Tracers of its own
-# At `max_bytes` the layer stops for good. Pipelines and work in flight need room past a pause.
+# At `max_bytes` the layer stops for good, but later Tracers need the pipelines made past a pause.
 _LEEWAY_BYTES = 256 << 20
 
 _session: "Session | None" = None
@@ -42,7 +40,7 @@ def current_session() -> "Session":
             _session = _session or Session()
         except OSError as error:
             raise VktraceError(
-                f"Cannot start a capture in {error.filename or tempfile.gettempdir()}: "
+                f"Cannot start a capture in {captures_parent()}: "
                 f"{error.strerror or error}. Set TMPDIR to a folder with room."
             ) from error
         return _session
@@ -59,8 +57,7 @@ class Session:
             self.folder = CaptureFolder(inherited)
         else:
             sharing.remove_abandoned()
-            temporary = Path(tempfile.gettempdir())
-            self.folder = CaptureFolder.create(temporary, sharing.PRIVATE_PREFIX, Settings())
+            self.folder = CaptureFolder.create_private(Settings())
         self.path, self.control = self.folder.path, self.folder.control
         self._maker = None if joins else os.getpid()
         self.elders = None if joins else Elders()
@@ -166,8 +163,8 @@ class Session:
             yield
 
     def _allow_bytes(self, more_bytes: int) -> None:
+        self.folder.allow_bytes(more_bytes)
         control = self.control
-        control.pause_bytes = max(control.pause_bytes, control.used_bytes + more_bytes)
         control.max_bytes = max(control.max_bytes, control.pause_bytes + _LEEWAY_BYTES)
 
     def _is_alone(self) -> bool:
@@ -197,7 +194,7 @@ class Session:
                 self._service = self._service or spawn_service()
                 self.control.rewriter_socket = os.fsencode(self._service.socket_path)
             python = bool(self.control.python)
-            self.folder.configure(replace(wanted, python=python, max_bytes=DEFAULT_MAX_BYTES))
+            self.folder.configure(replace(wanted, python=python))
         granted = self._in_force(wanted)
         holder = "another Tracer is open" if self.private else "`vktrace record` is running"
         return granted, [

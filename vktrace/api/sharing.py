@@ -3,16 +3,14 @@
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from enum import Enum
 from pathlib import Path
 
 from vktrace import system
-from vktrace.capture.folder import CaptureFolder
+from vktrace.capture.folder import CAPTURE_PREFIX, CaptureFolder, captures_parent
 
-PRIVATE_PREFIX = "vktrace-capture-"
 PRIVATE_FILE = "private"  # marks a capture that Tracers made, and not `vktrace record`
 KEPT_FILE = "kept"  # marks one that holds a trace which is nowhere else
 
@@ -58,7 +56,7 @@ class Locks:
 
 def remove_abandoned() -> None:
     """A process that is killed leaves its capture."""
-    for marker in Path(tempfile.gettempdir()).glob(f"{PRIVATE_PREFIX}*/{PRIVATE_FILE}"):
+    for marker in captures_parent().glob(f"{CAPTURE_PREFIX}*/{PRIVATE_FILE}"):
         with suppress(OSError, ValueError):
             path = marker.parent
             is_ours = path.lstat().st_uid == os.getuid() and not path.is_symlink()

@@ -1,7 +1,6 @@
 """`enable` and `Tracer`."""
 
 import os
-import shlex
 import sys
 import warnings
 from contextlib import suppress
@@ -13,9 +12,11 @@ from vktrace.api.session import current_session
 from vktrace.api.settings import Given, Settings, seconds_as_ns
 from vktrace.api.timeline import Submission, Timeline
 from vktrace.api.window import Window
+from vktrace.capture.folder import recovery_command
 from vktrace.capture.options import Timing
 from vktrace.errors import VktraceError
 from vktrace.formats.target import check_writable
+from vktrace.record.finish import known_causes
 
 
 def enable(
@@ -135,8 +136,7 @@ class Tracer:
             if not window.session.private:  # `vktrace record` writes all of it in any case
                 raise
             window.session.keep()
-            folder = shlex.quote(str(window.session.path))
-            remedy = f"The capture is kept. To finish: vktrace export {folder} -o OUT"
+            remedy = f"The capture is kept. To finish: {recovery_command(window.session.path)}"
             if isinstance(failure, VktraceError):
                 raise VktraceError(f"{failure} {remedy}") from failure
             print(f"vktrace: {remedy}", file=sys.stderr)
@@ -147,8 +147,6 @@ class Tracer:
             raise VktraceError(" ".join(late))
         if capture.reached_vulkan:
             return losses_of(timeline)
-        if capture.control.lost_processes or any(p.header.stop_reason for p in capture.processes):
-            raise VktraceError(f"There was no room in {capture.path}. Set TMPDIR to another disk.")
-        if causes := [notice.message for notice in window.out_of_reach()]:
+        if causes := known_causes(capture) + [each.message for each in window.out_of_reach()]:
             raise VktraceError(" ".join(["No Vulkan device joined this Tracer.", *causes]))
         raise VktraceError(NO_DEVICE)

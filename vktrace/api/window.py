@@ -12,11 +12,9 @@ from vktrace.api.timeline import Timeline, as_timeline
 from vktrace.capture import records
 from vktrace.capture.folder import NEVER_NS
 from vktrace.capture.reader import Capture, ProcessCapture
-from vktrace.capture.release import is_alive
+from vktrace.record.finish import finish
 from vktrace.timeline import notices
-from vktrace.timeline.builder import build_timeline
 from vktrace.timeline.model import Notice, TimelineData
-from vktrace.timeline.naming import name_from_files
 from vktrace.timeline.select import confine, select
 
 _POLL_S = 0.002
@@ -83,23 +81,20 @@ class Window:
                 return True
             if not session.made_here and (session.path / f"{SELF_TRACING_PREFIX}{pid}").exists():
                 return False
-            return process.grew or is_alive(process)
+            return process.grew or process.is_running
 
         capture.processes = list(filter(is_ours, capture.processes))
         capture.annotations = list(filter(is_ours, capture.annotations))
+        capture.missed = [each for each in capture.missed if each.seen_ns >= self._from_ns]
         return capture
 
     def build(self, capture: Capture, bad_ending: str = "") -> Timeline:
-        timeline = self._bounded(build_timeline(capture), capture)
-        if self._settings.shaders:
-            timeline = name_from_files(timeline, self._settings.shaders)
+        timeline = self._bounded(finish(capture, self._settings.shaders), capture)
         for refusal in self._refusals:
             notices.OPTIONS.add_to(timeline, refusal=refusal)
         for process in self._own(capture):
             self._note_late_options(timeline, process)
         timeline.notices = [*timeline.notices, *self.out_of_reach()]
-        if _paused(capture):
-            notices.STOPPED_AT_TRACER_LIMIT.add_to(timeline, max_bytes=self._settings.max_bytes)
         if bad_ending:
             notices.ENDING.add_to(timeline, how=bad_ending)
         if self._stopped_before:
@@ -154,15 +149,9 @@ class Window:
             self.session.stop_functions()
 
 
-def _paused(capture: Capture) -> bool:
-    """A Tracer that began since may have raised the limit, but the count of lost work remains."""
-    lost = any(p.recently_dropped and not p.header.stop_reason for p in capture.processes)
-    return lost or 0 < capture.control.pause_bytes <= capture.control.used_bytes
-
-
 def _running(process: ProcessCapture, limit: int) -> int:
     """How many of the first `limit` submissions have times that can still come back."""
-    if process.header.stop_reason or not is_alive(process):
+    if process.header.stop_reason or not process.is_running:
         return 0
     executions = process.recent(records.Execution)
     timed = executions["submission"][executions["value_counts"].any(axis=1)]

@@ -1,5 +1,7 @@
 """Maps a capture's streams as NumPy records. The program may still be writing them."""
 
+import json
+from contextlib import suppress
 from ctypes import Structure, sizeof
 from dataclasses import dataclass, field
 from functools import cache
@@ -11,8 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vktrace import system
-from vktrace.capture import annotations, records
-from vktrace.capture.folder import CONTROL_FILE
+from vktrace.capture import annotations, missed, records
+from vktrace.capture.folder import (
+    CAPTURE_PREFIX,
+    CONTROL_FILE,
+    HEADER_FILE,
+    PROCESS_PREFIX,
+    captures_parent,
+    is_running,
+)
+from vktrace.capture.missed import Missed
 from vktrace.errors import VktraceError
 from vktrace.text import decode
 
@@ -47,6 +57,10 @@ class ProcessCapture:
 
     def __getitem__(self, kind: type[Structure]) -> Records:
         return self.streams[kind]
+
+    @property
+    def is_running(self) -> bool:
+        return is_running(self.header, self.path)
 
     @property
     def truncated(self) -> bool:
@@ -93,6 +107,7 @@ class Capture:
     processes: list[ProcessCapture] = field(default_factory=list)
     unreadable_processes: int = 0
     annotations: list[ProcessCapture] = field(default_factory=list)  # what Python code wrote
+    missed: list[Missed] = field(default_factory=list)
     until_ns: int | None = None  # the end of a Tracer's window
 
     @property
@@ -114,10 +129,10 @@ def read_capture(path: Path, since: Bookmark | None = None) -> Capture:
         if not control:
             raise VktraceError(
                 f"{path} is not a vktrace capture: it has no valid {CONTROL_FILE!r} file. "
-                "Name a trace, or the .capture-* folder that `vktrace record` left."
+                f"Name a trace, or a {CAPTURE_PREFIX}* folder that was left in {captures_parent()}."
             )
         capture = Capture(path, control, _released(path) if since is None else since)
-        for folder in path.glob("vulkan-*"):
+        for folder in path.glob(f"{PROCESS_PREFIX}*"):
             if header := _process_header(folder):
                 capture.processes.append(_read_process(folder, header, capture.since))
             else:
@@ -125,11 +140,22 @@ def read_capture(path: Path, since: Bookmark | None = None) -> Capture:
         for folder in path.glob(f"{annotations.FOLDER_PREFIX}*"):
             if header := _process_header(folder):
                 capture.annotations.append(_read_annotations(folder, header, capture.since))
+        capture.missed = _read_missed(path)
     except OSError as error:
         raise VktraceError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
     for processes in (capture.processes, capture.annotations):
         processes.sort(key=lambda process: process.header.started_ns)
     return capture
+
+
+def _read_missed(path: Path) -> list[Missed]:
+    found = []
+    for file in path.glob(f"{missed.FILE_PREFIX}*"):
+        with suppress(
+            FileNotFoundError, ValueError, msgspec.ValidationError
+        ):  # it is being written or withdrawn
+            found.append(msgspec.convert(json.loads(file.read_bytes()), Missed))
+    return sorted(found, key=lambda each: each.seen_ns)
 
 
 def _released(path: Path) -> Bookmark:
@@ -143,7 +169,7 @@ def _released(path: Path) -> Bookmark:
 
 
 def _process_header(folder: Path) -> records.Process | None:
-    header = _read_header(folder / "process", records.Process)
+    header = _read_header(folder / HEADER_FILE, records.Process)
     return header if header and header.pid < 2**31 else None
 
 

@@ -19,8 +19,9 @@ from ctypes import (
 from enum import IntEnum, IntFlag
 
 CAPTURE_MAGIC = int.from_bytes(b"vktrace\x01", "little")
-CAPTURE_VERSION = 1
+CAPTURE_VERSION = 2
 NO_INDEX = 0xFFFFFFFF
+RECORDER_NAME_BYTES = 16  # this much of a RecorderRequest's key names the recorder's socket
 
 # A shader-timed dispatch owns a slot of 64-bit words, zeroed before each execution:
 # a header, then 2**sample_bits workgroup samples. vktrace.spirv gives the words their meaning.
@@ -154,11 +155,14 @@ class Control(Structure):
         ("until_ns", c_int64),
         ("boot_offset_ns", c_int64),
         ("max_bytes", c_uint64),
-        ("pause_bytes", c_uint64),  # a Tracer's limit, past which work is only counted; 0 for none
+        ("pause_bytes", c_uint64),  # past this, work is only counted; 0 for no limit
         ("used_bytes", c_uint64),
         ("lost_processes", c_uint64),  # those that could not start a capture of their own
         ("exited", c_uint32),  # `vktrace record` saw the program end
         ("exit_code", c_int32),  # minus the signal, if one ended it
+        ("recorder_pid", c_uint32),  # of `vktrace record`; 0 for a capture of Tracers
+        ("program_pid", c_uint32),
+        ("outlasted_window", c_uint64),  # the program was still running at until_ns
         ("rewriter_socket", c_char * 112),
     )
 
@@ -171,6 +175,18 @@ class ThreadContext(Structure):
         ("span_serial", c_uint32),  # tells apart two entries into the innermost span
         ("span_lineage", c_uint32),  # 4 bits a depth, outermost lowest: that depth's entry count
         ("function", c_uint32),  # the innermost user function under --python; 0 for none
+    )
+
+
+class RecorderRequest(Structure):
+    """Sent to `vktrace record`: a greeting, or the wish to be lent a file of the capture."""
+
+    _fields_ = (
+        ("key", c_char * 48),  # from the variable VKTRACE_RECORDER
+        ("folder", c_char * 48),  # the process's own, inside the capture
+        ("file", c_char * 32),  # empty in a greeting
+        ("name", c_char * 16),
+        ("error", c_int32),  # why the capture could not be opened
     )
 
 
@@ -413,5 +429,10 @@ class Process(Structure):
         ("stop_reason", c_uint32),
         ("stop_errno", c_uint32),
         ("dropped_commands", c_uint64),  # submitted after the stop
+        ("exited", c_uint32),  # the layer or `vktrace record` saw how it ended
+        ("exit_code", c_int32),  # minus the signal, if one ended it
+        ("open_devices", c_uint32),
+        ("forked", c_uint8),  # it has not run `exec` since its parent made it
+        ("outlasted_window", c_uint8),  # it was still running at the control's until_ns
         ("stream_bytes", c_uint64 * len(STREAMS)),
     )

@@ -4,7 +4,6 @@ import json
 import mmap
 import shutil
 from ctypes import Structure, sizeof
-from pathlib import Path
 
 import numpy as np
 
@@ -21,15 +20,11 @@ _TRANSIENT = (
 _WORTHWHILE_BYTES = 1 << 20
 
 
-def is_alive(process: ProcessCapture) -> bool:
-    return Path(f"/proc/{process.header.pid}").exists()
-
-
 def release(capture: Capture) -> None:
     """For a capture that was read with no bookmark, and on which no window is open."""
     streams = []
     for process in (*capture.processes, *capture.annotations):
-        if is_alive(process):
+        if process.is_running:
             streams += [(process, kind) for kind in _TRANSIENT if kind in process.streams]
         else:
             shutil.rmtree(process.path, ignore_errors=True)

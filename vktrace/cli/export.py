@@ -30,9 +30,9 @@ def export(
     check_writable(output)
     if source.is_dir():
         from vktrace.capture.reader import read_capture
-        from vktrace.timeline.ending import build_recorded
+        from vktrace.record.finish import finish_recorded
 
-        timeline = build_recorded(read_capture(source))
+        timeline = finish_recorded(read_capture(source))
         if not timeline.devices:
             raise VktraceError(f"The capture {source} holds no Vulkan device. Record again.")
     else:

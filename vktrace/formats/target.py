@@ -2,11 +2,14 @@
 
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 from vktrace.errors import VktraceError
+
+DEFAULT_STEM = "vktrace"
 
 _MOST_LINKS = 40
 
@@ -18,6 +21,12 @@ def check_writable(path: Path) -> None:
         problem = f"{error.strerror}. Mend that"
     if problem:
         raise VktraceError(f"Cannot write the trace to {path}: {problem}, or choose another path.")
+
+
+def check_working_folder() -> None:
+    """For a trace that has no name yet."""
+    if not os.access(os.curdir, os.W_OK | os.X_OK):
+        raise VktraceError("Cannot write here: Permission denied. Name another path with -o.")
 
 
 def named_descriptor(path: Path) -> int | None:
@@ -37,16 +46,23 @@ def is_stream(path: Path) -> bool:
     return path.exists() and not path.is_file()
 
 
-def claim_unused_name(stem: str) -> Path:
-    """Create an empty `STEM.pftrace`, or `STEM-2.pftrace` and so on if that exists."""
+@contextmanager
+def claim_unused_name(stem: str) -> Iterator[Path]:
+    """Hold `STEM.pftrace`, or `STEM-2.pftrace` and so on if that exists, unless the block fails."""
     for number in count(1):
         path = Path(f"{stem}.pftrace" if number == 1 else f"{stem}-{number}.pftrace")
         try:
             path.touch(exist_ok=False)
         except FileExistsError:
             continue
+        except OSError as error:
+            raise VktraceError(f"Cannot write {path}: {error.strerror}.") from error
         break
-    return path
+    try:
+        yield path
+    except BaseException:
+        path.unlink(missing_ok=True)
+        raise
 
 
 def _problem(path: Path) -> str:

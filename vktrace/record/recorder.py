@@ -2,33 +2,81 @@
 
 import os
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
 
+from vktrace import system
 from vktrace.annotate.injection import python_environment
 from vktrace.capture.folder import NEVER_NS, CaptureFolder
+from vktrace.capture.missed import Cause, Missed
 from vktrace.capture.records import TimingMode
-from vktrace.layer.environment import layer_environment
-from vktrace.record import child
+from vktrace.errors import VktraceError
+from vktrace.layer.environment import CAPTURE_VARIABLE, RECORDER_VARIABLE, layer_environment
+from vktrace.record.arrivals import Arrivals
+from vktrace.record.signals import WATCHED, Relay
+from vktrace.record.watch import Watch
+
+
+class CannotRunError(VktraceError):
+    def __init__(self, program: str, error: Exception) -> None:
+        super().__init__(f"cannot run {program!r}: {getattr(error, 'strerror', error)}")
+        self.exit_code = 127 if isinstance(error, FileNotFoundError) else 126  # as a shell's
+
+
+@dataclass(frozen=True)
+class Ending:
+    exit_code: int  # the program's, or minus the signal that ended it or the wait after it
+    suspects: list[Missed]
 
 
 def record_program(
-    command: Sequence[str], folder: CaptureFolder, delay_ns: int = 0, duration_ns: int | None = None
-) -> int:
-    """Return the program's exit code, or minus its signal. Raises OSError if it cannot start."""
+    command: Sequence[str],
+    folder: CaptureFolder,
+    delay_ns: int,
+    duration_ns: int | None,
+    say: Callable[[str], None],
+) -> Ending:
     control = folder.control
-    environment = {**os.environ, **layer_environment(folder.path, os.environ)}
-    if control.python:
-        environment |= python_environment(environment)
+    control.recorder_pid = os.getpid()
+    if outer := os.environ.get(CAPTURE_VARIABLE):
+        Missed(os.getpid(), "vktrace", Cause.NESTED_RECORD, Path(command[0]).name).add_to(
+            Path(outer)
+        )
     with ExitStack() as stack:
-        mask = stack.enter_context(child.signals_held())
-        if control.timing == TimingMode.SHADER:
-            from vktrace.spirv.service import RewriteService
+        blocked = stack.enter_context(system.signals_held(WATCHED))
+        try:
+            arrivals = stack.enter_context(closing(Arrivals(folder)))
+            environment = _environment(folder) | {RECORDER_VARIABLE: arrivals.key}
+            if control.timing not in (TimingMode.COMMANDS, TimingMode.BATCHES):
+                from vktrace.spirv.service import RewriteService
 
-            control.rewriter_socket = os.fsencode(stack.enter_context(RewriteService()).socket_path)
-        from_ns = time.monotonic_ns() + delay_ns
-        folder.set_window(from_ns, NEVER_NS if duration_ns is None else from_ns + duration_ns)
-        exit_code = child.run(command, environment, mask)
-    control.exit_code = exit_code
-    control.exited = True
-    return exit_code
+                rewriter = stack.enter_context(RewriteService())
+                control.rewriter_socket = os.fsencode(rewriter.socket_path)
+            strangers = system.children_of(os.getpid())  # the shell's `2> >(tee log)` is one
+            system.adopt_orphans()
+            from_ns = time.monotonic_ns() + delay_ns
+            folder.set_window(from_ns, NEVER_NS if duration_ns is None else from_ns + duration_ns)
+            control.program_pid = child = system.spawn(command, environment, blocked)
+        except (OSError, ValueError, VktraceError) as error:
+            raise CannotRunError(command[0], error) from error
+        watch = Watch(
+            child, strangers, folder, arrivals, stack.enter_context(closing(Relay(child)))
+        )
+        exit_code = watch.until_program_ends()
+        watch.until_leftovers_end(say)
+    exit_code = -watch.stop_signal if watch.stop_signal else exit_code
+    return Ending(exit_code, list(watch.census.suspects.values()))
+
+
+def _environment(folder: CaptureFolder) -> dict[str, str]:
+    environment = _with_own_locale(os.environ) | layer_environment(folder.path, os.environ)
+    return environment | (python_environment(environment) if folder.control.python else {})
+
+
+def _with_own_locale(environment: Mapping[str, str]) -> dict[str, str]:
+    """Undo the LC_CTYPE that Python sets for itself when it starts in the C locale."""
+    at_start = system.environment_of(os.getpid())
+    own = {name: value for name, value in environment.items() if name != "LC_CTYPE"}
+    return own | {name: value for name, value in at_start.items() if name == "LC_CTYPE"}

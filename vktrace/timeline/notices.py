@@ -55,18 +55,18 @@ _RAN_ON = "Tracing stopped early, and the program ran on: "
 STOPPED = NoticeKind("stopped", _RAN_ON + "the reason was lost.", partial=True)
 STOPPED_AT_SIZE_LIMIT = STOPPED.because(
     _RAN_ON + "the capture reached its size limit.",
-    "Raise --max-size, or trace a window with --delay and --duration.",
+    "Raise --max-size (a Tracer's max_size), or trace a window with a delay and a duration.",
 )
 STOPPED_BY_DISK = STOPPED.because(
-    _RAN_ON + "the capture could not grow ({error}).", "Write to a disk with more room."
+    _RAN_ON + "the capture could not grow ({error}).", "Set TMPDIR to a disk with more room."
 )
 STOPPED_BY_HOST_MEMORY = STOPPED.because(_RAN_ON + "an allocation of host memory failed.")
 STOPPED_BY_DEVICE_MEMORY = STOPPED.because(
     _RAN_ON + "the driver refused the layer an object or memory."
 )
-STOPPED_AT_TRACER_LIMIT = STOPPED.because(
-    "Tracing stopped early, at max_size ({max_bytes:,} bytes), and the program ran on.",
-    "Raise max_size, or trace less with delay and duration.",
+STOPPED_SHUT_OUT = STOPPED.because(
+    _RAN_ON + "it could no longer open the capture ({error}), as after a change of user.",
+    "Run it under `vktrace record`, in the same network namespace.",
 )
 STOPPED_BEFORE_TRACER = STOPPED.because(
     "It had stopped before this Tracer began.", "Only a new process can trace again."
@@ -119,13 +119,53 @@ OLDER_PROCESSES = NoticeKind(
     "Call vktrace.enable() before starting it.",
 )
 
+# Processes that the layer could not reach.
+
+_NOT_TRACED = "Not traced: {processes}, "
+MISSED_OTHER_USER = NoticeKind(
+    "missed",
+    _NOT_TRACED + "started as another user (uid {detail}).",
+    "Run vktrace as that user.",
+    partial=True,
+)
+MISSED_IN_SANDBOX = MISSED_OTHER_USER.because(
+    _NOT_TRACED + "which could not open the capture ({detail}).",
+    "Set TMPDIR to a folder that its sandbox shares.",
+)
+MISSED_BY_ENVIRONMENT = MISSED_OTHER_USER.because(
+    _NOT_TRACED + "whose launcher dropped or changed {detail}.",
+    "Pass it on, or run `vktrace record` inside the launcher.",
+)
+MISSED_WITHOUT_LOADER = MISSED_OTHER_USER.because(
+    _NOT_TRACED + "which loaded its driver without the Vulkan loader.",
+    "For ncnn, unset NCNN_VULKAN_DRIVER.",
+)
+MISSED_IN_CONTAINER = MISSED_OTHER_USER.because(
+    "Not traced: the container that {processes} started.", "Run `vktrace record` inside it."
+)
+MISSED_IN_NESTED_RECORD = MISSED_OTHER_USER.because(
+    _NOT_TRACED + "a nested `vktrace record` of {detail}.", "See that one's trace."
+)
+UNSEEN_OTHER_USER = NoticeKind(
+    "unseen",
+    "Any Vulkan work of {processes} is missing, as it ran as another user (uid {detail}).",
+    "If it has some, run vktrace as that user.",
+    loss=False,
+)
+NOT_AWAITED = NoticeKind(
+    "not_awaited",
+    "The trace did not wait for {processes}, which the program left running with no use of Vulkan.",
+    "If that is still to come, have the launcher wait.",
+    loss=False,
+)
+
 # How the program ended. A run that was cut short looks fast, so any doubt makes it partial.
 
 ENDING = NoticeKind("ending", "{how}", loss=False, partial=True)
 END_NOT_SEEN = ENDING.because("Recovered from a capture whose program was not seen to end.")
-ENDED_WITH_STATUS = ENDING.because("The program exited with status {status}.")
-ENDED_BY_SIGNAL = ENDING.because("The program was ended by signal {signal} ({name}).")
-STILL_RUNNING = ENDING.because("Process {pid} was still running, and its later work is missing.")
+PROGRAM_FAILED = ENDING.because("The program {ended}.")
+PROCESS_DIED = ENDING.because("{processes} {ended}.")
+STILL_RUNNING = ENDING.because("Later work is missing, as these were still running: {processes}.")
 EMPTY = NoticeKind("empty", "No work was submitted while tracing was on.")
 EMPTY_TRACER = EMPTY.because(
     "No work was submitted while tracing was on, by any device that was created after "

@@ -10,6 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <time.h>
@@ -100,6 +101,37 @@ uint32_t thread_identify(char name[NAME_BYTES + 1]) {
 
 uint32_t process_id(void) { return getpid(); }
 
+uint32_t process_user(void) { return geteuid(); }
+
+bool process_is_fork(void) {
+    const unsigned FORKED_WITHOUT_EXEC = 0x40;
+    char text[256] = "";
+    int descriptor = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return false;
+    const char *after_name =
+        read(descriptor, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
+    close(descriptor);
+    unsigned flags = 0;
+    if (after_name) sscanf(after_name, ") %*c %*d %*d %*d %*d %*d %u", &flags);
+    return flags & FORKED_WITHOUT_EXEC;
+}
+
+static void (*exit_watcher)(int status);
+
+#ifdef __GLIBC__
+static void tell_status(int status, void *unused) { (void)unused, exit_watcher(status & 0xff); }
+#define AT_EXIT() on_exit(tell_status, NULL)
+#else /* other libraries do not give the status */
+static void tell_exit(void) { exit_watcher(0); }
+#define AT_EXIT() atexit(tell_exit)
+#endif
+
+void process_watch_exit(void (*watcher)(int status)) {
+    if (exit_watcher) return; /* a fork inherits it */
+    exit_watcher = watcher;
+    AT_EXIT();
+}
+
 const char *process_name(void) { return program_invocation_short_name; }
 
 const char *process_variable(const char *name) { return secure_getenv(name); }
@@ -129,7 +161,11 @@ bool folder_create(char *pattern) { return mkdtemp(pattern); }
 static int open_file(File file, int create) {
     char path[PATH_BYTES + 32];
     snprintf(path, sizeof path, "%s/%s", file.folder, file.name);
-    return open(path, O_RDWR | O_CLOEXEC | create, 0600);
+    int descriptor = open(path, O_RDWR | O_CLOEXEC | create, 0600), error = errno;
+    bool shut_out = descriptor < 0 && (error == EACCES || error == EPERM || error == ENOENT);
+    if (shut_out && file.borrow) descriptor = file.borrow(file.folder, file.name);
+    errno = error;
+    return descriptor;
 }
 
 /* Growing past the limit would raise SIGXFSZ, and writing to an unreserved block SIGBUS. */
@@ -172,7 +208,9 @@ bool connection_open(Connection *connection, const char *path, int patience_s) {
     setsockopt(connection->socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     memcpy(address.sun_path, path, strnlen(path, sizeof address.sun_path - 1));
-    return *path && !connect(connection->socket, (struct sockaddr *)&address, sizeof address);
+    socklen_t bytes = offsetof(struct sockaddr_un, sun_path) + strlen(address.sun_path);
+    if (*path == '@') *address.sun_path = 0;
+    return *path && !connect(connection->socket, (struct sockaddr *)&address, bytes);
 }
 
 static bool transfer(Connection *connection, void *data, size_t bytes, bool sending) {
@@ -194,6 +232,27 @@ bool connection_send(Connection *connection, const void *data, size_t bytes) {
 
 bool connection_receive(Connection *connection, void *data, size_t bytes) {
     return transfer(connection, data, bytes, false);
+}
+
+int connection_receive_file(Connection *connection, uint32_t owner) {
+    char byte;
+    _Alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof(int))];
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = rights,
+                             .msg_controllen = sizeof rights};
+    ssize_t received;
+    do received = recvmsg(connection->socket, &message, MSG_CMSG_CLOEXEC);
+    while (received < 0 && errno == EINTR);
+    if (received < 0 && errno == EAGAIN) connection->timed_out = true;
+    const struct cmsghdr *header = received > 0 ? CMSG_FIRSTHDR(&message) : NULL;
+    if (!header || header->cmsg_type != SCM_RIGHTS) return -1;
+    int descriptor;
+    memcpy(&descriptor, CMSG_DATA(header), sizeof descriptor);
+    struct stat status;
+    if (!fstat(descriptor, &status) && status.st_uid == owner) return descriptor;
+    close(descriptor);
+    return -1;
 }
 
 void connection_close(Connection *connection) {

@@ -37,14 +37,19 @@ void thread_join(Thread thread);
 uint32_t thread_identify(char name[NAME_BYTES + 1]); /* the calling thread's id */
 
 uint32_t process_id(void);
+uint32_t process_user(void);
+bool process_is_fork(void); /* it has not run exec since its parent made it */
 const char *process_name(void);
 const char *process_variable(const char *name); /* NULL if unset, or if the process is elevated */
 bool process_has_library(const char *name);
+void process_watch_exit(void (*watcher)(int status));
 void process_watch_forks(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
 /* No descriptor stays open, since programs may close those that they do not know. */
 typedef struct {
     const char *folder, *name;
+    /* May be NULL. Gives a descriptor or -1, once the process can no longer open the file. */
+    int (*borrow)(const char *folder, const char *name);
 } File;
 size_t page_bytes(void);
 uint64_t file_limit_bytes(void);
@@ -59,7 +64,9 @@ typedef struct {
     int socket;
     bool timed_out;
 } Connection;
+/* A path that starts with @ is an abstract name. */
 bool connection_open(Connection *connection, const char *path, int patience_s);
 bool connection_send(Connection *connection, const void *data, size_t bytes);
 bool connection_receive(Connection *connection, void *data, size_t bytes);
+int connection_receive_file(Connection *connection, uint32_t owner); /* -1 if none of theirs came */
 void connection_close(Connection *connection);

@@ -33,9 +33,16 @@ static struct {
     uint64_t hash, offset;
 } recent_blobs[4096];
 
+static void note_exit(int status) {
+    ProcessRecord *own = LOAD(process);
+    if (!own || own->pid != process_id()) return;
+    own->exit_code = status;
+    STORE(own->exited, true);
+}
+
 static void start_process(const char *root) {
     snprintf(folder, sizeof folder, "%s/vulkan-%u-XXXXXX", root, process_id());
-    File file = {folder, "process"};
+    File file = {.folder = folder, .name = "process"};
     ProcessRecord *fresh = NULL;
     if (!folder_create(folder) || file_grow(file, 0, sizeof *fresh) ||
         file_map(file, 0, sizeof *fresh, (void **)&fresh)) {
@@ -45,8 +52,11 @@ static void start_process(const char *root) {
     *fresh =
         (ProcessRecord){.version = CAPTURE_VERSION, .pid = process_id(), .started_ns = now_ns()};
     snprintf(fresh->name, sizeof fresh->name, "%s", process_name());
+    fresh->forked = process_is_fork();
     STORE(fresh->magic, CAPTURE_MAGIC);
     STORE(process, fresh);
+    process_watch_exit(note_exit);
+    recorder_greet(folder, 0);
     capture_append(STREAM_BLOB, &(uint32_t){0}, sizeof(uint32_t)); /* offset 0 is the empty text */
     for (int i = 0; i < OPERATION_COUNT; i++) {
         OperationRecord operation = {.name_text = capture_text(OPERATIONS[i].name),
@@ -61,7 +71,9 @@ void capture_open(void) {
     if (root && !opened) {
         opened = true;
         ControlRecord *shared = NULL;
-        file_map((File){root, "control"}, 0, sizeof *shared, (void **)&shared);
+        File file = {.folder = root, .name = "control"};
+        int error = file_map(file, 0, sizeof *shared, (void **)&shared);
+        if (error) recorder_greet("", error);
         if (shared && shared->magic == CAPTURE_MAGIC && shared->version == CAPTURE_VERSION) {
             STORE(control, shared);
             start_process(root);
@@ -77,6 +89,7 @@ void capture_forget(void) {
         *stream = (Stream){0};
     }
     memset(recent_blobs, 0, sizeof recent_blobs);
+    if (process) file_unmap(process, sizeof *process);
     process = NULL;
     opened = false;
 }
@@ -112,6 +125,11 @@ void capture_count_dropped(uint64_t commands) {
     if (own) ADD(own->dropped_commands, commands);
 }
 
+void capture_count_devices(int change) {
+    ProcessRecord *own = LOAD(process);
+    if (own) ADD(own->open_devices, change);
+}
+
 uint32_t new_object_id(void) { return ADD(last_object_id, 1); }
 
 static bool move_window(StreamId id) {
@@ -123,7 +141,7 @@ static bool move_window(StreamId id) {
         capture_stop(STOP_REASON_MAX_SIZE, 0);
         return false;
     }
-    File file = {folder, FILES[id].name};
+    File file = {.folder = folder, .name = FILES[id].name, .borrow = vktrace_borrow_file};
     void *window = NULL;
     int error = file_grow(file, stream->length, bytes);
     if (!error) error = file_map(file, stream->length, bytes, &window);
@@ -143,8 +161,9 @@ uint64_t capture_count(StreamId id) {
 
 static void store(StreamId id, const char *data, size_t bytes) {
     const Stream *stream = &streams[id];
-    bool written = bytes >= BULK_BYTES &&
-                   file_write((File){folder, FILES[id].name}, stream->length, data, bytes);
+    bool written =
+        bytes >= BULK_BYTES &&
+        file_write((File){.folder = folder, .name = FILES[id].name}, stream->length, data, bytes);
     if (!written) memcpy(stream->window + (stream->length - stream->window_start), data, bytes);
 }
 

@@ -24,6 +24,7 @@ bool capture_running(void);
 bool window_open_at(int64_t time_ns);
 bool tracing_at(int64_t time_ns);
 void capture_count_dropped(uint64_t commands);
+void capture_count_devices(int change);
 uint32_t new_object_id(void);
 
 uint64_t capture_count(StreamId stream);
@@ -38,6 +39,11 @@ uint64_t capture_text(const char *text);
         if (capture_running()) capture_append(stream, &(Record){__VA_ARGS__}, 1); \
         unlock(&capture_lock); \
     } while (0)
+
+/* recorder.c */
+void recorder_greet(const char *folder,
+                    int error); /* with why the capture cannot be opened, or 0 */
+int vktrace_borrow_file(const char *folder, const char *name);
 
 /* calls.c */
 extern _Thread_local ThreadContextRecord thread_context;

@@ -95,6 +95,7 @@ __attribute__((constructor)) static void watch_forks(void) {
 void monitor_start(Device *device) {
     Monitor *monitor = device->monitor;
     alarm_init(&monitor->wake);
+    capture_count_devices(1);
     lock(&devices_lock);
     monitor->next_device = devices;
     devices = device;
@@ -125,4 +126,5 @@ void monitor_stop(Device *device) {
     alarm_ring(&device->monitor->wake);
     unlock(&device->lock);
     if (device->monitor->started) thread_join(device->monitor->thread);
+    capture_count_devices(-1);
 }

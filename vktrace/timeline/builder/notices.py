@@ -1,5 +1,6 @@
 """Leaves a notice of what a process's capture lacks."""
 
+import errno
 import os
 
 from vktrace.capture.reader import ProcessCapture
@@ -20,6 +21,8 @@ def note_process(draft: Draft, capture: ProcessCapture) -> None:
     timeline.dropped_commands += min(capture.recently_dropped, 2**53)
     if header.stop_reason:
         stop = _STOPS.get(header.stop_reason, notices.STOPPED)
+        if header.stop_errno in (errno.EACCES, errno.EPERM, errno.ENOENT):
+            stop = notices.STOPPED_SHUT_OUT
         stop.add_to(timeline, error=os.strerror(header.stop_errno % 2**16))
     if capture.truncated:
         notices.DAMAGED.add_to(timeline)
