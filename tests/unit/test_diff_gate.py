@@ -243,6 +243,10 @@ def test_a_machine_that_became_busy_is_neither_blamed_on_the_program_nor_passed(
     assert (diff.verdict, diff.status) == ("inconclusive", 2) and "in turn" in diff.problems[0]
 
 
+def test_one_run_on_a_processor_cannot_tell_slow_calls_from_interruptions():
+    assert [diff_of(*sides(shuffled, 1, software=cpu)).status for cpu in (True, False)] == [2, 1]
+
+
 def test_a_run_is_kept_as_a_few_numbers_for_each_kernel():
     kernels = [kernel(f"k{i}") for i in range(200)]
     timeline = run_of(kernels, [(i, 1e4 + call) for call in range(100) for i in range(200)])

@@ -3,15 +3,12 @@
 import json
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from vktrace.cli.selection import From, Label, To, apply_selection
 from vktrace.errors import VktraceError
-
-if TYPE_CHECKING:
-    from vktrace.timeline.model import TimelineData
 
 _PANEL = "Gate"
 _COUNTS = "dispatches, draws, workgroups, bytes or invocations, with commas between"
@@ -25,7 +22,7 @@ def _parse_percent(text: str) -> float:
 
 
 def _quantities(texts: list[str] | None) -> list[str]:
-    from vktrace.analysis.diff.runs import QUANTITIES
+    from vktrace.analysis.diff.figures import QUANTITIES
 
     names = [name.strip() for text in texts or () for name in text.split(",")]
     for name in names:
@@ -42,7 +39,7 @@ def diff(
         typer.Option(
             parser=_parse_percent,
             metavar="PERCENT",
-            help="Exit 1 if a kernel or the total is proved slower by more than this, such as 10%.",
+            help="Exit 1 if a kernel, the total or the step is slower by more, such as 10%.",
             rich_help_panel=_PANEL,
         ),
     ] = None,
@@ -61,6 +58,9 @@ def diff(
     force: Annotated[
         bool, typer.Option("--force", help="Compare runs that were not recorded alike.")
     ] = False,
+    step: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The span or label that marks a step.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")
@@ -69,27 +69,21 @@ def diff(
     to_ns: To = None,
     label: Label = None,
 ) -> None:
-    """Tell whether a change made GPU work slower.
+    """Tell whether a change made GPU work or a step slower.
 
-    Exits 1 if a gate fails, and 2 if the traces cannot be trusted or compared.
+    Exits 1 if a gate fails, and 2 if the traces cannot be trusted, compared or judged.
     """
     from vktrace.analysis.diff.folders import compare_paths
     from vktrace.analysis.diff.results import Gate
-    from vktrace.formats.stored.read import read_trace
     from vktrace.report.diff_blocks import comparison_blocks, comparison_dict
     from vktrace.report.tables import as_markdown, as_text
 
-    def load(path: Path) -> "TimelineData":
-        timeline = read_trace(path)
-        try:
-            return apply_selection(timeline, from_ns, to_ns, label)
-        except VktraceError as error:
-            raise VktraceError(f"{path}: {error}") from error
-
     if as_json and markdown:
         raise VktraceError("--json and --markdown both print; choose one")
-    gate = Gate(fail_above, _quantities(fail_on_more), _quantities(fail_on_change), force)
-    comparison = compare_paths(base, new, gate, load)
+    gate = Gate(fail_above, _quantities(fail_on_more), _quantities(fail_on_change), force, step)
+    comparison = compare_paths(
+        base, new, gate, lambda timeline: apply_selection(timeline, from_ns, to_ns, label)
+    )
     if as_json:
         print(json.dumps(comparison_dict(comparison), indent=2))
     else:

@@ -1,13 +1,25 @@
 """Lays a comparison out as tables and sentences."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from vktrace.analysis.diff.folders import Comparison
 from vktrace.analysis.diff.ratios import Ratio
-from vktrace.analysis.diff.results import QUIET_VERDICTS, RISK, Diff, Gate, KernelDiff, Pair, Row
+from vktrace.analysis.diff.results import (
+    QUIET_VERDICTS,
+    RISK,
+    Diff,
+    Gate,
+    KernelDiff,
+    Pair,
+    Row,
+    Section,
+    StepDiff,
+)
 from vktrace.analysis.diff.timing import TOTAL
+from vktrace.analysis.steps.parts import Part
 from vktrace.report.tables import SHOWN_ROWS, Block, plain, tabulate
 from vktrace.units import (
     MISSING,
@@ -52,10 +64,14 @@ def _is_quiet(kernel: KernelDiff) -> bool:
     return quiet and not any(pair.changed for pair in counts)
 
 
+def _format_mean_count(count: float | None) -> str:
+    return f"{count:,.2f}" if count and count % 1 else format_count(count)
+
+
 def _count(row: Row) -> str:
     if not isinstance(row, KernelDiff):
         return MISSING
-    return "~" * row.count_varies + _pair(row.count)
+    return "~" * row.count_varies + _pair(row.count, _format_mean_count)
 
 
 def _mean_call(row: Row) -> str:
@@ -74,35 +90,56 @@ _TIME_COLUMNS: dict[str, Callable[[Row], str]] = {
 }
 
 
-def _warm_up(diff: Diff) -> list[str]:
-    left_out = diff.all_work.warm_up_ns
+def _warm_up(section: Section) -> list[str]:
+    left_out = section.all_work.warm_up_ns
     if not (left_out.base or left_out.new):
         return []
-    kernels = sum(bool(k.warm_up_ns.base or k.warm_up_ns.new) for k in diff.kernels)
+    kernels = sum(bool(k.warm_up_ns.base or k.warm_up_ns.new) for k in section.kernels)
     return [
         f"Left out as warm-up: the first call of {plural(kernels, 'kernel')}, together "
         f"{format_time(left_out.base)} in BASE and {format_time(left_out.new)} in NEW."
     ]
 
 
-def _times_block(diff: Diff) -> Block:
-    quiet = list(filter(_is_quiet, diff.kernels))
-    hidden = {id(kernel) for kernel in quiet[_QUIET_ROWS:]}
-    shown = [kernel for kernel in diff.kernels if id(kernel) not in hidden][:SHOWN_ROWS]
-    sentences = [
-        *_warm_up(diff),
-        f"All intervals hold together with {1 - 2 * RISK:.0%} confidence.",
-    ]
-    if len(shown) < len(diff.kernels):
+def _times_block(section: Section, quiet_rows: int) -> Block:
+    hidden = {id(kernel) for kernel in list(filter(_is_quiet, section.kernels))[quiet_rows:]}
+    shown = [kernel for kernel in section.kernels if id(kernel) not in hidden][:SHOWN_ROWS]
+    sentences = _warm_up(section)
+    if len(shown) < len(section.kernels):
         listed = set(map(id, shown))
-        rest = [kernel.verdict for kernel in diff.kernels if id(kernel) not in listed]
-        counts = ", ".join(f"{rest.count(verdict):,} {verdict}" for verdict in dict.fromkeys(rest))
-        sentences.insert(0, f"... and {len(rest):,} more ({counts}), which --json lists.")
-    runs = f"{plural(int(diff.runs.base or 0), 'run')} against {diff.runs.new}"
+        rest = Counter(kernel.verdict for kernel in section.kernels if id(kernel) not in listed)
+        counts = ", ".join(f"{count:,} {verdict}" for verdict, count in rest.items())
+        sentences.insert(0, f"... and {rest.total():,} more ({counts}), which --json lists.")
     columns = _TIME_COLUMNS | {"count": _count, "mean call": _mean_call, "kernel": _title}
-    rows = [diff.all_work, *diff.groups[:SHOWN_ROWS], *shown]
-    heading = f"GPU time in each side's median run ({runs})"
-    return replace(tabulate(heading, rows, columns, sentences), left=1)
+    rows = [section.all_work, *section.groups[:SHOWN_ROWS], *shown]
+    return replace(tabulate(f"GPU time of {section.of}", rows, columns, sentences), left=1)
+
+
+def _step_blocks(steps: StepDiff) -> list[Block]:
+    columns = _TIME_COLUMNS | {"count": lambda _: _pair(steps.count), "of": _title}
+    time = replace(tabulate(f"Time of the mean steady {steps.noun}", [steps], columns), left=1)
+    if steps.verdict not in ("slower", "faster"):
+        return [time]
+
+    def change_ns(key: str) -> float:
+        return (steps.parts[key].new or 0) - (steps.parts[key].base or 0)
+
+    keys = sorted(steps.parts, key=lambda key: -abs(change_ns(key)))
+    parts: dict[str, Callable[[str], str]] = {
+        "base": lambda key: format_time(steps.parts[key].base),
+        "new": lambda key: format_time(steps.parts[key].new),
+        "change": lambda key: "+-"[change_ns(key) < 0] + format_time(abs(change_ns(key))),
+        "part": lambda key: Part[key.upper()].title,
+    }
+    return [time, tabulate("What made up the change", keys, parts)]
+
+
+def _method(runs: Pair) -> Block:
+    sentence = (
+        f"{plural(int(runs.base or 0), 'run')} against {runs.new}. Times are those of each side's "
+        f"median run. All intervals hold together with {1 - 2 * RISK:.0%} confidence."
+    )
+    return Block(sentences=[sentence])
 
 
 def _counters_block(diff: Diff) -> Block:
@@ -139,16 +176,18 @@ def _rules(gate: Gate) -> list[str]:
 def diff_blocks(diff: Diff, case: str = "") -> list[Block]:
     passed = [f"No {rule}." for rule in _rules(diff.gate)] if diff.status == 0 else []
     blocks = [
-        _times_block(diff),
+        *(_step_blocks(diff.steps) if diff.steps else ()),
+        _times_block(diff, _QUIET_ROWS),
+        *(_times_block(section, 0) for section in diff.other_work),
         _counters_block(diff),
         Block("Notices", sentences=diff.notices),
         Block("Gate passed", sentences=passed),
         Block("Gate failed", sentences=diff.failures[:SHOWN_ROWS]),
         Block("This comparison cannot be trusted", sentences=diff.problems[:SHOWN_ROWS]),
     ]
-    return (
-        [replace(block, heading=f"{case}: {block.heading}") for block in blocks] if case else blocks
-    )
+    if case:
+        return [replace(block, heading=f"{case}: {block.heading}") for block in blocks]
+    return [_method(diff.runs), *blocks]
 
 
 def _cases_blocks(cases: dict[str, Diff]) -> list[Block]:
@@ -157,7 +196,7 @@ def _cases_blocks(cases: dict[str, Diff]) -> list[Block]:
     for name, diff in cases.items():
         if (
             diff.status
-            or diff.verdict not in QUIET_VERDICTS
+            or any(row.verdict not in QUIET_VERDICTS for row in (diff.all_work, diff.steps) if row)
             or not all(map(_is_quiet, diff.kernels))
         ):
             blocks += diff_blocks(diff, name)

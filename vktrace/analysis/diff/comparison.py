@@ -1,166 +1,83 @@
-"""Tells whether a change made a program's GPU work slower: the steps of `diff`, in order."""
+"""Tells whether a change made a program slower: the stages of `diff`, in order."""
 
-import math
-from collections.abc import Callable, Iterator
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable
 
 from vktrace.analysis.diff.fairness import check_fairness
 from vktrace.analysis.diff.gate import gate_amounts, gate_times
-from vktrace.analysis.diff.matching import Match, match_work
-from vktrace.analysis.diff.ratios import median_run
-from vktrace.analysis.diff.results import RISK, VERDICTS, Diff, Gate, KernelDiff, Pair, Row
-from vktrace.analysis.diff.runs import QUANTITIES, Run
-from vktrace.analysis.diff.sides import Side, groups_of, line_up
-from vktrace.analysis.diff.timing import Judge, Judgement
-from vktrace.analysis.work import Work, titles
-from vktrace.columns import F64, optional
+from vktrace.analysis.diff.matching import match_work
+from vktrace.analysis.diff.results import RISK, RUN, Diff, Gate, Pair, Section
+from vktrace.analysis.diff.runs import Portion, Run, RunSteps
+from vktrace.analysis.diff.sections import compare_section
+from vktrace.analysis.diff.sides import Side, line_up
+from vktrace.analysis.diff.steps import compare_steps, steps_of, why_unlike
 
-_TOTAL_SHARE_OF_RISK = 0.2
+# Shares of the risk of a false verdict. The main table has the rest.
+_STEP_SHARE = 0.15
+_OTHER_WORK_SHARE = 0.1
 
 
-def compare(base_runs: list[Run], new_runs: list[Run], gate: Gate, risk: float = RISK) -> Diff:
-    matches = match_work(base_runs, new_runs)
-    kernel_sides = line_up(base_runs, new_runs, matches)
-    kernel_titles = titles([match.work for match in matches])
-    notices, problems = check_fairness(*kernel_sides, matches, kernel_titles, gate)
+def compare(base: list[Run], new: list[Run], gate: Gate, risk: float = RISK) -> Diff:
+    runs, matches = [*base, *new], match_work(base, new)
+    whole = line_up(base, new, matches)
+    notices, problems = check_fairness(*whole, matches, gate)
 
-    # Kernels and groups are judged together. All work is judged apart, with a risk of its own.
-    groups = groups_of(*kernel_sides, matches)
-    columns = [[column] for column in range(len(matches))] + list(groups.values())
-    base, new = (side.summed(columns) for side in kernel_sides)
-    whole_base, whole_new = (side.summed([list(range(len(matches)))]) for side in kernel_sides)
-    judge = Judge(*kernel_sides, 1 + gate.tolerance)
-    is_kernel = np.arange(len(columns)) < len(matches)
-    judged = judge.judge(base, new, risk * (1 - _TOTAL_SHARE_OF_RISK), is_kernel)
-    whole = judge.judge(whole_base, whole_new, risk * _TOTAL_SHARE_OF_RISK, np.zeros(1, bool))
+    def only(portion: Callable[[RunSteps], Portion]) -> tuple[Side, Side]:
+        old, young = ([run.only(portion(steps_of(run))) for run in side] for side in (base, new))
+        return line_up(old, young, matches)
 
-    rows = _rows([*kernel_titles, *groups], base, new, judged, gate.tolerance)
-    (all_work,) = _rows(["total"], whole_base, whole_new, whole, gate.tolerance)
-    kernels = list(_kernels(rows[: len(matches)], *kernel_sides, matches))
+    def section(of: str, sides: tuple[Side, Side], share: float) -> Section:
+        return compare_section(of, sides, matches, gate.tolerance, risk * share)
+
+    steps, steady = None, whole
+    if any(run.steps for run in runs):
+        unlike = "some runs have none"
+        if all(run.steps for run in runs):
+            steady = only(lambda each: each.steady)
+            unlike = why_unlike(*steady)
+        if unlike:
+            notices.append(f"Steps are not compared, since {unlike}. --step NAME chooses them.")
+        else:
+            steps = compare_steps(*whole, gate.tolerance, risk * _STEP_SHARE)
+
+    if steps and len({steps_of(run).count for run in runs}) > 1:
+        noun = steps.noun
+        notices.append(
+            f"The runs differ in length, so kernels are compared for each {noun}, "
+            f"and warm-up {noun}s are left out."
+        )
+        main = section(f"the mean {noun}", steady, 1 - _STEP_SHARE - 2 * _OTHER_WORK_SHARE)
+        other_work = [
+            section(f"the mean {noun} of another kind", only(lambda s: s.other), _OTHER_WORK_SHARE),
+            section(f"the work outside {noun}s", only(lambda s: s.outside), _OTHER_WORK_SHARE),
+        ]
+    else:
+        main, other_work = section(RUN, whole, 1 - _STEP_SHARE * bool(steps)), []
+
     diff = Diff(
-        runs=Pair(len(base_runs), len(new_runs)),
+        **vars(main),
+        runs=Pair(len(base), len(new)),
         gate=gate,
-        verdict=all_work.verdict,
-        total=all_work.time,
-        all_work=all_work,
-        amounts={name: pairs[0] for name, pairs in _amounts(whole_base, whole_new).items()},
-        peak_memory_bytes=Pair(_peak_bytes(base_runs), _peak_bytes(new_runs)),
-        kernels=sorted(kernels, key=_importance),
-        groups=rows[len(matches) :],
+        verdict=main.all_work.verdict,
+        total=main.all_work.time,
+        peak_memory_bytes=Pair(_peak_bytes(base), _peak_bytes(new)),
+        steps=steps,
+        other_work=[each for each in other_work if each.kernels],
         notices=notices,
         problems=problems,
     )
-    gate_amounts(diff)
+    if gate.fail_on_more or gate.fail_on_change:
+        counts_each_run = main.of != RUN and _length_is_a_count(base, new, gate)
+        gate_amounts(diff, section(RUN, whole, 1) if counts_each_run else main)
     gate_times(diff)
     return diff
 
 
-def _pairs(base: F64, new: F64) -> list[Pair]:
-    """NaN becomes None."""
-    return list(map(Pair, optional(base), optional(new)))
-
-
-def _rows(
-    row_titles: list[str], base: Side, new: Side, judged: dict[int, Judgement], tolerance: float
-) -> list[Row]:
-    ever_timed = [side.figures.calls.any(axis=0) for side in (base, new)]
-
-    def times(of_runs: Callable[[Side], F64]) -> list[Pair]:
-        sides = zip(ever_timed, (base, new), strict=True)
-        return _pairs(*(np.where(timed, of_runs(side), np.nan) for timed, side in sides))
-
-    totals = times(lambda side: median_run(side.time_ns))
-    warm_ups = times(lambda side: median_run(side.warm_up_ns))
-    slowest = times(lambda side: side.time_ns.max(axis=0))
-    any_lost = any(run.lost_timings for run in (*base.runs, *new.runs))
-    rows = []
-    for column, title in enumerate(row_titles):
-        unjudged = "untimed" if any_lost else "enclosed"
-        row = Row(title, unjudged, totals[column], warm_ups[column], slowest[column])
-        if judgement := judged.get(column):
-            row.time, row.proof, row.doubt = judgement.total, judgement.proof, judgement.doubt
-            row.blur = judgement.blur if math.isfinite(judgement.blur) else None
-            row.verdict = "slower" if row.proof else row.time.verdict(tolerance)
-            if not row.proof and None in (row.time.low, row.time.high):
-                row.note = "too few calls or ticks"
-        elif row.total_ns != Pair():
-            row.verdict, row.note = "inconclusive", "not timed in every run"
-        rows.append(row)
-    return rows
-
-
-def _kernels(rows: list[Row], base: Side, new: Side, matches: list[Match]) -> Iterator[KernelDiff]:
-    counts = _pairs(median_run(base.figures.commands), median_run(new.figures.commands))
-    varies = np.isnan(_steady(base.figures.commands) + _steady(new.figures.commands)).tolist()
-    calls = _pairs(_mean_call_ns(base), _mean_call_ns(new))
-    rates = _pairs(_invocations_per_s(base), _invocations_per_s(new))
-    amounts = _amounts(base, new)
-    for column, (row, match) in enumerate(zip(rows, matches, strict=True)):
-        if not match.by:
-            row.verdict, row.note = "removed" if match.base else "added", ""
-        old, young = _statistics(match.base), _statistics(match.new)
-        yield KernelDiff(
-            **vars(row),
-            name=match.work.name,
-            base_name=match.base.name if match.base else None,
-            category=match.work.category.text,
-            matched_by=match.by,
-            count=_whole(counts[column]),
-            count_varies=varies[column],
-            call_ns=calls[column],
-            amounts={name: amounts[name][column] for name in QUANTITIES},
-            statistics={name: Pair(old.get(name), young.get(name)) for name in old | young},
-            invocations_per_s=rates[column],
-        )
-
-
-def _statistics(work: Work | None) -> dict[str, float]:
-    return work.kernel.statistics if work and work.kernel else {}
-
-
-def _steady(values: F64) -> F64:
-    """Each column's value if all runs agree on it, or else NaN."""
-    return np.where((values == values[0]).all(axis=0), values[0], np.nan)
-
-
-def _whole(pair: Pair) -> Pair:
-    """Whole numbers print without a fraction."""
-
-    def number(value: Any) -> Any:
-        return int(value) if value is not None and value.is_integer() else value
-
-    return Pair(number(pair.base), number(pair.new))
-
-
-def _amounts(base: Side, new: Side) -> dict[str, list[Pair]]:
-    return {
-        name: list(map(_whole, _pairs(*(_steady(getattr(s.figures, name)) for s in (base, new)))))
-        for name in QUANTITIES
-    }
-
-
-def _mean_call_ns(side: Side) -> F64:
-    repeated = side.later_calls > 0
-    time_ns = np.where(repeated, side.later_ns, side.figures.total_ns)
-    calls = np.where(repeated, side.later_calls, side.figures.calls)
-    return median_run(time_ns / np.where(calls > 0, calls, np.nan))
-
-
-def _invocations_per_s(side: Side) -> F64:
-    figures = side.figures
-    known = (figures.invocations > 0) & (figures.calls == figures.commands)
-    in_a_call = median_run(np.where(known, figures.invocations / figures.calls.clip(1), np.nan))
-    return np.asarray(1e9 * in_a_call / _mean_call_ns(side).clip(1))
+def _length_is_a_count(base: list[Run], new: list[Run], gate: Gate) -> bool:
+    """A solver that always takes more steps than it did has more dispatches; a game does not."""
+    fixed = all(len({steps_of(run).count for run in side}) == 1 for side in (base, new))
+    return fixed and gate.step is None and steps_of(base[0]).found_by != "present"
 
 
 def _peak_bytes(runs: list[Run]) -> int | None:
     peaks = [run.peak_memory_bytes for run in runs if run.peak_memory_bytes is not None]
     return max(peaks, default=None)
-
-
-def _importance(kernel: KernelDiff) -> tuple[bool, int, float]:
-    """What fails the gate comes first; then by verdict, and by the time that changed."""
-    change_ns = (kernel.total_ns.new or 0) - (kernel.total_ns.base or 0)
-    return kernel.proof is None, VERDICTS.index(kernel.verdict), -abs(change_ns)

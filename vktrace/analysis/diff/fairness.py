@@ -16,7 +16,7 @@ _ALIKE = "Record them alike, or add --force."
 
 
 def check_fairness(
-    base: Side, new: Side, matches: list[Match], titles: list[str], gate: Gate
+    base: Side, new: Side, matches: list[Match], gate: Gate
 ) -> tuple[list[str], list[str]]:
     """Notices, and the problems that forbid a pass. Raises if there is nothing to compare."""
     runs = [*base.runs, *new.runs]
@@ -25,7 +25,7 @@ def check_fairness(
     notices = list(_setups(runs, gate.force))
     problems = list(_incomplete(runs, gate))
     # Each of these adds time to some runs only, and so could hide as much in the others.
-    for handicap in _handicaps(base, new, titles):
+    for handicap in _handicaps(base, new, matches):
         notices.append(handicap)
         if gate.fail_above is not None and not gate.force:
             problems.append(f"{handicap} {_ALIKE}")
@@ -78,7 +78,7 @@ def _incomplete(runs: list[Run], gate: Gate) -> Iterator[str]:
             yield f"{run.source} lacks the time of {lost}. `vktrace summary` says why."
 
 
-def _handicaps(base: Side, new: Side, titles: list[str]) -> Iterator[str]:
+def _handicaps(base: Side, new: Side, matches: list[Match]) -> Iterator[str]:
     runs = [*base.runs, *new.runs]
     if len({device.validated for run in runs for device in run.devices}) > 1:
         yield "A validation layer was on in only some of the runs."
@@ -87,8 +87,9 @@ def _handicaps(base: Side, new: Side, titles: list[str]) -> Iterator[str]:
     by_clock = [side.figures.shader_clock_calls.any(axis=0) for side in (base, new)]
     unlike = np.flatnonzero(base.always_timed & new.always_timed & (by_clock[0] != by_clock[1]))
     if len(unlike) and len({run.timing for run in runs}) == 1:
+        kernels = first_few([matches[column].work.name for column in unlike])
         yield (
-            f"One side timed {first_few([titles[column] for column in unlike])} inside the shader, "
+            f"One side timed {kernels} inside the shader, "
             "and the other with timestamps, which include the launch. `--timing commands` times "
             "every kernel alike."
         )

@@ -10,6 +10,7 @@ from vktrace.analysis.diff.results import RISK, Diff, Gate
 from vktrace.analysis.diff.runs import Run, reduce_run
 from vktrace.analysis.work import Identity, Work
 from vktrace.errors import VktraceError
+from vktrace.formats.stored.read import read_trace
 from vktrace.timeline.model import TimelineData
 
 
@@ -28,11 +29,18 @@ class Comparison:
 
 
 def compare_paths(
-    base: Path, new: Path, gate: Gate, load: Callable[[Path], TimelineData]
+    base: Path, new: Path, gate: Gate, select: Callable[[TimelineData], TimelineData]
 ) -> Comparison:
     def reduced(paths: list[Path]) -> list[Run]:
         known: dict[Identity, Work] = {}
-        return [reduce_run(load(path), str(path), known) for path in paths]
+        runs = []
+        for path in paths:
+            timeline = read_trace(path)
+            try:
+                runs.append(reduce_run(select(timeline), str(path), known, gate.step))
+            except VktraceError as error:
+                raise VktraceError(f"{path}: {error}") from error
+        return runs
 
     olds, news = find_cases(base, new)
     shared = [name for name in olds if name in news]
@@ -43,4 +51,7 @@ def compare_paths(
         )
     risk = RISK / len(shared)
     cases = {name: compare(reduced(olds[name]), reduced(news[name]), gate, risk) for name in shared}
+    for name, diff in cases.items():
+        if {path.resolve() for path in olds[name]} & {path.resolve() for path in news[name]}:
+            diff.notices.append("The same file is on both sides, so it is compared with itself.")
     return Comparison(cases, [n for n in news if n not in olds], [n for n in olds if n not in news])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from vktrace.analysis.diff.fairness import first_few
 from vktrace.analysis.diff.ratios import Ratio
-from vktrace.analysis.diff.results import Diff, Row
+from vktrace.analysis.diff.results import RUN, Diff, Row, Section
 from vktrace.analysis.diff.timing import RUNS_TO_TRUST_FIRSTS, TOTAL
 from vktrace.units import format_time, plural
 
@@ -15,7 +15,7 @@ _DOUBTS = {
     "first calls": "{title} went from {base} to {new}, but in first calls, which may hold "
     f"compilation. Record {RUNS_TO_TRUST_FIRSTS} or more runs a side, so that they can be judged.",
     "load": "{title} went from {base} to {new}, but the calls of most kernels scatter more in NEW, "
-    "as on a busier machine. Record the two sides in turn.",
+    "as on a busier machine. Record several runs of the two sides in turn.",
     "unsteady": "{title} took up to {slowest_new}, and at most {slowest_base} before, but is too "
     f"unsteady to judge. {_MORE_RUNS}, on a quieter machine.",
 }
@@ -34,12 +34,16 @@ def gate_times(diff: Diff) -> None:
     if diff.total is None:
         diff.problems.append("A run has no timed GPU work, so --fail-above has nothing to judge.")
         return
-    rows = [replace(diff.all_work, title="The total"), *diff.groups, *diff.kernels]
+    rows: list[Row] = []
+    if diff.steps:
+        rows.append(replace(diff.steps, title=f"The mean {diff.steps.noun}"))
+    for section in (diff, *diff.other_work):
+        rows += [replace(row, title=_title(row, section)) for row in section.rows]
     diff.failures += [_failure(row.title, row.proof) for row in rows if row.proof]
     if diff.failures:
         return
 
-    doubts = [_doubt(row) for row in rows if row.doubt]
+    doubts = [_doubt(row) for row in rows if row.doubt] + _new_kinds_of_work(diff)
     diff.problems += doubts or _blindness(diff, fewest_runs)
     limit = 1 + diff.gate.fail_above
     if unproved := sum(row.time.ratio > limit for row in rows if row.time):
@@ -49,11 +53,28 @@ def gate_times(diff: Diff) -> None:
         )
 
 
+def _title(row: Row, section: Section) -> str:
+    title = "The total" if row is section.all_work else row.title
+    return title if section.of == RUN else f"{title} in {section.of}"
+
+
+def _new_kinds_of_work(diff: Diff) -> list[str]:
+    """Work beside the steady steps that only NEW has is in no ratio, however long it takes."""
+    matters_ns = diff.gate.tolerance * (diff.all_work.total_ns.base or 0)
+    return [
+        f"Only NEW has GPU time in {section.of}: {format_time(total_ns.new)}. "
+        "Record runs of equal length, so that their totals can be judged."
+        for section in diff.other_work
+        if not (total_ns := section.all_work.total_ns).base and (total_ns.new or 0) > matters_ns
+    ]
+
+
 def _failure(title: str, proof: Ratio) -> str:
     by = "" if proof.basis == TOTAL else f" by its {proof.basis}"
-    return (
-        f"{title} takes {proof.ratio - 1:.1%} longer{by}, and at least {(proof.low or 1) - 1:.1%}."
-    )
+    least = proof.low or 1
+    if proof.ratio >= 2:
+        return f"{title} takes {proof.ratio:,.1f} times as long{by}, and at least {least:,.2f}."
+    return f"{title} takes {proof.ratio - 1:.1%} longer{by}, and at least {least - 1:.1%}."
 
 
 def _doubt(row: Row) -> str:
@@ -83,16 +104,17 @@ def _blindness(diff: Diff, fewest_runs: int) -> list[str]:
     return [f"The gate could not have failed, even at {_BLIND} times the time. {remedy}."]
 
 
-def gate_amounts(diff: Diff) -> None:
+def gate_amounts(diff: Diff, section: Section) -> None:
     gate = diff.gate
     for name in dict.fromkeys((*gate.fail_on_more, *gate.fail_on_change)):
         unknown = []
-        for kernel in diff.kernels:
+        for kernel in section.kernels:
             old, young = kernel.amounts[name].base, kernel.amounts[name].new
             if old is None or young is None:
                 unknown.append(kernel.title)
             elif young > old or (young < old and name in gate.fail_on_change):
-                diff.failures.append(f"{kernel.title}: {name} went from {old:,} to {young:,}.")
+                went = f"went from {round(old, 3):,} to {round(young, 3):,}"
+                diff.failures.append(f"{_title(kernel, section)}: {name} {went}.")
         if unknown:
             diff.problems.append(
                 f"Cannot gate on {name}, which vary between runs or are not in the trace, for "

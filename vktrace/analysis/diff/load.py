@@ -10,14 +10,13 @@ import numpy as np
 from vktrace.analysis.diff.sides import Side
 from vktrace.columns import F64
 
-_FEWEST_WITNESSES = 5
 _MOST_WITNESSES = 32  # the costliest kernels: a short one is too seldom interrupted to tell
 
 
-def load_of_runs(base: Side, new: Side) -> tuple[F64, F64] | None:
+def load_of_runs(base: Side, new: Side, fewest_witnesses: int) -> tuple[F64, F64] | None:
     """By what load stretched each run's times, against the average run; None with few kernels."""
     able = np.flatnonzero(base.has_many_calls & new.has_many_calls)
-    if len(able) < _FEWEST_WITNESSES:
+    if len(able) < fewest_witnesses:
         return None
     witnesses = able[np.argsort(-base.later_ns.mean(axis=0)[able])[:_MOST_WITNESSES]]
     stretch = np.vstack([s.later_ns.clip(1) / s.figures.quick_ns.clip(1) for s in (base, new)])

@@ -7,6 +7,7 @@ from vktrace.analysis.diff.ratios import Ratio
 from vktrace.analysis.diff.timing import Doubt
 
 RISK = 0.025  # that any true ratio lies below its interval; the same again above
+RUN = "a run"
 QUIET_VERDICTS = ("inconclusive", "same", "enclosed", "untimed")
 VERDICTS = ("slower", "faster", "added", "removed", *QUIET_VERDICTS)
 _DEFAULT_TOLERANCE = 0.05
@@ -18,6 +19,7 @@ class Gate:
     fail_on_more: Sequence[str] = ()  # of QUANTITIES
     fail_on_change: Sequence[str] = ()
     force: bool = False  # compare runs that were not recorded alike
+    step: str | None = None  # the span or label that marks a step
 
     @property
     def tolerance(self) -> float:
@@ -66,17 +68,38 @@ class KernelDiff(Row):
     invocations_per_s: Pair
 
 
-@dataclass
-class Diff:
+@dataclass(kw_only=True)
+class Section:
+    of: str  # what its figures are those of: RUN, or a portion of one, such as "the mean step"
+    all_work: Row
+    groups: list[Row]
+    kernels: list[KernelDiff]
+    amounts: dict[str, Pair]
+
+    @property
+    def rows(self) -> list[Row]:
+        return [self.all_work, *self.groups, *self.kernels]
+
+
+@dataclass(kw_only=True)
+class StepDiff(Row):
+    """The time of the mean steady step."""
+
+    noun: str
+    found_by: str
+    count: Pair  # of steady steps
+    parts: dict[str, Pair]  # nanoseconds for each cause; they add up to `total_ns`
+
+
+@dataclass(kw_only=True)
+class Diff(Section):
     runs: Pair
     gate: Gate
-    verdict: str  # on the total
-    total: Ratio | None
-    all_work: Row
-    amounts: dict[str, Pair]
+    verdict: str  # that of `all_work`
+    total: Ratio | None  # its `time`
     peak_memory_bytes: Pair
-    kernels: list[KernelDiff]
-    groups: list[Row]
+    steps: StepDiff | None
+    other_work: list[Section]  # where kernels are compared for each step, what lies beside those
     notices: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # why the comparison cannot be trusted
     failures: list[str] = field(default_factory=list)  # why the gate fails

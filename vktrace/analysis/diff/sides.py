@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from vktrace.analysis.diff.figures import Figures
 from vktrace.analysis.diff.matching import Match, lasting_name
-from vktrace.analysis.diff.runs import Figures, Run
+from vktrace.analysis.diff.runs import Run
 from vktrace.analysis.work import Work
 from vktrace.columns import F64, Mask
 
@@ -27,8 +28,13 @@ class Side:
 
     @property
     def time_ns(self) -> F64:
-        """The real total of each run, less its warm-up."""
-        return self.figures.total_ns - self.warm_up_ns
+        """The real total of each run or of its mean step, less the warm-up."""
+        return (self.figures.total_ns - self.warm_up_ns) / self.steps
+
+    @property
+    def steps(self) -> F64:
+        """Over how many steps each run's totals are shared out; 1 for a whole run."""
+        return np.array([[run.shared_over] for run in self.runs], float)
 
     @property
     def later_calls(self) -> F64:
@@ -69,6 +75,12 @@ def line_up(base_runs: list[Run], new_runs: list[Run], matches: list[Match]) -> 
         replace(base, warm_up_ns=base.figures.first_ns * warms_up),
         replace(new, warm_up_ns=new.figures.first_ns * warms_up),
     )
+
+
+def side_of_one(runs: list[Run]) -> Side:
+    """For runs whose figures have a single entry, which is not one of their kinds of work."""
+    figures = Figures(*np.stack([run.figures for run in runs], axis=1))
+    return Side(runs, figures, np.zeros_like(figures.total_ns))
 
 
 def _side(runs: list[Run], works: list[Work | None]) -> Side:

@@ -20,6 +20,7 @@ MEAN_CALL = "mean call"
 _WARMED = "total with first calls like the others"
 _FOR_LOAD = ", allowing for load"
 RUNS_TO_TRUST_FIRSTS = 3  # fewer cannot tell a slow first call from a cold shader cache
+_LOAD_WITNESSES = 5  # kernels that must scatter alike for the cause to be load
 _RUNS_TO_SPARE_ONE = 4
 _STRAY = 3  # a run that took this many times the next slowest
 _SOFTWARE = ("llvmpipe", "SwiftShader")
@@ -34,6 +35,7 @@ class _Noise(NamedTuple):
 
 
 _GPU_NOISE = _Noise(0.05, 100, 2)
+_HOST_NOISE = _Noise(0.08, 100, 4)
 # A launch wakes a thread, and a whole run may get half the cores that the last one got.
 _SOFTWARE_NOISE = _Noise(0.22, 10_000, 4)
 
@@ -61,13 +63,17 @@ class _Check(NamedTuple):
 class Judge:
     """Judges columns of two sides, or sums of them, against a `limit` such as 1.1."""
 
-    def __init__(self, base: Side, new: Side, limit: float) -> None:
+    def __init__(self, base: Side, new: Side, limit: float, *, with_host: bool = False) -> None:
+        """`with_host` says that the times to be judged hold the host's work too."""
         self._limit = limit
         self._fewest_runs = min(len(base.runs), len(new.runs))
         devices = [device for run in (*base.runs, *new.runs) for device in run.devices]
         self._software = any(device.name.startswith(_SOFTWARE) for device in devices)
-        self._noise = _SOFTWARE_NOISE if self._software else _GPU_NOISE
-        self._load = load_of_runs(base, new)
+        on_hardware = _HOST_NOISE if with_host else _GPU_NOISE
+        self._noise = _SOFTWARE_NOISE if self._software else on_hardware
+        # In one or two runs on a processor, even a lone kernel's slow calls may be just load.
+        unsure = self._software and self._fewest_runs < RUNS_TO_TRUST_FIRSTS
+        self._load = load_of_runs(base, new, 1 if unsure else _LOAD_WITNESSES)
         self._matters_ns = (limit - 1) * np.median(base.time_ns.sum(axis=1))
 
     def judge(self, base: Side, new: Side, risk: float, kernels: Mask) -> dict[int, Judgement]:
@@ -126,7 +132,10 @@ class Judge:
         young = self._total(new)._replace(doubtful_ns=self._cold_ns(new))
         yield _Check(TOTAL, *self._doubting_load(old, young))
         if self._fewest_runs >= RUNS_TO_TRUST_FIRSTS:
-            whole = (t._replace(time_ns=s.figures.total_ns) for t, s in ((old, base), (young, new)))
+            whole = (
+                t._replace(time_ns=s.figures.total_ns / s.steps)
+                for t, s in ((old, base), (young, new))
+            )
             left_out = np.asarray(new.warm_up_ns.any(axis=0))
             yield _Check("total with warm-up", *self._doubting_load(*whole), left_out)
         kept = np.asarray((new.figures.first_ns > new.warm_up_ns).any(axis=0))
@@ -157,12 +166,16 @@ class Judge:
         return Times(time_ns, error_ns, rounding_ns, np.zeros_like(time_ns))
 
     def _total(self, side: Side) -> Times:
-        return self._times(side, side.time_ns, side.figures.calls, side.figures.scatter_ns2)
+        figures = side.figures
+        total_ns = figures.total_ns - side.warm_up_ns
+        return self._times(side, total_ns, figures.calls, figures.scatter_ns2).divided(side.steps)
 
     def _warmed(self, side: Side) -> Times:
         """Where first calls stay in the total, their compilation would water a slowdown down."""
         doubtful_ns = side.figures.lone_first_ns * (self._fewest_runs < RUNS_TO_TRUST_FIRSTS)
-        return self._total(side)._replace(time_ns=side.figures.warmed_ns, doubtful_ns=doubtful_ns)
+        return self._total(side)._replace(
+            time_ns=side.figures.warmed_ns / side.steps, doubtful_ns=doubtful_ns / side.steps
+        )
 
     def _mean_call(self, side: Side) -> Times:
         later = self._times(side, side.later_ns, side.later_calls, side.figures.scatter_ns2)
@@ -175,7 +188,7 @@ class Judge:
     def _cold_ns(self, side: Side) -> F64:
         """The first calls that stay in its total, if they may be just a cold shader cache."""
         untrusted = self._fewest_runs < RUNS_TO_TRUST_FIRSTS
-        return (side.figures.first_ns - side.warm_up_ns) * untrusted
+        return (side.figures.first_ns - side.warm_up_ns) / side.steps * untrusted
 
     def _busy_ns(self, time_ns: F64, side: int) -> F64:
         """What a software driver may have lost because this side's machine was the busier one."""
