@@ -18,6 +18,7 @@ class Work:
     category: Category
     kernel: Kernel | None
     title: str = ""  # as in its own trace, if that is more than the name
+    arguments: str = ""  # such as `tile=16`, if it is only the work inside such spans
 
     @property
     def hash(self) -> str:

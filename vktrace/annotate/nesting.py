@@ -15,11 +15,22 @@ SPAN_FIELDS = slice(0, ThreadContext.function.offset)
 class Entry:
     """One entry into a span. It has no initialiser, since a call would slow every span."""
 
-    __slots__ = ("context", "ending", "in_loop", "lineage", "parent", "path", "span", "stack")
+    __slots__ = (
+        "context",
+        "ending",
+        "in_loop",
+        "lineage",
+        "parent",
+        "path",
+        "serial",
+        "span",
+        "stack",
+    )
 
     span: object  # None once it has ended
     parent: "Entry"
     path: Name
+    serial: int
     lineage: int
     context: bytes  # the span fields of its ThreadContext
     stack: "Stack"
@@ -29,6 +40,7 @@ class Entry:
 
 ROOT = Entry()
 ROOT.span, ROOT.path, ROOT.lineage, ROOT.in_loop = ROOT, Name(""), 0, False
+ROOT.serial = 0
 ROOT.context = bytes(SPAN_FIELDS.stop)
 
 task_top: ContextVar[Entry] = ContextVar("vktrace span")

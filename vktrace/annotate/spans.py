@@ -25,8 +25,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _LINEAGE_BITS, _LINEAGE_DEPTHS = 4, 8
 _LINEAGE_MASK = (1 << _LINEAGE_BITS) - 1
 _SPAN = int(EventKind.SPAN)
-_CONTEXT = packer(ThreadContext, 3)
-_pack_context = _CONTEXT.pack
+_pack_context = packer(ThreadContext, 3).pack
 _serials = count(1)
 _local = ThreadLocal()
 _modules = sys.modules
@@ -84,13 +83,15 @@ class span:
         entry = self._entry = Entry()
         entry.span, entry.parent, entry.path = self, parent, path
         entry.stack, entry.in_loop, entry.lineage = stack, in_loop, lineage
-        entry.context = context = _pack_context(path.number, next(_serials) & 0xFFFFFFFF, lineage)
+        entry.serial = serial = next(_serials) & 0xFFFFFFFF
+        entry.context = context = _pack_context(path.number, serial, lineage)
         stack.top = entry
         thread = stack.thread
         thread.cell[nesting.SPAN_FIELDS] = context
         if in_loop:
             nesting.task_top.set(entry)
-        entry.ending = writer.begin(thread, _SPAN, name, self._args, encode)
+        serials = parent.serial << 32 | serial
+        entry.ending = writer.begin(thread, _SPAN, name, self._args, encode, serials)
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         entry = self._entry
@@ -142,7 +143,7 @@ def _lift_out(entry: Entry) -> None:
     parent = entry.parent
     for moved in reversed(inner) if above is entry else ():
         assert _writer
-        depth, serial = parent.path.depth, _CONTEXT.unpack(moved.context)[1]
+        depth, serial = parent.path.depth, moved.serial
         own_bits = (serial & _LINEAGE_MASK) << depth * _LINEAGE_BITS
         moved.lineage = (parent.lineage | own_bits) & 0xFFFFFFFF
         moved.parent, moved.path = parent, _new_path(_writer, parent.path, moved.path.text)[0]

@@ -159,6 +159,7 @@ class Writer:
         name: Name,
         args: dict[str, object] | None = None,
         encode: Callable[[dict[str, object], Name], tuple[str, int]] | None = None,
+        serials: int = 0,
     ) -> Ending | None:
         """Open an event, if tracing is on. This is the hot path, so it repeats a little."""
         now_ns = monotonic_ns()
@@ -179,9 +180,8 @@ class Writer:
             text, number = encode(args, name)
             args_text = self._texts.get(text) or self.text(text)
         thread_id = thread.id or self._introduce(thread)
-        _pack_event(
-            window.data, offset, now_ns, 0, name.name_text, args_text, number, thread_id, kind
-        )
+        data, name_text = window.data, name.name_text
+        _pack_event(data, offset, now_ns, 0, name_text, args_text, number, serials, thread_id, kind)
         return window, (offset >> 3) + _END_WORD
 
     def sample(self, name: str, value: float) -> None:

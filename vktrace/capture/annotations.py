@@ -28,6 +28,7 @@ class Event(Structure):
         ("name_text", c_uint64),
         ("args_text", c_uint64),  # a flat JSON object, or the start of one, up to a colon
         ("number", c_int64),  # the value after that colon; a loop's index so needs no new text
+        ("serials", c_uint64),  # a span's own serial, and in the high half that of its parent
         ("thread", c_uint32),
         ("kind", c_uint32),
     )

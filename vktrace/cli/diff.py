@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from vktrace.cli.selection import From, Label, To, apply_selection
+from vktrace.cli.selection import From, Label, To, Where, apply_selection
 from vktrace.errors import VktraceError
 
 _PANEL = "Gate"
@@ -61,6 +61,12 @@ def diff(
     step: Annotated[
         str | None, typer.Option(metavar="NAME", help="The span or label that marks a step.")
     ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ARGUMENTS", help="Give a kernel a row for each value of these span arguments."
+        ),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")
@@ -68,6 +74,7 @@ def diff(
     from_ns: From = None,
     to_ns: To = None,
     label: Label = None,
+    where: Where = None,
 ) -> None:
     """Tell whether a change made GPU work or a step slower.
 
@@ -80,9 +87,11 @@ def diff(
 
     if as_json and markdown:
         raise VktraceError("--json and --markdown both print; choose one")
-    gate = Gate(fail_above, _quantities(fail_on_more), _quantities(fail_on_change), force, step)
+    if by and step:
+        raise VktraceError("--by compares no steps, so it does not go with --step; choose one")
+    gate = Gate(fail_above, _quantities(fail_on_more), _quantities(fail_on_change), force, step, by)
     comparison = compare_paths(
-        base, new, gate, lambda timeline: apply_selection(timeline, from_ns, to_ns, label)
+        base, new, gate, lambda timeline: apply_selection(timeline, from_ns, to_ns, label, where)
     )
     if as_json:
         print(json.dumps(comparison_dict(comparison), indent=2))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from vktrace.cli.output import report, write
-from vktrace.cli.selection import From, Label, To, apply_selection
+from vktrace.cli.selection import From, Label, To, Where, apply_selection
 from vktrace.errors import VktraceError
 from vktrace.formats.target import check_writable
 
@@ -25,6 +25,7 @@ def export(
     from_ns: From = None,
     to_ns: To = None,
     label: Label = None,
+    where: Where = None,
 ) -> None:
     """Convert a trace, cut it down, or recover one from a capture."""
     check_writable(output)
@@ -43,6 +44,6 @@ def export(
         if on_disk.exists() and output.exists() and on_disk.samefile(output):
             raise VktraceError(f"{output} is the trace being read. Choose another output name.")
         timeline = read_trace(source)
-    timeline = apply_selection(timeline, from_ns, to_ns, label)
+    timeline = apply_selection(timeline, from_ns, to_ns, label, where)
     write(timeline, output)
     report(timeline, output)

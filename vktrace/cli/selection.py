@@ -64,18 +64,42 @@ Label = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where",
+        metavar="NAME=VALUE",
+        help="Keep only the work inside spans with this argument, such as tile=16. May repeat.",
+        rich_help_panel=_PANEL,
+    ),
+]
+
+
+def _arguments(conditions: list[str]) -> dict[str, str]:
+    arguments: dict[str, str] = {}
+    for condition in conditions:
+        name, equals, value = condition.partition("=")
+        if not equals or name in arguments:
+            raise VktraceError(f"--where {condition!r}: give each argument once, as in tile=16")
+        arguments[name] = value
+    return arguments
 
 
 def apply_selection(
-    timeline: "TimelineData", from_ns: int | None, to_ns: int | None, label: str | None
+    timeline: "TimelineData",
+    from_ns: int | None,
+    to_ns: int | None,
+    label: str | None,
+    where: list[str] | None = None,
 ) -> "TimelineData":
-    """Cut a timeline down as `From`, `To` and `Label` ask."""
+    """Cut a timeline down as `From`, `To`, `Label` and `Where` ask."""
     from vktrace.timeline.select import select
     from vktrace.timeline.window import bounds_ns
     from vktrace.units import format_time
 
+    arguments = _arguments(where or [])
     if from_ns is None and to_ns is None:
-        return select(timeline, span=label)
+        return select(timeline, span=label, where=arguments)
     first_ns, last_ns = bounds_ns(timeline)
     if from_ns is not None and from_ns > last_ns - first_ns:
         raise VktraceError(
@@ -85,6 +109,7 @@ def apply_selection(
     return select(
         timeline,
         span=label,
+        where=arguments,
         from_ns=None if from_ns is None else first_ns + from_ns,
         to_ns=None if to_ns is None else first_ns + to_ns,
     )

@@ -175,6 +175,19 @@ class Labels(Table):
 
 
 @dataclass(eq=False)
+class SpanArguments(Table):
+    """Commands that were recorded or submitted inside a span with arguments.
+
+    Where several rows give a command the same argument, the last holds: the span around its
+    recording over that around its submit, and an inner span over an outer one.
+    """
+
+    args: I32 = column(np.int32, refers_to="strings", required=True)  # a flat JSON object
+    first_command: I32 = column(np.int32, refers_to="commands")
+    last_command: I32 = column(np.int32, refers_to="commands")  # inclusive
+
+
+@dataclass(eq=False)
 class HostSlices(Table):
     """Vulkan calls, spans, Python functions and marks, in no order. They may overlap partly."""
 
@@ -320,6 +333,7 @@ class TimelineData:
     commands: Commands = field(default_factory=Commands.of)
     submissions: Submissions = field(default_factory=Submissions.of)
     labels: Labels = field(default_factory=Labels.of)
+    span_arguments: SpanArguments = field(default_factory=SpanArguments.of)
     host: HostSlices = field(default_factory=HostSlices.of)
     workgroups: Workgroups = field(default_factory=Workgroups.of)
     counters: Counters = field(default_factory=Counters.of)

@@ -1,6 +1,6 @@
 """Cuts a timeline down to a smaller, consistent one. Slices keep their real times."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -14,6 +14,7 @@ from vktrace.timeline import notices
 from vktrace.timeline.command_notices import note_commands
 from vktrace.timeline.model import Category, Counters, HostSlices, Labels, Selection, TimelineData
 from vktrace.timeline.prune import drop_unused_text, keep_rows, referred
+from vktrace.timeline.span_arguments import with_arguments
 from vktrace.timeline.tracks import extent_ns, union
 from vktrace.timeline.window import (
     begins_inside,
@@ -34,20 +35,27 @@ def select(
     name: str | None = None,
     label: str | None = None,
     span: str | None = None,
+    where: Mapping[str, object] | None = None,
     from_ns: int | None = None,
     to_ns: int | None = None,
 ) -> TimelineData:
     """The work that meets every given condition, with the host calls that belong to it.
 
-    `span` picks what was submitted or recorded inside spans of that name. `from_ns` and `to_ns`
-    are on the timeline's own clock, and pick what runs at or after one and before the other.
+    `span` picks what was submitted or recorded inside spans of that name, and `where` inside spans
+    with those arguments. `from_ns` and `to_ns` are on the timeline's own clock, and pick what runs
+    at or after one and before the other.
     A name that nothing has is taken as a shell pattern, such as `layer*`.
     """
-    subset = name is not None or label is not None or span is not None
+    subset = name is not None or label is not None or span is not None or bool(where)
     windowed = from_ns is not None or to_ns is not None
     if not subset and not windowed:
         return timeline
     commands, host = _chosen(timeline, name, label, span)
+    if where:
+        given, spans_of_values = with_arguments(timeline, where)
+        commands &= given
+        for spans in spans_of_values:
+            host &= _inside_spans(timeline, spans)
     submissions = np.full(len(timeline.submissions), not subset)
     if windowed:
         timeline = narrowed(timeline, *_window_ns(from_ns, to_ns))
@@ -68,6 +76,7 @@ def select(
     _recount_notices(part)
     if subset:
         asked = {"name": name, "label": label, "span or label": span}
+        asked |= {f"argument {key}": str(value) for key, value in (where or {}).items()}
         words = " and ".join(f"{k} {v!r}" for k, v in asked.items() if v is not None)
         notices.SUBSET.add_to(part, conditions=words)
     if windowed:
@@ -124,7 +133,7 @@ def _chosen(
     if span is not None:
         spans = matching_spans(timeline, span)
         commands &= _spanned(timeline, spans)
-        host &= _inside_spans(timeline, spans)
+        host &= _inside_spans(timeline, _is(timeline, timeline.host.name, spans))
     elif label is not None:
         host[:] = False
     return commands, host
@@ -245,10 +254,10 @@ def _spanned(timeline: TimelineData, spans: set[str]) -> Mask:
     return either
 
 
-def _inside_spans(timeline: TimelineData, names: set[str]) -> Mask:
-    """The host spans of these names, and what their threads did within them."""
+def _inside_spans(timeline: TimelineData, chosen: Mask) -> Mask:
+    """The spans among the chosen host slices, and what their threads did within them."""
     host = timeline.host
-    spans = host.take(_is(timeline, host.name, names) & (host.category == Category.HOST_SPAN))
+    spans = host.take(chosen & (host.category == Category.HOST_SPAN))
     inside = np.zeros(len(host), bool)
     for thread in np.unique(spans.thread):
         own = spans.take(spans.thread == thread)

@@ -9,6 +9,7 @@ from vktrace.analysis.diff.results import Gate
 from vktrace.analysis.diff.runs import Run
 from vktrace.analysis.diff.sides import Side
 from vktrace.errors import VktraceError
+from vktrace.text import some
 from vktrace.timeline.model import Category
 from vktrace.units import plural
 
@@ -35,10 +36,6 @@ def check_fairness(
             "No kernel of one side matches any of the other. Are they traces of one program?"
         )
     return notices, list(dict.fromkeys(problems))
-
-
-def first_few(titles: list[str]) -> str:
-    return ", ".join(titles[:3]) + ", ..." * (len(titles) > 3)
 
 
 def _check_one_program(side: Side) -> None:
@@ -87,7 +84,7 @@ def _handicaps(base: Side, new: Side, matches: list[Match]) -> Iterator[str]:
     by_clock = [side.figures.shader_clock_calls.any(axis=0) for side in (base, new)]
     unlike = np.flatnonzero(base.always_timed & new.always_timed & (by_clock[0] != by_clock[1]))
     if len(unlike) and len({run.timing for run in runs}) == 1:
-        kernels = first_few([matches[column].work.name for column in unlike])
+        kernels = some([matches[column].work.name for column in unlike])
         yield (
             f"One side timed {kernels} inside the shader, "
             "and the other with timestamps, which include the launch. `--timing commands` times "

@@ -37,7 +37,7 @@ def compare_paths(
         for path in paths:
             timeline = read_trace(path)
             try:
-                runs.append(reduce_run(select(timeline), str(path), known, gate.step))
+                runs.append(reduce_run(select(timeline), str(path), known, gate.step, gate.by))
             except VktraceError as error:
                 raise VktraceError(f"{path}: {error}") from error
         return runs

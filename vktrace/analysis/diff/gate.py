@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from vktrace.analysis.diff.fairness import first_few
 from vktrace.analysis.diff.ratios import Ratio
 from vktrace.analysis.diff.results import RUN, Diff, Row, Section
 from vktrace.analysis.diff.timing import RUNS_TO_TRUST_FIRSTS, TOTAL
+from vktrace.text import some
 from vktrace.units import format_time, plural
 
 _ADVISED_RUNS = 5
@@ -118,6 +118,6 @@ def gate_amounts(diff: Diff, section: Section) -> None:
         if unknown:
             diff.problems.append(
                 f"Cannot gate on {name}, which vary between runs or are not in the trace, for "
-                f"{first_few(unknown)}. Invocations and the size of indirect dispatches need "
+                f"{some(unknown)}. Invocations and the size of indirect dispatches need "
                 "`record --counters`; --label can leave other work out."
             )

@@ -117,7 +117,8 @@ class _Pairing:
                     last_match = self._match_of[side][identity]
                 elif (value := key(candidate)) is not None:
                     place = last_match if at_place else None
-                    groups[candidate.work.category, value, place][side].append(candidate.work)
+                    work = candidate.work
+                    groups[work.category, work.arguments, value, place][side].append(work)
         for olds, news in groups.values():
             if len(olds) == len(news) and (several or len(olds) == 1):
                 for old, young in zip(olds, news, strict=True):

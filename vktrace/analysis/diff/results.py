@@ -20,6 +20,7 @@ class Gate:
     fail_on_change: Sequence[str] = ()
     force: bool = False  # compare runs that were not recorded alike
     step: str | None = None  # the span or label that marks a step
+    by: str | None = None  # span arguments whose values are compared apart
 
     @property
     def tolerance(self) -> float:

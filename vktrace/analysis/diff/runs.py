@@ -8,8 +8,9 @@ from vktrace.analysis.diff.figures import Figures, Tally
 from vktrace.analysis.steps.analysis import analyse_steps
 from vktrace.analysis.summary.overview import peak_memory
 from vktrace.analysis.work import Identity, Work, identify_work, lost_timings
-from vktrace.columns import ABSENT, F64, I64, Mask, pick
+from vktrace.columns import ABSENT, F64, I64, Mask, number_distinct, pick
 from vktrace.timeline.model import Device, TimelineData
+from vktrace.timeline.span_arguments import group_by_arguments
 from vktrace.timeline.steps.table import Phase
 from vktrace.timeline.window import counted_commands
 
@@ -62,13 +63,17 @@ def reduce_run(
     source: str = "",
     known: dict[Identity, Work] | None = None,
     step: str | None = None,
+    by: str | None = None,
 ) -> Run:
     """Runs that are given the same `known` share their descriptions of work, to save memory.
 
-    `step` names the span or label that marks a step.
+    `step` names the span or label that marks a step. `by` names span arguments, whose values then
+    tell kinds of work apart; such a sweep has no steps that are alike.
     """
     known = {} if known is None else known
     numbers, works = identify_work(timeline)
+    if by:
+        numbers, works = _split_by_arguments(timeline, by, numbers, works)
     tally, counted = Tally(timeline, numbers, works), counted_commands(timeline)
     used = {timeline.queues[queue].device for queue in np.unique(timeline.submissions.queue)}
     peaks = [peak.peak_bytes for peak in peak_memory(timeline) if peak.kind == "allocated"]
@@ -82,8 +87,22 @@ def reduce_run(
         peak_memory_bytes=sum(peaks) if peaks else None,
         works=[known.setdefault(work.identity, work) for work in works],
         figures=tally.figures(counted),
-        steps=_steps(timeline, step, tally, counted),
+        steps=None if by else _steps(timeline, step, tally, counted),
     )
+
+
+def _split_by_arguments(
+    timeline: TimelineData, by: str, numbers: I64, works: list[Work]
+) -> tuple[I64, list[Work]]:
+    values, titles = group_by_arguments(timeline, by)
+    split, first_rows = number_distinct(numbers, values)
+    in_order = np.argsort(first_rows)
+    parts = []
+    for row in first_rows[in_order].tolist():
+        work, arguments = works[numbers[row]], titles[values[row]]
+        name, title = (f"{text} ({arguments})" for text in (work.name, work.title or work.name))
+        parts.append(replace(work, name=name, title=title, arguments=arguments))
+    return np.argsort(in_order)[split], parts
 
 
 def _steps(

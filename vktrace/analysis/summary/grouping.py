@@ -9,7 +9,10 @@ import numpy as np
 
 from vktrace.analysis.work import Work, identify_work, queue_of_commands, shape_columns, titles
 from vktrace.columns import ABSENT, I64, Mask, SortedGroups, number_distinct, optional, sum_by
+from vktrace.errors import VktraceError
+from vktrace.text import printable, some
 from vktrace.timeline.model import Category, Commands, TimelineData
+from vktrace.timeline.span_arguments import argument_names, group_by_arguments
 from vktrace.timeline.titles import span_titles
 from vktrace.timeline.window import begins_inside, inside_ns
 from vktrace.units import format_bytes
@@ -142,3 +145,13 @@ GROUPINGS: dict[str, Callable[[TimelineData], Grouping]] = {
     "span": _by_span,
     "queue": _by_queue,
 }
+
+
+def group_commands(timeline: TimelineData, by: str) -> Grouping:
+    """Any `by` that is not a way of vktrace's own names span arguments."""
+    if by in GROUPINGS:
+        return GROUPINGS[by](timeline)
+    if by.isidentifier() and by not in (known := argument_names(timeline)):
+        ways = f"{', '.join(GROUPINGS)}, step, or a span's argument: {some(known) or 'none here'}"
+        raise VktraceError(printable(f"cannot group by {by!r}; choose one of {ways}"))
+    return _by_names(*group_by_arguments(timeline, by))

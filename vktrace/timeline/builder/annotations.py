@@ -65,7 +65,23 @@ def find_contexts(draft: Draft, work: Work, candidates: list[ProcessCapture]) ->
             rows[number] = draft.span_path(SpanPath(own.text(name_text), rows.get(parent, ABSENT)))
         contexts.span_numbers = np.array(list(rows), np.int64)
         contexts.span_rows = np.array(list(rows.values()), np.int32)
+        if rows:
+            _add_entries(draft, own, contexts)
     return contexts
+
+
+def _add_entries(draft: Draft, own: ProcessCapture, contexts: Contexts) -> None:
+    events = own.recent(Event)
+    spans = events[(events["kind"] == EventKind.SPAN) & (events["serials"] != 0)]
+    if not spans["args_text"].any():
+        return
+    parent_serials, serials = np.divmod(spans["serials"], 1 << 32)
+    contexts.entry_serials = serials.astype(np.int64)
+    # A parent is entered first. Holding to that keeps a damaged capture from making a circle.
+    contexts.entry_parents = contexts.entries(
+        np.where(parent_serials < serials, parent_serials, 0).astype(np.int64)
+    )
+    contexts.entry_args = _arguments(draft, own, spans, np.zeros(len(spans), bool))
 
 
 def _source(

@@ -28,6 +28,7 @@ from vktrace.timeline.builder.labels import label_ranges, time_labels
 from vktrace.timeline.builder.notices import note_process
 from vktrace.timeline.builder.passes import describe_passes
 from vktrace.timeline.builder.shader import apply_shader_times
+from vktrace.timeline.builder.span_arguments import argument_ranges
 from vktrace.timeline.builder.work import MAX_COMMANDS, Work, lay_out
 from vktrace.timeline.command_notices import note_commands
 from vktrace.timeline.model import Commands, Measure, State, Submissions, TimelineData
@@ -86,6 +87,7 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
         commands=enclosed.commands,
         submissions=submissions,
         labels=time_labels(ranges, enclosed, submissions, host),
+        span_arguments=argument_ranges(work, contexts, enclosed),
         host=host,
         workgroups=replace(workgroups, command=enclosed.row(workgroups.command).astype(np.int32)),
         counters=counters,

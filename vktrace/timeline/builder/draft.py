@@ -18,6 +18,14 @@ class Contexts:
     span_numbers: Integers = field(default_factory=lambda: np.empty(0, np.int64))
     span_rows: I32 = field(default_factory=lambda: np.empty(0, np.int32))  # for each number
     function: Callable[[int], str] | None = None
+    # Each entry into a span, if any has arguments: its serial, its parent's row and its arguments.
+    entry_serials: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    entry_parents: I32 = field(default_factory=lambda: np.empty(0, np.int32))
+    entry_args: I32 = field(default_factory=lambda: np.empty(0, np.int32))
+
+    def entries(self, serials: Integers) -> I32:
+        """Rows of the `entry_` columns. A span that was entered while tracing was off has none."""
+        return translate(serials, self.entry_serials, np.arange(len(self.entry_serials)))
 
     def spans(self, paths: Integers) -> I32:
         """Rows of the timeline's `span_paths`."""

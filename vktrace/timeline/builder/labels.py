@@ -45,7 +45,7 @@ def time_labels(
     if (guessed := unclosed & (first < stop)).any():
         stop[guessed] = stop_before_idle(first[guessed], stop[guessed], commands, submissions, host)
     if len(enclosed.batch_positions):
-        stop = _stop_before_shared_batch(first, stop, commands)
+        stop = stop_before_shared_batch(first, stop, commands)
     start_ns, end_ns = range_times(commands.start_ns, commands.end_ns, first, stop)
     kept = start_ns != ABSENT
     return Labels.of(
@@ -58,7 +58,7 @@ def time_labels(
     )
 
 
-def _stop_before_shared_batch(first: I64, stop: I64, commands: Commands) -> I64:
+def stop_before_shared_batch(first: I64, stop: I64, commands: Commands) -> I64:
     """A batch that runs on past a label's end holds other work too, so the label leaves it out."""
     holder_of_next = pick(commands.parent, stop)
     begins_in_label = holder_of_next >= first
