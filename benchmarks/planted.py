@@ -21,10 +21,10 @@ class Bench:
     """Work is measured in units of about the same time on any device."""
 
     def __init__(self, device: Device) -> None:
-        self.device, on_cpu = device, device.info["device_type"] == "cpu"
-        self.unit_s = 0.004 if on_cpu else 0.001
+        self.device, self.on_cpu = device, device.info["device_type"] == "cpu"
+        self.unit_s = 0.004 if self.on_cpu else 0.001
         # Enough workgroups for every compute unit, and few enough that two kernels run at once.
-        self.groups = 64 if on_cpu else 256
+        self.groups = 64 if self.on_cpu else 256
         self.values = [device.empty(self.groups * GROUP, np.uint32) for _ in range(2)]
         self._kernels: dict[str, Kernel] = {}
         self.rounds = 100
@@ -36,12 +36,12 @@ class Bench:
 
     def kernel(self, name: str) -> Kernel:
         if name not in self._kernels:
-            self._kernels[name] = self.fresh_kernel(name)
+            self._kernels[name] = self.fresh_kernel(name, churn=0)
         return self._kernels[name]
 
-    def fresh_kernel(self, name: str) -> Kernel:
+    def fresh_kernel(self, name: str, churn: int = 30) -> Kernel:
         """One that no cache has seen."""
-        return self.device.kernel(CODE, name, constants={0: secrets.randbits(32)})
+        return self.device.kernel(CODE, name=name, constants={0: secrets.randbits(32), 1: churn})
 
     def add(
         self, sequence: Sequence, kernel: Kernel, units: float, groups: int = 0, buffer: int = 0
@@ -137,9 +137,10 @@ def compiling_in_each_step(bench: Bench, mended: bool) -> Step:
 
 
 def one_workgroup(bench: Bench, mended: bool) -> Step:
-    units = 8 / bench.groups if bench.groups > 64 else 2
-    work = bench.run(first=1)
-    return bench.add(work, bench.kernel("culprit"), units, groups=0 if mended else 1).eval
+    work, units = bench.run(first=0.5), 0.1 if bench.on_cpu else 0.5 / bench.groups
+    for _ in range(12):  # one long dispatch would pass lavapipe's limit on a loop's rounds
+        bench.add(work, bench.kernel("culprit"), units, groups=0 if mended else 1)
+    return work.eval
 
 
 class Planted(NamedTuple):

@@ -39,6 +39,8 @@ def test_every_run_of_a_buffer_is_timed_on_each_vulkan_version(stack, minor, rou
     (device,) = timeline.devices
     assert device.clock == "calibrated"
     assert device.validated == bool(routed.validation)
+    if device.name.startswith(("llvmpipe", "NVIDIA")):
+        assert 0 < device.compute_units < 1024
     assert device.api_version == f"1.{minor}" or (1, minor) > routed.api
     assert not timeline.notices and not timeline.partial
 

@@ -375,6 +375,8 @@ class Device(Structure):
         ("abilities", c_uint32),
         ("quirks", c_uint32),
         ("validated", c_uint32),
+        ("compute_units", c_uint32),
+        ("unused", c_uint32),
     )
 
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from vktrace.analysis.findings.finding import Finding, some_of
+from vktrace.analysis.findings.finding import Finding
 from vktrace.analysis.steps.parts import Part
 from vktrace.analysis.steps.scope import Scope
 from vktrace.columns import ABSENT, I64, Mask, StringTable, number_distinct, pick, sum_by
+from vktrace.text import some
 from vktrace.timeline.model import Activity, Category, HostSlices, TimelineData
 from vktrace.timeline.steps.marks import own_host_slices
 from vktrace.timeline.titles import kernel_titles
@@ -60,7 +61,7 @@ def compiling(scope: Scope, whole_run: bool) -> Iterator[Finding]:
         if not len(made):
             continue
         gain_ns, costliest = int(on_path_ns[chosen].sum()), np.argsort(made.start_ns - made.end_ns)
-        names = some_of([titles[kernel] for kernel in made.kernel[costliest].tolist()])
+        names = some([titles[kernel] for kernel in dict.fromkeys(made.kernel[costliest].tolist())])
         pipelines = plural(int(made.count.clip(1).sum()), "pipeline")
         message = f"Compiling {pipelines} {which} held the run up for {format_time(gain_ns)}"
         finding = Finding(kind, f"{message}: {names}.", remedy, gain_ns)

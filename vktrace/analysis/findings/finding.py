@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from vktrace.analysis.steps.scope import Scope
 from vktrace.units import format_time
 
-_NAMED = 3
-
 
 @dataclass(frozen=True)
 class Finding:
@@ -25,8 +23,3 @@ def time_in_scope(scope: Scope, total_ns: int) -> str:
     """`3 ms a step`, or the total where there are no steps."""
     each = f" a {scope.analysis.found.noun}" if scope.steps else ""
     return format_time(total_ns / max(scope.steps, 1)) + each
-
-
-def some_of(names: list[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:_NAMED]) + " and others" * (len(distinct) > _NAMED)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -130,6 +131,11 @@ void process_watch_exit(void (*watcher)(int status)) {
     if (exit_watcher) return; /* a fork inherits it */
     exit_watcher = watcher;
     AT_EXIT();
+}
+
+uint32_t process_cores(void) {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) ? 0 : CPU_COUNT(&cores);
 }
 
 const char *process_name(void) { return program_invocation_short_name; }

@@ -38,7 +38,8 @@ uint32_t thread_identify(char name[NAME_BYTES + 1]); /* the calling thread's id 
 
 uint32_t process_id(void);
 uint32_t process_user(void);
-bool process_is_fork(void); /* it has not run exec since its parent made it */
+bool process_is_fork(void);   /* it has not run exec since its parent made it */
+uint32_t process_cores(void); /* that it may run on; 0 if not known */
 const char *process_name(void);
 const char *process_variable(const char *name); /* NULL if unset, or if the process is elevated */
 bool process_has_library(const char *name);

@@ -21,6 +21,24 @@ static bool can_read_on_host(const Device *device, const VkPhysicalDevicePropert
     return wanted && device->abilities & ABILITY_HOST_RESET;
 }
 
+/* 0 where the driver does not say. A vendor's own structure is asked only of that vendor. */
+static uint32_t count_compute_units(const Device *device,
+                                    const VkPhysicalDeviceProperties *properties) {
+    enum { NVIDIA = 0x10DE, AMD = 0x1002 };
+    if (properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU) return process_cores();
+    VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
+    VkPhysicalDeviceShaderCorePropertiesAMD amd = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD};
+    VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
+    if (properties->vendorID == NVIDIA) all.pNext = &nvidia;
+    if (properties->vendorID == AMD) all.pNext = &amd;
+    if (all.pNext && device->instance->has_properties2)
+        device->instance->next.GetPhysicalDeviceProperties2(device->physical, &all);
+    uint32_t amd_arrays = amd.shaderEngineCount * amd.shaderArraysPerEngineCount;
+    return nvidia.shaderSMCount + amd_arrays * amd.computeUnitsPerShaderArray;
+}
+
 static void describe(Device *device, const VkPhysicalDeviceProperties *properties) {
     VkPhysicalDeviceDriverProperties driver = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
@@ -36,7 +54,8 @@ static void describe(Device *device, const VkPhysicalDeviceProperties *propertie
             .driver_text = capture_text(text), .id = device->id, .api_version = device->api_version,
             .period_ns = properties->limits.timestampPeriod, .wanted = wanted_abilities(),
             .abilities = device->abilities, .quirks = device->quirks,
-            .validated = device->validated);
+            .validated = device->validated,
+            .compute_units = count_compute_units(device, properties));
 }
 
 VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,

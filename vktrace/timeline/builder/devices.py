@@ -110,6 +110,7 @@ def _add_device(
         alignment.max_clamp_ns,
         alignment.drift_ppm,
         bool(record["validated"]),
+        int(record["compute_units"]),
     )
     for note in alignment.notes:
         notices.CLOCK.add_to(draft.timeline, device=name, note=note)
