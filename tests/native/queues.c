@@ -1,5 +1,6 @@
 /* Many threads, queues, devices, instances and processes. */
 #include <pthread.h>
+#include <sys/auxv.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -93,7 +94,7 @@ CASE(opening_at_once) { in_threads(4, open_and_count); }
 
 static void in_child(uint32_t times, bool executes) {
     pid_t child = fork();
-    if (!child && executes) execl("/proc/self/exe", "queues", "alone", "8", NULL);
+    if (!child && executes) execl((const char *)getauxval(AT_EXECFN), "queues", "alone", "8", NULL);
     if (!child && times) count_alone(times);
     if (!child) _exit(0);
     int status;
