@@ -94,13 +94,12 @@ AROUND = {
     "CmdSetEvent2": ("note_transitions(self, pDependencyInfo)", ""),
     "CmdBeginQuery": ("self->state.active_queries++", ""),
     "CmdBeginQueryIndexedEXT": ("self->state.active_queries++", ""),
-    # A performance query may have to be its buffer's last command.
-    "CmdEndQuery": ("close_batch(self)", "self->state.active_queries--"),
-    "CmdEndQueryIndexedEXT": ("close_batch(self)", "self->state.active_queries--"),
+    "CmdEndQuery": ("end_own_query(self)", ""),
+    "CmdEndQueryIndexedEXT": ("end_own_query(self)", ""),
     "CmdBindPipeline": ("bind_pipeline(self, pipelineBindPoint, pipeline)", ""),
     "CmdBindDescriptorSets": _BIND_SETS,
     "CmdPushDescriptorSet": _BIND_SETS,
-    "CmdBindShadersEXT": ("bind_shaders(self, stageCount, pStages, pShaders)", ""),
+    "CmdBindShadersEXT": ("", "bind_shaders(self, stageCount, pStages, pShaders)"),
     "CmdPushConstants": ("note_push(self, layout, stageFlags, offset, size, pValues)", ""),
     "CmdPushConstants2": ("note_push2(self, pPushConstantsInfo)", ""),
 }

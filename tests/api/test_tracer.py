@@ -226,7 +226,7 @@ def test_options_that_come_too_late_are_errors_and_do_not_linger(scripts):
                 old.eval()
             assert f"enable({name}={value!r})" in str(raised.value)
             written = vktrace.load("a.json")
-            assert "options" in notice_kinds(written) and written.timing == "commands"
+            assert "options" in notice_kinds(written) and written.timing == "auto"
         with Tracer():
             old.eval()
         with Tracer(timing="batches"):
@@ -236,7 +236,7 @@ def test_options_that_come_too_late_are_errors_and_do_not_linger(scripts):
         with pytest.warns(vktrace.VktraceWarning, match="already recorded"), Tracer() as tracer:
             batched.eval()
         assert tracer.timeline.timing == "batches"
-        for options in {"timing": "shader"}, {"counters": True}:
+        for options in {"timing": "commands"}, {"counters": True}:
             warnings.filterwarnings("ignore", ".*compiler statistics")
             with Tracer(**options):
                 able = Rig()
@@ -249,7 +249,7 @@ def test_options_that_come_too_late_are_errors_and_do_not_linger(scripts):
         for timing in "shader", "batches", None:
             with Tracer(timing=timing) as tracer:
                 Rig().sequence(0).eval()
-            assert tracer.timeline.timing == (timing or "commands")
+            assert tracer.timeline.timing == (timing or "auto")
             assert bool(len(tracer.timeline.workgroups)) == (timing == "shader")
     """)
 

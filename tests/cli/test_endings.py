@@ -26,7 +26,7 @@ from vktrace.formats.stored.read import read_trace
 from vktrace.record.finish import finish_recorded
 from vktrace.timeline.model import Measure, State
 
-TIMED = Measure.TIMESTAMPS
+TIMED = Measure.SHADER_CLOCK
 KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 ENDINGS = {
     "exit": (3, "status 3"),

@@ -137,7 +137,7 @@ def test_children_that_record_had_before_are_not_awaited(bench, steady):
 
 @pytest.mark.parametrize(
     ("loader", "closes", "timing", "measure"),
-    [(SYSTEM, 1, "commands", Measure.TIMESTAMPS)],
+    [(SYSTEM, 1, "commands", Measure.TIMESTAMPS), (SYSTEM, 1, "auto", Measure.SHADER_CLOCK)],
 )
 def test_a_service_that_drops_to_another_user(bench, loader, closes, timing, measure):
     service = line("services", "drops_user", 3000, closes)

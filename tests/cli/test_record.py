@@ -67,7 +67,7 @@ def names(folder):
 
 
 def timed(trace):
-    return measures(read_trace(trace))[Measure.TIMESTAMPS]
+    return measures(read_trace(trace))[Measure.SHADER_CLOCK]
 
 
 def test_the_program_keeps_its_streams_and_status(folder, steady):

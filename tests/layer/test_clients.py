@@ -31,7 +31,8 @@ CUBE = ["xvfb-run", "--auto-servernum", "vkcube", "--c", "30"]
 # JSON counts time from the trace's start.
 WORK = """
 select category, name, ts - trace_start() as ts, dur from slice
-where category in ('gpu.dispatch', 'gpu.transfer', 'gpu.draw', 'gpu.pass') order by ts, dur desc
+where category in ('gpu.dispatch', 'gpu.transfer', 'gpu.batch', 'gpu.pass')
+order by ts, dur desc
 """
 # Each submission, with the calls that its arrows come from and lead to.
 ARROWS = """
@@ -75,15 +76,16 @@ def test_perfetto_finds_all_the_work_in_both_formats(tmp_path, name, first, seco
     command = CUBE if name == "vkcube" else client(name)
     timeline = record(SYSTEM, command, output=trace, validate=False).timeline
     check_order(timeline)
-    assert timeline.commands.timed.all() and not timeline.partial
+    assert not timeline.commands.lost.any() and not timeline.partial
 
     work, arrows = query(trace, WORK, ARROWS)
     other = convert(trace, tmp_path / f"converted.{second}")
     assert query(other, WORK, ARROWS) == [work, arrows]
     counts = Counter(row["category"] for row in work)
     assert counts["gpu.dispatch"] == DISPATCHES.get(name, 0)
-    assert counts["gpu.draw"] == counts["gpu.pass"] == 30 * (name == "vkcube")
-    assert sorted(row["dur"] for row in work) == sorted(timeline.commands.duration_ns)
+    assert counts["gpu.pass"] == 30 * (name == "vkcube")
+    timed = timeline.commands.take(timeline.commands.timed)
+    assert sorted(row["dur"] for row in work) == sorted(timed.duration_ns)
 
     assert len(arrows) == len(set(timeline.commands.submission))
     for arrow in arrows:
@@ -114,14 +116,14 @@ def test_komputes_two_kernels_differ_in_time_and_in_label(tmp_path):
 
 def test_no_labels(tmp_path):
     timeline, labels = kompute(tmp_path, "--no-labels")
-    assert labels == [] and measures(timeline) == {Measure.TIMESTAMPS: 15}
+    assert labels == [] and measures(timeline) == {Measure.SHADER_CLOCK: 15}
 
 
 @pytest.mark.parametrize("route", [SYSTEM, NEWEST.on("host")], ids=lambda stack: stack.name)
 def test_kompute_breaking_the_rules(route):
     result = record(route, client("kp", "--rerecord", "--timestamps"), validate=False)
     assert result.facts == {"dispatches": 17} and result.stdout.count("ticks per op") == 5
-    assert measures(result.timeline) == {Measure.TIMESTAMPS: 17}
+    assert measures(result.timeline) == {Measure.SHADER_CLOCK: 17}
     check_order(result.timeline)
 
 
@@ -139,7 +141,7 @@ def test_wgpus_names_and_labels():
 def test_ncnn_with_one_driver_file(variable):
     variables = {variable: SYSTEM.variables["VK_DRIVER_FILES"]}
     stack = type(SYSTEM)(SYSTEM.name, SYSTEM.api, variables)
-    assert measures(record(stack, client("ncnn")).timeline) == {Measure.TIMESTAMPS: 21}
+    assert measures(record(stack, client("ncnn")).timeline) == {Measure.SHADER_CLOCK: 21}
 
 
 def test_the_demo(tmp_path):
@@ -186,7 +188,7 @@ def test_counters(stack, name):
     result = record(stack, validatable(name), "--counters", **validated(stack))
     timeline = result.timeline
     assert timeline.devices[0].validated and complaints(result) <= own_complaints(stack, name)
-    assert measures(timeline) == {Measure.TIMESTAMPS: dispatch_count(stack, name)}
+    assert measures(timeline) == {Measure.SHADER_CLOCK: dispatch_count(stack, name)}
     check_order(timeline)
     counted = rows(timeline).take(rows(timeline).invocations >= 0)
     if uncounted := dispatch_count(stack, name) - len(counted):
@@ -201,10 +203,9 @@ def test_counters(stack, name):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", DISPATCHES)
-def test_shader_timing(stack, name, tmp_path):
-    result = record(
-        stack, validatable(name), "--timing", "shader", **validated(stack, log=tmp_path)
-    )
+@pytest.mark.parametrize("timing", ["auto", "shader"])
+def test_shader_timing(stack, name, timing, tmp_path):
+    result = record(stack, validatable(name), "--timing", timing, **validated(stack, log=tmp_path))
     timeline = result.timeline
     assert timeline.devices[0].validated and complaints(result) <= own_complaints(stack, name)
     assert measures(timeline) == {Measure.SHADER_CLOCK: dispatch_count(stack, name)}, result.output

@@ -14,7 +14,7 @@ from vktrace.record.finish import finish_recorded
 from vktrace.timeline.model import Category, Measure, State
 from vktrace.timeline.tracks import extent_ns
 
-TIMED = Measure.TIMESTAMPS
+CLOCK, TIMED = Measure.SHADER_CLOCK, Measure.TIMESTAMPS
 COPY, HOST = SYSTEM.on("copy"), NEWEST.on("host")
 NO_CALIBRATION = {"hide": "calibrated_timestamps"}
 SIMULTANEOUS = 4
@@ -33,7 +33,7 @@ def clocked(tmp_path):
 
     def clocked(route, program=("steady", 24, 5), bits=64, **settings):
         how = faulty(bits=bits, log=tmp_path, **settings)
-        result = record(route, case("faults", *program), validate=False, **how)
+        result = record(route, case("faults", *program), "--timing=commands", validate=False, **how)
         timeline = result.timeline
         check_accounts(timeline, result.facts["dispatches"])
         stamps_ns = np.loadtxt(tmp_path / "stamps", np.int64).reshape(-1, 4)
@@ -194,7 +194,7 @@ def test_transfer_only_and_stampless_families(route, usage, settings, on_transfe
         "transfer queue 1.0",
         "compute queue 2.0",
     ]
-    assert measures(timeline) == {TIMED: 12, Measure.NO_TIMESTAMPS: 6}
+    assert measures(timeline) == {CLOCK: 12, Measure.NO_TIMESTAMPS: 6}
     copies = rows(timeline, Category.GPU_TRANSFER).measure.tolist()
     assert copies == [TIMED] * 4 + [on_transfer_queue] * 2 + [Measure.NO_TIMESTAMPS] * 2
     assert_told(result, "no_timestamps", count=8)
@@ -205,7 +205,7 @@ def test_transfer_only_and_stampless_families(route, usage, settings, on_transfe
 def test_a_buffer_on_two_queues_in_order(stack):
     result = record(stack, case("faults", "shared_by_queues", 1), **faulty(queues=1))
     check_accounts(result.timeline, 12)
-    assert measures(result.timeline) == {TIMED: 12}
+    assert measures(result.timeline) == {CLOCK: 12}
     assert len(set(result.timeline.commands.start_ns)) == 12
 
 
@@ -213,14 +213,14 @@ def test_a_buffer_on_two_queues_at_once_has_no_time_until_it_runs_alone(stack):
     command = case("faults", "shared_by_queues", 0)
     result = record(stack, command, validate=False, **faulty(queues=1))
     check_accounts(result.timeline, 12)
-    assert result.timeline.commands.measure.tolist() == ([Measure.RACED] * 3 + [TIMED] * 3) * 2
+    assert result.timeline.commands.measure.tolist() == ([Measure.RACED] * 3 + [CLOCK] * 3) * 2
     assert_told(result, "raced", count=6)
 
 
 def test_no_copy_waits_for_a_query_that_nothing_writes(stack):
     result = record(stack, case("faults", "unwritten"), "--counters", **faulty())
     check_accounts(result.timeline, 3)
-    assert measures(result.timeline) == {TIMED: 3}
+    assert measures(result.timeline) == {CLOCK: 3}
 
 
 @pytest.mark.parametrize(
@@ -241,7 +241,7 @@ def test_the_fault_layer_notices_each_wrong_copy_of_queries(steps, complaint):
 @either_route
 def test_a_second_query_pool_is_refused(route):
     how = faulty(refuse="CreateQueryPool", refuse_from=2)
-    result = record(route, case("faults", "growing"), validate=False, **how)
+    result = record(route, case("faults", "growing"), "--timing=commands", validate=False, **how)
     assert result.facts["dispatches"] == 4212
     check_accounts(result.timeline, 4212)
     assert measures(result.timeline) == {TIMED: 6}
@@ -255,7 +255,7 @@ def built(route, command, folder, **how):
     return result, finish_recorded(read_capture(path))
 
 
-@pytest.mark.parametrize("timing", ["commands", "shader"])
+@pytest.mark.parametrize("timing", ["commands", "auto"])
 @pytest.mark.parametrize(
     "call",
     [
@@ -269,7 +269,7 @@ def test_whatever_is_refused_the_program_runs_on(tmp_path, call, timing):
     assert result.facts == {"dispatches": 12}
     check_accounts(timeline, 12)
     assert timeline.partial and "refused" in notices(timeline)["stopped"].message
-    assert set(measures(timeline)) <= {TIMED, Measure.SHADER_CLOCK, Measure.NO_READBACK}
+    assert set(measures(timeline)) <= {TIMED, CLOCK, Measure.NO_READBACK}
 
 
 def test_results_that_cannot_be_fetched():
@@ -286,13 +286,13 @@ def test_a_refused_submit_leaves_nothing_behind(tmp_path, route, first):
     result, timeline = built(route, case("faults", "steady", 4), tmp_path, **how)
     assert result.facts["refused"] and result.facts["dispatches"] == 12
     check_accounts(timeline, 12)
-    assert measures(timeline) == {TIMED: 12}
+    assert measures(timeline) == {CLOCK: 12}
     assert len(timeline.submissions) == 4 and not timeline.notices
 
 
 @pytest.mark.parametrize(
     ("route", "timing", "failures"),
-    [(COPY, "shader", 1), (SYSTEM.on("host"), "commands", 1), (COPY, "shader", 10**6)],
+    [(COPY, "shader", 1), (SYSTEM.on("host"), "auto", 1), (COPY, "shader", 10**6)],
 )
 def test_each_of_the_layers_allocations_fails_in_turn(tmp_path, route, timing, failures):
     def starved(first):
@@ -305,7 +305,7 @@ def test_each_of_the_layers_allocations_fails_in_turn(tmp_path, route, timing, f
         result, timeline = starved(first)
         assert result.facts["dispatches"] == 12, first
         check_accounts(timeline, 12)
-        assert set(measures(timeline)) <= {TIMED, Measure.SHADER_CLOCK, Measure.NO_READBACK}, first
+        assert set(measures(timeline)) <= {TIMED, CLOCK, Measure.NO_READBACK}, first
         if result.facts["allocations"] >= first:
             assert timeline.partial and "host memory" in notices(timeline)["stopped"].message
 

@@ -57,12 +57,16 @@ def check_against_model(stack, seed, timing, gates=True, **how):
 
     counted = work.take(work.invocations >= 0)
     assert (counted.invocations == counted.groups_x * 32).all() and bool(len(counted)) == seed % 2
-    if timing != "batches":
-        assert (~work.timed).tolist() == [word.endswith("*") for _, word in expected]
+    alone = np.array([not word.endswith("*") for _, word in expected])
+    if timing in ("auto", "shader"):
+        assert (work.measure[is_dispatch] == Measure.SHADER_CLOCK).all()
+    if timing in ("commands", "shader"):
+        assert (work.timed == alone | (is_dispatch & (timing == "shader"))).all()
     if timing == "shader":
         clocked = timeline.commands.measure == Measure.SHADER_CLOCK
         seen = np.bincount(timeline.workgroups.command, minlength=len(clocked))
-        assert clocked.any() and (seen == np.where(clocked, timeline.commands.groups_x, 0)).all()
+        assert (seen == np.where(clocked, timeline.commands.groups_x, 0)).all()
+    if timing in ("auto", "shader"):
         return
     timed = timeline.commands.take(timeline.commands.timed)
     same_queue = np.diff(timeline.submissions.queue[timed.submission]) == 0
@@ -78,7 +82,7 @@ def check_against_model(stack, seed, timing, gates=True, **how):
 
 
 @pytest.mark.parametrize(
-    ("seed", "timing"), [(1, "commands"), (2, "commands"), (3, "batches"), (4, "shader")]
+    ("seed", "timing"), [(1, "commands"), (2, "auto"), (3, "batches"), (4, "shader"), (5, "auto")]
 )
 @pytest.mark.parametrize("gates", [False, True], ids=["early signals", "late signals"])
 def test_a_generated_program_matches_its_model(routed, seed, timing, gates):

@@ -11,7 +11,8 @@ from vktrace.analysis.summary.summary import summarise
 from vktrace.columns import ABSENT
 from vktrace.timeline.model import Activity, Category, Measure, State, Trait
 
-TIMED, ENCLOSED = Measure.TIMESTAMPS, Measure.ENCLOSED
+CLOCK, TIMED, ENCLOSED = Measure.SHADER_CLOCK, Measure.TIMESTAMPS, Measure.ENCLOSED
+COMMANDS = "--timing=commands"
 spellings = pytest.mark.parametrize("aliases", [0, 1], ids=["core", "KHR"])
 
 
@@ -33,7 +34,7 @@ def test_the_harness_notices_a_synchronisation_hazard(stack):
 def test_every_run_of_a_buffer_is_timed_on_each_vulkan_version(stack, minor, route):
     routed = stack.on(route)
     timeline = traced(routed, case("buffers", "resubmitted", 3, 5, minor))
-    assert measures(timeline) == {TIMED: 15}
+    assert measures(timeline) == {CLOCK: 15}
     assert timeline.commands.submission.tolist() == np.repeat(range(5), 3).tolist()
     assert_one_after_another(timeline.commands)
     (device,) = timeline.devices
@@ -48,13 +49,13 @@ def test_every_run_of_a_buffer_is_timed_on_each_vulkan_version(stack, minor, rou
 @pytest.mark.gpu
 def test_100_000_dispatches_in_one_buffer(routed):
     timeline = traced(routed, case("buffers", "resubmitted", 100_000, 1), validate=False)
-    assert measures(timeline) == {TIMED: 100_000}
+    assert measures(timeline) == {CLOCK: 100_000}
     assert_one_after_another(timeline.commands)
 
 
 @pytest.mark.gpu
 def test_secondaries_are_timed_and_repeated_ones_enclosed(routed):
-    timeline = traced(routed, case("buffers", "secondaries"))
+    timeline = traced(routed, case("buffers", "secondaries"), COMMANDS)
     assert rows(timeline).measure.tolist() == ([TIMED] * 6 + [ENCLOSED] * 8 + [TIMED]) * 3
     assert measures(timeline, Category.GPU_BATCH) == {TIMED: 6}
     assert_one_after_another(timeline.commands.take(timeline.commands.timed))
@@ -64,14 +65,14 @@ def test_secondaries_are_timed_and_repeated_ones_enclosed(routed):
 @pytest.mark.newest
 def test_nested_secondaries(routed):
     timeline = traced(routed, case("buffers", "nested_secondaries"))
-    assert measures(timeline) == {TIMED: 8}
+    assert measures(timeline) == {CLOCK: 8}
     assert_one_after_another(timeline.commands)
 
 
 @pytest.mark.gpu
 def test_simultaneous_use_also_twice_in_a_batch(routed):
     timeline = traced(routed, case("buffers", "simultaneous"))
-    assert measures(timeline) == {TIMED: 100}
+    assert measures(timeline) == {CLOCK: 100}
     assert np.bincount(timeline.commands.submission).tolist() == [2, 1, 1] * 25
     assert_one_after_another(timeline.commands)
 
@@ -81,7 +82,7 @@ def test_simultaneous_use_behind_a_wait_that_is_signalled_later(routed):
     result = record(routed, case("buffers", "simultaneous", 1))
     timeline = result.timeline
     check_accounts(timeline, result.facts["dispatches"])
-    assert measures(timeline) == {TIMED: 100} and result.facts["early"] == 0
+    assert measures(timeline) == {CLOCK: 100} and result.facts["early"] == 0
     assert_one_after_another(timeline.commands)
     signal_ns = result.facts["signal_ns"]
     assert timeline.submissions.submit_ns.max() < signal_ns
@@ -91,14 +92,14 @@ def test_simultaneous_use_behind_a_wait_that_is_signalled_later(routed):
 @pytest.mark.gpu
 def test_every_kind_of_reset(routed):
     timeline = traced(routed, case("buffers", "resets"))
-    assert measures(timeline) == {TIMED: 45}
+    assert measures(timeline) == {CLOCK: 45}
     assert timeline.commands.groups_x.tolist() == np.repeat(range(10), range(10)).tolist()
     assert_one_after_another(timeline.commands)
 
 
 def test_runs_that_end_unseen_keep_their_own_times(stack):
     timeline = traced(stack.on("host"), case("buffers", "unseen_completions"), validate=False)
-    assert measures(timeline) == {TIMED: 30}
+    assert measures(timeline) == {CLOCK: 30}
     assert_one_after_another(timeline.commands)
 
 
@@ -106,14 +107,14 @@ def test_runs_that_end_unseen_keep_their_own_times(stack):
 def test_empty_calls_batches_and_buffers(routed):
     timeline = traced(routed, case("buffers", "empty"))
     assert timeline.submissions.state.tolist() == [State.UNTIMED, State.UNTIMED, State.FINISHED]
-    assert measures(timeline) == {TIMED: 2}
+    assert measures(timeline) == {CLOCK: 2}
 
 
 @pytest.mark.gpu
 def test_the_programs_own_queries_keep_working(routed):
     result = record(routed, case("buffers", "own_queries"))
     assert result.facts == {"dispatches": 12, "invocations": 3 * 2 * 32}
-    assert measures(result.timeline) == {TIMED: 12}
+    assert measures(result.timeline) == {CLOCK: 12}
 
 
 @pytest.mark.gpu
@@ -128,7 +129,7 @@ def test_read_only_structure_chains_gain_the_layers_features(stack):
 def test_direct_indirect_and_base_dispatches(stack, aliases):
     timeline = traced(stack, case("commands", "dispatches", aliases))
     commands = timeline.commands
-    assert measures(timeline) == {TIMED: 12}
+    assert measures(timeline) == {CLOCK: 12}
     names = ["vkCmdDispatch", "vkCmdDispatchIndirect", *["vkCmdDispatchBase"] * 2]
     assert texts(timeline, commands.command) == names * 3
     shapes = np.column_stack([commands.groups_x, commands.groups_y, commands.groups_z])
@@ -137,7 +138,7 @@ def test_direct_indirect_and_base_dispatches(stack, aliases):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("timing", ["commands", "shader"])
+@pytest.mark.parametrize("timing", ["auto", "shader"])
 def test_a_base_workgroup_means_what_it_does_untraced(stack, timing):
     command = case("commands", "dispatches")
     assert record(stack, command, f"--timing={timing}").facts == run(stack, command).facts
@@ -182,7 +183,7 @@ def test_transfers_and_their_bytes(stack, aliases):
 
 @pytest.mark.gpu
 def test_commands_that_could_overlap_are_timed_alone_and_marked(stack):
-    timeline = traced(stack, case("commands", "groups"))
+    timeline = traced(stack, case("commands", "groups"), COMMANDS)
     assert measures(timeline) == {TIMED: 18}
     serialised = timeline.commands.traits & Trait.SERIALISED != 0
     assert timeline.commands.groups_x[serialised].tolist() == [3, 4, 7, 8, 9] * 2
@@ -208,7 +209,7 @@ def traced_passes(stack, command, draws, *options, **how):
     if result.facts["painted"] != draws:
         assert result.facts == run(stack, command, **how).facts
     timeline = result.timeline
-    assert measures(timeline) == {TIMED: 4}
+    assert rows(timeline).timed.all()
     assert_one_after_another(timeline.commands.take(timeline.commands.in_totals))
     drawn = rows(timeline, Category.GPU_DRAW)
     assert (timeline.commands.category[drawn.parent] == Category.GPU_PASS).all()
@@ -219,7 +220,7 @@ def traced_passes(stack, command, draws, *options, **how):
 @pytest.mark.gpu
 @pytest.mark.parametrize(("aliases", "view_mask"), [(0, 0), (1, 0b101)], ids=["core", "KHR-views"])
 def test_draws_in_every_kind_of_pass(routed, aliases, view_mask):
-    timeline = traced_passes(routed, case("passes", "passes", aliases, view_mask), 248)
+    timeline = traced_passes(routed, case("passes", "passes", aliases, view_mask), 248, COMMANDS)
     passes, draws = rows(timeline, Category.GPU_PASS), rows(timeline, Category.GPU_DRAW)
     names = ["vkCmdBeginRenderPass", "vkCmdBeginRenderPass2", *["vkCmdBeginRendering"] * 2]
     assert texts(timeline, passes.name) == names * 2 and passes.timed.all()
@@ -233,14 +234,15 @@ def test_draws_in_every_kind_of_pass(routed, aliases, view_mask):
 
 
 @pytest.mark.gpu
-def test_batches_mode_times_passes_and_not_their_draws(stack):
-    timeline = traced_passes(stack, case("passes", "passes"), 248, "--timing=batches")
+@pytest.mark.parametrize("timing", ["auto", "batches"])
+def test_passes_are_timed_and_not_their_draws(stack, timing):
+    timeline = traced_passes(stack, case("passes", "passes"), 248, f"--timing={timing}")
     assert measures(timeline, Category.GPU_PASS) == {TIMED: 8}
     assert measures(timeline, Category.GPU_DRAW) == {ENCLOSED: 248}
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("timing", ["commands", "batches"])
+@pytest.mark.parametrize("timing", ["auto", "commands", "batches"])
 def test_kernels_after_a_pass_keep_their_own_times(stack, timing):
     timeline = record(stack, case("passes", "kernels_after_a_pass"), f"--timing={timing}").timeline
     check_accounts(timeline, dispatches=15, transfers=2 + 5, draws=5)
@@ -253,14 +255,14 @@ def test_kernels_after_a_pass_keep_their_own_times(stack, timing):
 @pytest.mark.gpu
 @pytest.mark.parametrize("variant", [0, 2], ids=["primaries", "secondaries"])
 def test_a_pass_suspended_across_three_buffers(routed, variant):
-    timeline = traced_passes(routed, case("passes", "suspended", variant), 12)
+    timeline = traced_passes(routed, case("passes", "suspended", variant), 12, COMMANDS)
     assert measures(timeline, Category.GPU_PASS) == {TIMED: 6}
     assert measures(timeline, Category.GPU_DRAW) == {TIMED: 12}
 
 
 @pytest.mark.gpu
 def test_a_suspended_pass_twice_in_a_batch_reports_what_cannot_be_timed(stack):
-    result = record(stack, case("passes", "suspended", 1))
+    result = record(stack, case("passes", "suspended", 1), COMMANDS)
     check_accounts(result.timeline, dispatches=4, transfers=2, draws=result.facts["painted"])
     draws = rows(result.timeline, Category.GPU_DRAW)
     assert draws.measure.tolist() == ([TIMED] + [Measure.FORBIDDEN] * 5) * 2
@@ -271,7 +273,7 @@ def test_a_suspended_pass_twice_in_a_batch_reports_what_cannot_be_timed(stack):
 def test_a_suspended_pass_of_secondaries_leaves_room_only_around_its_draws(stack):
     # The 1.4 validation layer takes these draws to be in the gap, even without vktrace.
     command = case("passes", "suspended", 3)
-    timeline = traced_passes(stack, command, 12, validate=stack.api < (1, 4))
+    timeline = traced_passes(stack, command, 12, COMMANDS, validate=stack.api < (1, 4))
     assert measures(timeline, Category.GPU_PASS) == {Measure.FORBIDDEN: 6}
     assert measures(timeline, Category.GPU_DRAW) == {TIMED: 12}
 
@@ -325,7 +327,7 @@ def test_kernels_take_the_best_name_on_offer(stack, tmp_path):
 @pytest.mark.newest
 def test_inline_modules_and_shader_objects(stack):
     timeline = traced(stack, case("names", "sources"))
-    assert measures(timeline) == {TIMED: 3}
+    assert measures(timeline) == {CLOCK: 3}
     kernels = [timeline.kernels[row] for row in timeline.commands.kernel]
     assert [kernel.name for kernel in kernels[1:]] == ["inline", "object"]
     digest = hashlib.sha256((shaders() / "count.comp.spv").read_bytes()).hexdigest()

@@ -47,7 +47,7 @@ def test_the_programs_own_statistics_come_first(routed):
 
 @pytest.mark.gpu
 def test_draws_count_their_vertices_and_fragments(routed):
-    result = record(routed, case("passes", "passes"), "--counters")
+    result = record(routed, case("passes", "passes"), "--counters", "--timing=commands")
     check_accounts(result.timeline, dispatches=4, transfers=2, draws=result.facts["painted"])
     draws = rows(result.timeline, Category.GPU_DRAW)
     assert ((draws.invocations == ABSENT) == ~draws.timed).all()

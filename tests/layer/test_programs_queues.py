@@ -7,7 +7,7 @@ from tests.support.faults import faulty
 from tests.support.harness import case, check_accounts, measures, record, rows, texts, traced
 from vktrace.timeline.model import Activity, Category, Measure, Trait
 
-TIMED = Measure.TIMESTAMPS
+TIMED = Measure.SHADER_CLOCK
 MILLISECOND_NS = 1_000_000
 
 
@@ -89,7 +89,7 @@ def test_a_buffer_that_merely_stays_open_is_not_recording(stack):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("timing", ["commands", "batches", "shader"])
+@pytest.mark.parametrize("timing", ["auto", "commands", "batches", "shader"])
 def test_a_semaphore_hold_is_queue_latency_with_every_stage_mask(stack, timing):
     timeline = traced(stack, case("waits", "held"), f"--timing={timing}")
     held = timeline.commands.take(slice(1, None))

@@ -7,7 +7,7 @@ import pytest
 from tests.support.harness import case, check_accounts, measures, record, rows, traced
 from vktrace.timeline.model import Measure
 
-TIMED = Measure.TIMESTAMPS
+TIMED = Measure.SHADER_CLOCK
 
 
 def test_a_program_outlives_an_instance_whose_device_it_leaked(stack):
@@ -27,7 +27,7 @@ def test_a_secondarys_wait_belongs_to_no_command(stack):
 @pytest.mark.newest
 def test_shader_timing_leaves_programs_with_descriptor_heaps_alone(stack):
     timeline = traced(stack, case("rules", "heap_shader"), "--timing=shader")
-    assert measures(timeline) == {TIMED: 2}
+    assert measures(timeline) == {Measure.TIMESTAMPS: 2}
     assert "extension" in timeline.kernels[rows(timeline).kernel[0]].fallback
 
 

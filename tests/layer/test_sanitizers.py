@@ -48,7 +48,7 @@ def sanitized(sanitizer):
 @pytest.mark.parametrize("sanitizer", [MEMORY, THREADS])
 @pytest.mark.parametrize(
     ("route", "timing", "seed"),
-    [("copy", "commands", 101), ("host", "batches", 103), ("copy", "shader", 104)],
+    [("copy", "commands", 101), ("host", "auto", 103), ("copy", "shader", 104)],
 )
 def test_generated_programs(sanitizer, route, timing, seed):
     how = faulty(queues=1)

@@ -9,6 +9,7 @@ from tests.support.harness import case, check_accounts, measures, record, rows, 
 from vktrace.timeline.model import Category, Measure, Trait
 
 SHADER = "--timing=shader"
+either_probe = pytest.mark.parametrize("timing", ["--timing=auto", SHADER])
 CLOCK, STAMPS = Measure.SHADER_CLOCK, Measure.TIMESTAMPS
 REMOVE_THE_REWRITER = """
 import os, pathlib, sys
@@ -77,9 +78,10 @@ def test_slots_are_reused_after_resets(stack):
 
 
 @pytest.mark.gpu
-def test_secondaries_read_the_clock_unless_they_repeat(stack):
-    timeline = traced(stack, case("buffers", "secondaries"), SHADER)
-    assert rows(timeline).measure.tolist() == ([CLOCK] * 6 + [Measure.ENCLOSED] * 8 + [CLOCK]) * 3
+@either_probe
+def test_secondaries_read_the_clock_on_every_run(routed, timing):
+    timeline = traced(routed, case("buffers", "secondaries"), timing)
+    assert measures(timeline) == {CLOCK: 45} and len(timeline.commands) == 45
     assert_one_after_another(timeline)
 
 
@@ -93,26 +95,21 @@ def test_draws_and_transfers_keep_their_timestamps(stack):
 
 
 @pytest.mark.gpu
-def test_full_push_constants_fall_back_and_keep_their_values(stack):
-    timeline = traced(stack, case("kernels", "full_push_constants"), SHADER)
-    assert rows(timeline).measure.tolist() == [STAMPS, CLOCK, STAMPS]
-    assert ["push constants" in reason for reason in fallbacks(timeline)] == [True, False, True]
+def test_full_push_constants_lend_unread_words_and_keep_their_values(stack):
+    assert measures(traced(stack, case("kernels", "full_push_constants"))) == {CLOCK: 3}
 
 
 @pytest.mark.gpu
 @pytest.mark.newest
-def test_inline_modules_are_rewritten_and_shader_objects_fall_back(stack):
+def test_inline_modules_and_shader_objects_are_rewritten(stack):
     timeline = traced(stack, case("names", "sources"), SHADER)
-    assert rows(timeline).measure.tolist() == [CLOCK, CLOCK, STAMPS]
-    assert fallbacks(timeline) == ["", "", "it is a shader object"]
+    assert measures(timeline) == {CLOCK: 3} and len(timeline.workgroups) == 3
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("minor", "measure"), [(0, STAMPS), (1, CLOCK)])
-def test_vulkan_1_1_is_enough(stack, minor, measure):
-    timeline = traced(stack, case("buffers", "resubmitted", 3, 5, minor), SHADER)
-    assert measures(timeline) == {measure: 15}
-    assert {bool(reason) for reason in fallbacks(timeline)} == {measure == STAMPS}
+def test_vulkan_1_0_is_enough(stack):
+    timeline = traced(stack, case("buffers", "resubmitted", 3, 5, 0), SHADER)
+    assert measures(timeline) == {CLOCK: 15}
 
 
 def test_a_rewriter_that_is_gone_leaves_timestamps(stack):

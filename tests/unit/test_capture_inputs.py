@@ -66,7 +66,7 @@ def originals(tmp_path_factory):
     parent = tmp_path_factory.mktemp("originals")
     odd = faulty(bits=36, hide="calibrated")
     odd["env"]["TEXT"] = "a name"
-    bounded = capture(SYSTEM, case("faults", "named"), parent, **odd)[1]
+    bounded = capture(SYSTEM, case("faults", "named"), parent, timing="commands", **odd)[1]
     full = kept(parent / "full", NEWEST, case("faults", "named"), "--timing=shader", "--counters")
     # Lavapipe has no compiler statistics.
     statistics = bytes(records.Statistic(0, 0, 32.0, 4))

@@ -14,9 +14,14 @@ from tests.spirv_shaders import (
     disassemble,
     validate,
 )
-from vktrace.capture.records import Ability
+from vktrace.capture.records import Ability, Probe
 from vktrace.spirv.describe import describe
-from vktrace.spirv.rewrite import Declined, rewrite
+from vktrace.spirv.rewrite import Declined, Room
+from vktrace.spirv.rewrite import rewrite as rewrite_in
+
+
+def rewrite(code, entry, offset, abilities, probe=Probe.WORKGROUPS):
+    return rewrite_in(code, entry, Room(offset, offset + 8), probe, abilities).code
 
 
 def pushing(members):
@@ -30,13 +35,15 @@ def pushing(members):
     )
 
 
+@pytest.mark.parametrize("probe", [Probe.LEAN, Probe.WORKGROUPS])
 @pytest.mark.parametrize("name", GLSL)
-def test_glsl_stays_valid_in_every_version(name):
+def test_glsl_stays_valid_in_every_version(name, probe):
+    abilities = {"1.0": Ability.UNIT_ID, "1.4": Ability.NARROW_CLOCK, "1.5": Ability.UNIT_ID}
     for version in ("1.0", "1.3", "1.4", "1.5", "1.6"):
         if name in ("subgroups.comp", "memory_model.comp") and version == "1.0":
             continue
         code = build(name, version)
-        timed = rewrite(code, "main", 120, Ability.UNIT_ID if version in ("1.0", "1.5") else 0)
+        timed = rewrite(code, "main", 120, abilities.get(version, 0), probe)
         validate(timed, version)
         assert describe(timed, "main", {}).local_size == describe(code, "main", {}).local_size
 
@@ -104,12 +111,47 @@ def test_a_built_in_is_not_declared_twice():
 def test_the_address_never_overlaps_the_shaders_push_constants(members, used_bytes):
     code = pushing(members)
     validate(rewrite(code, "main", used_bytes + -used_bytes % 8, 0))
-    with pytest.raises(Declined, match=f"take {used_bytes} bytes"):
+    with pytest.raises(Declined, match=f"its {used_bytes} bytes"):
         rewrite(code, "main", (used_bytes - 1) // 8 * 8, 0)
 
 
+def reading(members, expression):
+    return compile_glsl(
+        f"""#version 450
+        layout(constant_id = 0) const int length = 2;
+        layout(push_constant) uniform Push {{ {members} }};
+        layout(binding = 0) buffer Out {{ float result; int index; }};
+        void main() {{ result = float({expression}); }}"""
+    )
+
+
+@pytest.mark.parametrize(
+    ("members", "expression", "offsets"),
+    [
+        ("uint few;", "few", (120, 124)),
+        ("uint most[31];", "most[30] + most[29]", (112, 124)),
+        ("uint all[32];", "all[31]", (116, 120)),
+        ("float a; int b, c; uint rest[29];", "b + rest[index]", (0, 8)),
+        ("uvec4 v[8];", "v[7].w + v[7].y + v[7].x + v[6][index]", (92, 120)),
+        ("uint all[32];", "all[index]", None),
+        ("uint spare, rest[31];", "rest[index]", None),
+        ("mat4 m[2];", "m[0][0].x", None),
+        ("uint grows[length];", "grows[index]", None),
+    ],
+)
+def test_a_full_range_lends_only_words_that_the_shader_never_reads(members, expression, offsets):
+    arguments = reading(members, expression), "main", Room(0, 128, added=False), Probe.LEAN, 0
+    if offsets:
+        timed = rewrite_in(*arguments)
+        validate(timed.code)
+        assert timed.address_offsets == offsets
+    else:
+        with pytest.raises(Declined, match=r"push.constant"):
+            rewrite_in(*arguments)
+
+
 def test_only_the_entrys_own_push_block_needs_room():
-    with pytest.raises(Declined, match="take 124 bytes"):
+    with pytest.raises(Declined, match="its 124 bytes"):
         rewrite(build("many_entries.spvasm"), "full", 120, 0)
 
 
@@ -124,9 +166,8 @@ def test_what_cannot_be_handled_is_declined_with_a_reason():
     code = build("plain.comp")
     for arguments, reason in [
         ((code, "absent", 120), "no compute entry point"),
-        ((code, "main", 124), "offset 124"),
         ((code[:4] + bytes([0, 7, 1, 0]) + code[8:], "main", 120), "version"),
-        ((rewrite(code, "main", 120, 0), "main", 120), "take 128 bytes"),
+        ((rewrite(code, "main", 120, 0), "main", 120), "its 128 bytes"),
         ((b"", "main", 120), "damaged"),
         ((b"#version 450\nvoid main() {}\n", "main", 120), "damaged"),
     ]:

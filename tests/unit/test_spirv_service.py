@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.spirv_shaders import build
-from vktrace.capture.records import RewriteReply, RewriteRequest
+from vktrace.capture.records import Probe, RewriteReply, RewriteRequest
 from vktrace.spirv import service as service_module
-from vktrace.spirv.rewrite import rewrite
+from vktrace.spirv.rewrite import Room, rewrite
 from vktrace.spirv.service import RewriteService, spawn_service
 
 
@@ -30,11 +30,14 @@ def send(path, message):
 
 
 def request(code, entry=b"main", push_offset=120):
-    return bytes(RewriteRequest(push_offset, 0, len(entry), len(code))) + entry + code
+    header = RewriteRequest(
+        push_offset, push_offset + 8, True, Probe.LEAN, 0, len(entry), len(code)
+    )
+    return bytes(header) + entry + code
 
 
 def expected(code, push_offset=120):
-    return 1, rewrite(code, "main", push_offset, 0)
+    return 1, rewrite(code, "main", Room(push_offset, push_offset + 8), Probe.LEAN, 0).code
 
 
 @pytest.fixture
@@ -58,7 +61,9 @@ def test_requests_from_many_threads_each_get_their_own_answer(path, code):
 def test_bad_requests_do_not_stop_the_service(path, code):
     assert send(path, request(b"junk")) == (0, b"its SPIR-V is damaged")
     assert b"no compute entry point" in send(path, request(code, entry=b"\xff"))[1]
-    assert b"over 64 MiB" in send(path, bytes(RewriteRequest(120, 0, 4, 0xFFFFFFFF)))[1]
+    assert (
+        b"over 64 MiB" in send(path, bytes(RewriteRequest(entry_bytes=4, code_bytes=0xFFFFFFFF)))[1]
+    )
     for length in (0, 3, 40, None):
         with connect(path) as hasty:
             hasty.sendall(request(code)[:length])
@@ -69,9 +74,9 @@ def test_bad_requests_do_not_stop_the_service(path, code):
 def test_the_cache_keeps_what_was_used_last(path, code, monkeypatch):
     made = []
 
-    def count(code, entry, push_offset, abilities):
-        made.append(push_offset)
-        return code
+    def count(code, entry, room, probe, abilities):
+        made.append(room.offset)
+        return code, (0, 4)
 
     monkeypatch.setattr(service_module, "rewrite", count)
     monkeypatch.setattr(service_module, "CACHE_BYTES", 5 * len(code))
@@ -80,14 +85,15 @@ def test_the_cache_keeps_what_was_used_last(path, code, monkeypatch):
     assert made == [8, 16, 24, 16]
 
 
-def test_the_socket_is_private_short_and_removed(tmp_path, monkeypatch, code):
+def test_the_socket_is_secret_short_and_removed(tmp_path, monkeypatch, code):
     deep = tmp_path / ("x" * 120)
     deep.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(deep))
     with RewriteService() as service:
         folder = Path(service.socket_path).parent
         assert len(service.socket_path) < 108
-        assert folder.stat().st_mode & 0o777 == 0o700
+        assert folder.stat().st_mode & 0o777 == 0o711
+        assert Path(service.socket_path).name not in Path("/proc/net/unix").read_text()
         assert send(service.socket_path, request(code)) == expected(code)
     assert not folder.exists()
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from vktrace.capture.records import LEAN_SLOT
 from vktrace.spirv.slots import decode
 
 WRAP = 1 << 32
@@ -17,7 +18,7 @@ def slot(bits, own, shared=(), groups=0, narrow=False):
     for row, (start, end) in enumerate(shared, len(entries) // 2):
         entries[row] = (2**64 - 1 - (start - lost), end - lost)
     latest = max(end for _, end in entries) if narrow else 0
-    return bits, [groups, latest, *(word for entry in entries for word in entry)]
+    return bits, [groups, latest, *(word for entry in entries for word in entry)], narrow
 
 
 def lone(start, end, narrow=True):
@@ -26,12 +27,13 @@ def lone(start, end, narrow=True):
 
 def decoded(slots, stamps):
     values, starts = [7], []
-    for _, words in slots:
+    for _, words, _ in slots:
         starts.append(len(values))
         values += [*words, 7]
     begin, end = np.broadcast_to(np.array(stamps, np.uint64), (len(slots), 2)).T
-    bits = np.array([bits for bits, _ in slots], np.uint8)
-    return decode(np.array(values, np.uint64), np.array(starts, np.int64), bits, begin, end)
+    bits = np.array([bits for bits, *_ in slots], np.uint8)
+    narrow = any(narrow for *_, narrow in slots)
+    return decode(np.array(values, np.uint64), np.array(starts, np.int64), bits, begin, end, narrow)
 
 
 def spans(result):
@@ -50,7 +52,7 @@ def test_spans_and_samples_come_out_whole_across_any_wrap(t, narrow):
     few = [(t + 20, t + 60, 131), (t + 10, t + 40, 0), (t + 70, t + 90, -1)]
     picked = [(t + 30, t + 80, 4)]
     many = slot(2, picked, [(t + 5, t + 70), (t + 25, t + 95)], 5_000_000_000, narrow)
-    result = decoded([slot(2, few, narrow=narrow), (1, [0] * 6), many], (t, t + 100))
+    result = decoded([slot(2, few, narrow=narrow), (1, [0] * 6, narrow), many], (t, t + 100))
     assert spans(result) == [(t + 10, t + 90), None, (t + 5, t + 95)]
     assert result.written.tolist() == [True, False, True]
     assert result.groups.tolist() == [3, 0, 5_000_000_000]
@@ -69,6 +71,20 @@ def test_times_outside_their_stamps_are_dropped_with_their_samples(narrow):
     assert result.sample_dispatch.tolist() == [0, 3, 4]
 
 
+@pytest.mark.parametrize("narrow", [False, True])
+def test_lean_slots_give_spans_among_others_and_no_samples(narrow):
+    def lean(start, end):
+        lost = NOW // WRAP * WRAP - WRAP if narrow else 0
+        return LEAN_SLOT, [2**64 - 1 - (start - lost), end - lost], narrow
+
+    never_ran, never_began = (LEAN_SLOT, [0, 0], narrow), (LEAN_SLOT, [0, NOW + 9], narrow)
+    slots = [lean(NOW + 5, NOW + 50), lone(NOW + 7, NOW + 9, narrow), never_ran, never_began]
+    result = decoded(slots, (NOW, NOW + 100))
+    assert spans(result) == [(NOW + 5, NOW + 50), (NOW + 7, NOW + 9), None, None]
+    assert result.written.tolist() == [True, True, False, True]
+    assert result.sample_dispatch.tolist() == [1]
+
+
 def test_a_coarse_clock_is_held_to_its_stamps():
     result = decoded([lone(NOW - 900, NOW + 124, narrow=False)], (NOW, NOW + 500))
     assert spans(result) == [(NOW, NOW + 124)]
@@ -76,9 +92,9 @@ def test_a_coarse_clock_is_held_to_its_stamps():
 
 
 def test_a_workgroup_that_never_ended_spoils_its_dispatch():
-    bits, words = slot(1, [(NOW, NOW + 5, 0), (NOW + 1, NOW + 6, 0)])
+    bits, words, _ = slot(1, [(NOW, NOW + 5, 0), (NOW + 1, NOW + 6, 0)])
     words[-1] = 0
-    result = decoded([(bits, words)], (NOW, NOW + 100))
+    result = decoded([(bits, words, False)], (NOW, NOW + 100))
     assert (spans(result), result.written.tolist(), samples(result)) == ([None], [True], [])
 
 
@@ -137,7 +153,9 @@ def test_noise_and_missing_slots_give_no_times():
     values = np.random.default_rng(4).integers(0, 2**64, 5000, np.uint64)
     starts = np.array([-1, 0, 100, 4999, 10**9, 200])
     stamps = np.full(6, NOW, np.uint64)
-    result = decode(values, starts, np.array([0, 0, 10, 0, 0, 200], np.uint8), stamps, stamps + 99)
+    result = decode(
+        values, starts, np.array([0, 0, 10, 0, 0, 200], np.uint8), stamps, stamps + 99, False
+    )
     assert not result.valid.any()
     assert result.written.tolist() == [False, True, True, False, False, False]
     assert spans(decoded([], (NOW, NOW))) == []

@@ -6,7 +6,7 @@ from vktrace.api.settings import Settings
 from vktrace.capture import records
 from vktrace.capture.options import Timing
 from vktrace.capture.reader import ProcessCapture, Records
-from vktrace.capture.records import Ability, OperationKind
+from vktrace.capture.records import Ability, OperationKind, TimingMode
 from vktrace.columns import ABSENT, pick
 from vktrace.timeline.model import Category, Measure, TimelineData, Trait
 
@@ -24,7 +24,10 @@ def late_options(
         able = (devices["abilities"] & Ability.PIPELINE_STATISTICS).all()
         if settings.counters and able and not all(s.counters for s in earlier):
             late |= {"counters": buffers} if _lacks_invocations(timeline) else {}
-    if settings.timing == "shader" and not (devices["wanted"] & Ability.SHADER_CLOCK).all():
+    if settings.timing == "shader" and _lacks_workgroups(timeline):
+        late["timing"] = "pipelines that already existed"
+    rewrites_shaders = TimingMode[settings.timing.upper()].rewrites_shaders
+    if rewrites_shaders and not (devices["wanted"] & Ability.SHADER_CLOCK).all():
         late["timing"] = "a device that already existed"
     if settings.counters and not (devices["wanted"] & Ability.PIPELINE_STATISTICS).all():
         late["counters"] = "a device that already existed"
@@ -44,7 +47,7 @@ def recordings(process: ProcessCapture) -> int:
 def timing_shown(timeline: TimelineData) -> Timing:
     commands = timeline.commands
     if (commands.measure == Measure.SHADER_CLOCK).any():
-        return "shader"
+        return "shader" if len(timeline.workgroups) else "auto"
     return "batches" if (commands.category == Category.GPU_BATCH).any() else "commands"
 
 
@@ -57,7 +60,7 @@ def _used_devices(process: ProcessCapture) -> Records:
 def _defies(timeline: TimelineData, timing: Timing) -> bool:
     """Whether some command was timed in a way that this mode would not have chosen."""
     commands = timeline.commands
-    if timing == "shader":
+    if timing in ("auto", "shader"):
         fit = np.array([not kernel.fallback for kernel in timeline.kernels], bool)
         stamped = np.isin(commands.measure, (Measure.TIMESTAMPS, Measure.ENCLOSED))
         return bool(
@@ -66,10 +69,16 @@ def _defies(timeline: TimelineData, timing: Timing) -> bool:
             ].any()
         )
     if timing == "batches":
-        return timing_shown(timeline) == "shader" or bool(
+        return timing_shown(timeline) in ("auto", "shader") or bool(
             (commands.traits & Trait.SERIALISED).any()
         )
     return timing_shown(timeline) != "commands"
+
+
+def _lacks_workgroups(timeline: TimelineData) -> bool:
+    """Whether some dispatch ran a kernel that had been given the lean probe."""
+    by_shader = np.count_nonzero(timeline.commands.measure == Measure.SHADER_CLOCK)
+    return len(np.unique(timeline.workgroups.command)) < int(by_shader)
 
 
 def _lacks_invocations(timeline: TimelineData) -> bool:

@@ -190,7 +190,7 @@ class Session:
 
     def _configure(self, wanted: Settings, given: Given) -> tuple[Settings, list[str]]:
         if self._is_alone():
-            if wanted.timing == "shader":
+            if TimingMode[wanted.timing.upper()].rewrites_shaders:
                 self._service = self._service or spawn_service()
                 self.control.rewriter_socket = os.fsencode(self._service.socket_path)
             python = bool(self.control.python)

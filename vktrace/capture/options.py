@@ -6,8 +6,9 @@ from typing import Literal, get_args
 
 from vktrace.errors import VktraceError
 
-Timing = Literal["commands", "batches", "shader"]
+Timing = Literal["auto", "commands", "batches", "shader"]
 
+DEFAULT_TIMING: Timing = "auto"
 DEFAULT_MAX_BYTES = 2_000_000_000
 MIN_MAX_BYTES = 500_000
 
@@ -22,7 +23,7 @@ def parse_size(text: str) -> int:
 
 @dataclass(frozen=True)
 class Options:
-    timing: Timing = "commands"
+    timing: Timing = DEFAULT_TIMING
     labels: bool = True
     counters: bool = False
     python: bool = False

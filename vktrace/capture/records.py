@@ -23,18 +23,40 @@ CAPTURE_VERSION = 2
 NO_INDEX = 0xFFFFFFFF
 RECORDER_NAME_BYTES = 16  # this much of a RecorderRequest's key names the recorder's socket
 
-# A shader-timed dispatch owns a slot of 64-bit words, zeroed before each execution:
-# a header, then 2**sample_bits workgroup samples. vktrace.spirv gives the words their meaning.
+# A dispatch that times itself owns a slot of 64-bit words, which are zero before each execution.
+# vktrace.spirv gives them their meaning. The slot's address is pushed with a tag in its low bits.
+SLOT_TAG_MASK = 15
+
+# The workgroup probe's slot is a header, then 2**sample_bits workgroup samples.
 SLOT_HEADER_WORDS = 2
 SLOT_SAMPLE_WORDS = 2
 SLOT_MAX_SAMPLE_BITS = 10
-SLOT_LEAN_SAMPLE_BITS = 9  # fewer entries would make a large dispatch's workgroups queue for them
+
+# The lean probe's slot is a column of entries in a sheet, whose rows are cache lines. The capture
+# gets one entry for it: the maximum of each word over the rows.
+LEAN_ENTRY_WORDS = 2
+LEAN_ROW_WORDS = 16
+LEAN_ROWS = 16
+LEAN_SLOT = 255  # in place of sample_bits
 
 
 class TimingMode(IntEnum):
     COMMANDS = 0
     BATCHES = 1
     SHADER = 2
+    AUTO = 3
+
+    @property
+    def rewrites_shaders(self) -> bool:
+        return self in (TimingMode.AUTO, TimingMode.SHADER)
+
+
+class Probe(IntEnum):
+    """The code that the rewriter wraps around a kernel."""
+
+    LEAN = 0
+    LEAN_ANY_ORDER = 1  # for a grid that may not begin at its origin
+    WORKGROUPS = 2
 
 
 class OperationKind(IntEnum):
@@ -59,7 +81,8 @@ class ValueKind(IntEnum):
     STAMP = 0
     DISPATCH_STATISTIC = 1
     DRAW_STATISTIC = 2  # two values a query: vertex, then fragment invocations
-    SLOT = 3
+    SLOT = 3  # words, for slots of any size
+    LEAN_SLOT = 4  # an entry for each
 
 
 class CommandFlag(IntFlag):
@@ -69,6 +92,7 @@ class CommandFlag(IntFlag):
     HAS_BYTES = 8  # size holds a byte count, low word first
     NO_SLOT = 16  # its kernel reads the clock, but its buffer has no room for more slots
     HAS_VERTICES = 32  # size holds a count of vertices, low word first
+    AFTER_BARRIER = 64  # it times itself, and so needed no stamp where a batch would have begun
 
 
 class Obstacle(IntEnum):
@@ -110,6 +134,7 @@ class Ability(IntFlag):
     INT64_ATOMICS = 256
     UNIT_ID = 512
     DEVICE_SCOPE = 1024  # for atomics, where the program uses the Vulkan memory model
+    NARROW_CLOCK = 2048  # found, not asked for: shaders read only the clock's low 32 bits
 
 
 class Quirk(IntFlag):
@@ -120,6 +145,8 @@ class Quirk(IntFlag):
     LATE_STAMPS = 4  # once it has drawn, it reads the clock only at its next barrier
     MEMORY_IN_FILE = 8  # all memory is one file, and growing that past the limit raises SIGXFSZ
     DEFERRED_DRAWS = 16  # a timestamp inside a render pass says nothing of the draws around it
+    NARROW_CLOCK = 32  # its shaders read only the clock's low 32 bits
+    SIZED_BINARIES = 64  # a shader object's binary holds only for its size of push constants
 
 
 class Rewrite(IntEnum):
@@ -133,7 +160,6 @@ class Rewrite(IntEnum):
     DECLINED = 5  # the rewriter's reason is in the kernel's refusal_text
     NO_ANSWER = 6
     DRIVER_REFUSED = 7
-    SHADER_OBJECT = 8
 
 
 class Control(Structure):
@@ -194,7 +220,10 @@ class RewriteRequest(Structure):
     """Sent to the rewriter, followed by the entry point's name and then the SPIR-V."""
 
     _fields_ = (
-        ("push_offset", c_uint32),  # of 8 bytes: the slot's address, plus sample_bits in bits 0-3
+        ("room_offset", c_uint32),  # the bytes of push constants that may take the slot's address
+        ("room_end", c_uint32),
+        ("room_added", c_uint32),  # by the layer; or else the shader may be reading them
+        ("probe", c_uint32),
         ("abilities", c_uint32),
         ("entry_bytes", c_uint32),
         ("code_bytes", c_uint32),
@@ -204,7 +233,11 @@ class RewriteRequest(Structure):
 class RewriteReply(Structure):
     """Followed by the new SPIR-V, or by the reason for declining."""
 
-    _fields_ = (("rewritten", c_uint32), ("payload_bytes", c_uint32))
+    _fields_ = (
+        ("rewritten", c_uint32),
+        ("payload_bytes", c_uint32),
+        ("address_offsets", c_uint32 * 2),  # in the push constants, of its low and its high half
+    )
 
 
 class Sighting(Structure):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vktrace.capture.options import DEFAULT_MAX_BYTES, Options, Timing, parse_size
+from vktrace.capture.options import DEFAULT_MAX_BYTES, DEFAULT_TIMING, Options, Timing, parse_size
 from vktrace.cli.output import quoted, report, say, say_plainly, write
 from vktrace.cli.selection import parse_duration_ns
 from vktrace.errors import VktraceError
@@ -37,8 +37,9 @@ Output = Annotated[
 TimingOption = Annotated[
     Timing,
     typer.Option(
-        help="commands: time each command alone. batches: keep overlap, and stamp only at the "
-        "program's barriers. shader: keep overlap, and read the clock inside compute shaders."
+        help="auto: keep overlap, and let compute shaders read the clock where they can. commands: "
+        "time each command alone. batches: stamp only at the program's barriers. shader: read the "
+        "clock in every workgroup."
     ),
 ]
 Open = Annotated[bool, typer.Option("--open", help="Then show the trace in ui.perfetto.dev.")]
@@ -47,7 +48,7 @@ Open = Annotated[bool, typer.Option("--open", help="Then show the trace in ui.pe
 def record(
     command: Annotated[list[str], typer.Argument(metavar="-- PROGRAM [ARGS]...")],
     output: Output = None,
-    timing: TimingOption = "commands",
+    timing: TimingOption = DEFAULT_TIMING,
     counters: Annotated[
         bool, typer.Option("--counters", help="Add invocations, compiler statistics and heap use.")
     ] = False,
@@ -97,7 +98,7 @@ def record(
     end_like(exit_code)
 
 
-def demo(output: Output = None, timing: TimingOption = "commands", show: Open = False) -> None:
+def demo(output: Output = None, timing: TimingOption = DEFAULT_TIMING, show: Open = False) -> None:
     """Trace a small image pipeline that comes with vktrace."""
     record([sys.executable, "-m", "vktrace.demo"], output, timing, show=show)
 

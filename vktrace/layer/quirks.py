@@ -53,4 +53,6 @@ RULES = (
     Rule(Quirk.LATE_STAMPS, (Driver.LAVAPIPE,)),
     Rule(Quirk.MEMORY_IN_FILE, (Driver.LAVAPIPE,), from_version=24),
     Rule(Quirk.DEFERRED_DRAWS, (*_TILERS, Driver.LAVAPIPE)),
+    Rule(Quirk.NARROW_CLOCK, (Driver.LAVAPIPE,)),
+    Rule(Quirk.SIZED_BINARIES, (Driver.RADV,), before_version=27),  # mended by 26.1
 )

@@ -61,6 +61,7 @@ class Op(IntEnum):
     CopyObject = 83
     UConvert = 113
     ConvertUToPtr = 120
+    Bitcast = 124
     IAdd = 128
     ISub = 130
     IMul = 132

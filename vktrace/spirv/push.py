@@ -1,11 +1,18 @@
-"""Gives an entry point one more push constant. It may use only one block of them."""
+"""Finds two words of push constants for a slot's address. An entry point may use only one block.
+
+Where the layer could stretch the program's range, they are added to the block. Where it could not,
+they are borrowed from those that the shader never reads.
+"""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
 from vktrace.spirv.constants import Sizes
 from vktrace.spirv.editor import Editor
 from vktrace.spirv.grammar import Decoration, Op, Storage
-from vktrace.spirv.module import DAMAGE, Declined, Instruction, Module
+from vktrace.spirv.module import DAMAGE, Declined, Instruction, Module, Words
 
 # The operands of each instruction that may point at a whole block.
 _POINTER_OPERANDS: dict[int, slice] = {
@@ -19,43 +26,124 @@ _POINTER_OPERANDS: dict[int, slice] = {
     Op.ExtInst: slice(4, None),
 }
 _ADDRESS_BYTES = 8
+_WORD_BYTES = 4
+_CHAINS = (Op.AccessChain, Op.InBoundsAccessChain)
+
+
+class Room(NamedTuple):
+    """The bytes of push constants in which the address may lie."""
+
+    offset: int
+    end: int
+    added: bool = True  # by the layer; or else they are the program's
+
+
+class PushWord(NamedTuple):
+    offset: int
+    path: Words  # the indexes that lead to it from the block
+    type: int
 
 
 def push_variables(module: Module) -> set[int]:
     return {v[1] for v in module.by_op[Op.Variable] if v[2] == Storage.PushConstant}
 
 
-def add_push_constant(editor: Editor, function: int, offset: int) -> tuple[int, int]:
-    """Add a 64-bit integer for `function` to read. Returns its variable and member index."""
+def place_address(editor: Editor, function: int, room: Room) -> tuple[int, list[PushWord]]:
+    """The block's variable, and the words for the low and the high half of the address."""
     module = editor.module
     uses, reached = _find_uses(module, function)
     if len(reached) > 1:
         raise Declined("it uses more than one push-constant block")
     variable = reached.pop() if reached else editor.new_id()
-    members: tuple[int, ...] = ()
-    # The old block may be the type of other things too, so it is copied and left as it is.
+    own_uses = uses.get(variable, {})
+    block = module.pointee(variable) if own_uses else None
+    used_bytes = _measure_block(module, block, room) if block else 0
+
+    # The last words are the least likely to hold values that the layer must put back.
+    beyond = [at for at in range(room.offset, room.end, _WORD_BYTES) if at >= used_bytes][-2:]
+    borrowed: list[PushWord] = []
+    if len(beyond) < 2 and block and not room.added:
+        borrowed = _unread_words(module, block, own_uses, room)[len(beyond) - 2 :]
+    if len(borrowed) + len(beyond) < 2:
+        raise Declined(f"it reads too many of its {used_bytes} bytes of push constants to spare 8")
+    added = _add_words(editor, variable, block, own_uses, beyond) if beyond else []
+    return variable, borrowed + added
+
+
+def _add_words(
+    editor: Editor,
+    variable: int,
+    old_block: int | None,
+    uses: dict[int, Instruction],
+    offsets: list[int],
+) -> list[PushWord]:
+    """The old block may be the type of other things too, so it is copied and left as it is."""
+    module, u32 = editor.module, editor.unsigned(32)
+    members = module.by_id[old_block].operands[1:] if old_block else ()
     block, pointer = editor.new_id(), editor.new_id()
-    if variable in uses:
-        old_block = module.pointee(variable)
-        _check_room(module, old_block, offset)
-        members = module.by_id[old_block].operands[1:]
-        for member in range(len(members)):
-            for kind, values in module.member_decorations[old_block, member].items():
-                editor.declare(Op.MemberDecorate, block, member, kind, *values)
-        for at, use in uses[variable].items():
-            _adapt_use(editor, at, use, block, members)
+    words = [PushWord(at, (len(members) + i,), u32) for i, at in enumerate(offsets)]
     editor.declare(Op.Decorate, block, Decoration.Block)
-    editor.declare(Op.MemberDecorate, block, len(members), Decoration.Offset, offset)
+    for word in words:
+        editor.declare(Op.MemberDecorate, block, *word.path, Decoration.Offset, word.offset)
     declarations = [
-        Instruction(Op.TypeStruct, (block, *members, editor.unsigned(64))),
+        Instruction(Op.TypeStruct, (block, *members, *(word.type for word in words))),
         Instruction(Op.TypePointer, (pointer, Storage.PushConstant, block)),
         Instruction(Op.Variable, (pointer, variable, Storage.PushConstant)),
     ]
-    if variable in uses:
-        editor.replace(module.by_id[variable], declarations)
-    else:
+    if not old_block:
         editor.declarations += declarations
-    return variable, len(members)
+        return words
+    for member in range(len(members)):
+        for kind, values in module.member_decorations[old_block, member].items():
+            editor.declare(Op.MemberDecorate, block, member, kind, *values)
+    for at, use in uses.items():
+        _adapt_use(editor, at, use, block, members)
+    editor.replace(module.by_id[variable], declarations)
+    return words
+
+
+def _unread_words(
+    module: Module, block: int, uses: dict[int, Instruction], room: Room
+) -> list[PushWord]:
+    read = {_fixed_path(module, use) for use in uses.values() if use.op != Op.ExtInst}
+    return sorted(
+        word
+        for word in _words_of(module, PushWord(0, (), block), room.end)
+        if word.offset >= room.offset
+        and not any(word.path[:depth] in read for depth in range(len(word.path) + 1))
+    )
+
+
+def _fixed_path(module: Module, use: Instruction) -> Words:
+    """The path to the smallest part of the block that holds all that a use may read."""
+    path = []
+    for index in use.operands[3:] if use.op in _CHAINS else ():
+        if index not in module.by_id or module.by_id[index].op != Op.Constant:
+            break
+        path.append(module.by_id[index].operands[2])
+    return tuple(path)
+
+
+def _words_of(module: Module, part: PushWord, end: int) -> Iterator[PushWord]:
+    """The 32-bit scalars before `end` in a part of a block. Those of matrices are left out."""
+    op, (_, *operands) = module.by_id[part.type]
+    children: list[tuple[int, int]] = []  # each one's offset in the part, and its type
+    if op in (Op.TypeInt, Op.TypeFloat) and operands[0] == 32 and part.offset < end:
+        yield part
+    elif op == Op.TypeStruct:
+        for index, member in enumerate(operands):
+            decorations = module.member_decorations[part.type, index]
+            children.append((decorations[Decoration.Offset][0], member))
+    elif op == Op.TypeVector:
+        children = [(index * _WORD_BYTES, operands[0]) for index in range(min(operands[1], 4))]
+    elif op == Op.TypeArray:
+        (stride,) = module.decorations[part.type][Decoration.ArrayStride]
+        count = min(Sizes(module, {}).scalar(operands[1]), end // stride)
+        children = [(index * stride, operands[0]) for index in range(count)]
+    for index, (offset, child) in enumerate(children):
+        yield from _words_of(
+            module, PushWord(part.offset + offset, (*part.path, index), child), end
+        )
 
 
 def _find_uses(module: Module, root: int) -> tuple[dict[int, dict[int, Instruction]], set[int]]:
@@ -104,20 +192,20 @@ def _adapt_use(
         rebuild = Instruction(Op.CompositeConstruct, (old_block, result, *parts))
         editor.patch(at, [load, *extracts, rebuild])
     elif op != Op.ExtInst:  # which can only be debug information
-        picks_member = op in (Op.AccessChain, Op.InBoundsAccessChain) and len(operands) > 3
+        picks_member = op in _CHAINS and len(operands) > 3
         if not picks_member:
             raise Declined("it passes on a pointer to its whole push-constant block")
 
 
-def _check_room(module: Module, block: int, offset: int) -> None:
-    """An array that is specialised counts at its default length; the layout bounds any other."""
+def _measure_block(module: Module, block: int, room: Room) -> int:
+    """An array that is specialised counts at its default length. The program's range bounds any
+    other, which is enough only if the room lies beyond that range."""
     layout = _Layout(module)
-    try:
+    with suppress(*DAMAGE):
         used_bytes = layout.members(block)[0]
-    except DAMAGE:
-        raise Declined("the size of its push-constant block is not known") from None
-    if used_bytes > offset:
-        raise Declined(f"its push constants take {used_bytes} bytes, and only {offset} are free")
+        if room.added or not layout.specialised:
+            return used_bytes
+    raise Declined("the size of its push-constant block is not known")
 
 
 class _Layout:
@@ -126,6 +214,7 @@ class _Layout:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._sizes = Sizes(module, {})
+        self.specialised = False  # the length of some array may be
         self._structs: dict[int, tuple[int, int]] = {}
 
     def members(self, struct: int) -> tuple[int, int]:
@@ -161,5 +250,6 @@ class _Layout:
             return stride * (rows if Decoration.RowMajor in decorations else count), stride
         if op == Op.TypeArray:
             (stride,) = self._module.decorations[type_id][Decoration.ArrayStride]
+            self.specialised |= self._module.by_id[count].op != Op.Constant
             return stride * self._sizes.scalar(count), alignment
         raise ValueError("a type with no size")

@@ -1,6 +1,9 @@
 """Rewrites a compute shader to note when its workgroups start and end."""
 
-from vktrace.capture.records import Ability
+from functools import partial
+from typing import NamedTuple
+
+from vktrace.capture.records import Ability, Probe
 from vktrace.spirv.editor import Editor
 from vktrace.spirv.grammar import (
     GL_COMPUTE,
@@ -13,6 +16,7 @@ from vktrace.spirv.grammar import (
     Scope,
     Storage,
 )
+from vktrace.spirv.lean_probe import lean_probe
 from vktrace.spirv.module import (
     DAMAGE,
     Declined,
@@ -22,10 +26,10 @@ from vktrace.spirv.module import (
     text_of,
     words_of,
 )
-from vktrace.spirv.probe import probe
-from vktrace.spirv.push import add_push_constant, push_variables
+from vktrace.spirv.push import PushWord, Room, place_address, push_variables
+from vktrace.spirv.workgroup_probe import workgroup_probe
 
-__all__ = ["Declined", "rewrite"]
+__all__ = ["Declined", "Rewritten", "Room", "rewrite"]
 
 _VERSION_1_0, _VERSION_1_3, _VERSION_1_4, _VERSION_1_5, _VERSION_1_6 = (
     0x10000 | minor << 8 for minor in (0, 3, 4, 5, 6)
@@ -33,14 +37,16 @@ _VERSION_1_0, _VERSION_1_3, _VERSION_1_4, _VERSION_1_5, _VERSION_1_6 = (
 _MAX_BOUND = 4_000_000  # drivers need accept no id over 4,194,303
 
 
-def rewrite(code: bytes, entry: str, push_offset: int, abilities: int) -> bytes:
-    """A module whose one entry point times itself into the slot named at `push_offset`."""
-    if push_offset < 0 or push_offset % 8:
-        raise Declined(f"an address cannot be pushed at offset {push_offset}")
+class Rewritten(NamedTuple):
+    code: bytes
+    address_offsets: tuple[int, ...]  # in the push constants, of its low and its high half
+
+
+def rewrite(code: bytes, entry: str, room: Room, probe: Probe, abilities: int) -> Rewritten:
+    """A module whose one entry point times itself into the slot whose address it is pushed."""
     try:
         module = Module(code)
-        point = _check(module, entry)
-        return _wrap(Editor(module), point, push_offset, bool(abilities & Ability.UNIT_ID))
+        return _wrap(Editor(module), _check(module, entry), room, probe, abilities)
     except DAMAGE:
         raise Declined("its SPIR-V is damaged") from None
 
@@ -64,26 +70,47 @@ def _check(module: Module, entry: str) -> EntryPoint:
     return point
 
 
-def _wrap(editor: Editor, point: EntryPoint, push_offset: int, knows_unit: bool) -> bytes:
+def _wrap(editor: Editor, point: EntryPoint, room: Room, probe: Probe, abilities: int) -> Rewritten:
+    narrow = bool(abilities & Ability.NARROW_CLOCK)
+    knows_unit = probe == Probe.WORKGROUPS and bool(abilities & Ability.UNIT_ID)
     _enable_features(editor, knows_unit)
     _name_basics(editor)
     names = editor.names
     names["main"] = point.function
-    names["push_variable"], push_member = add_push_constant(editor, point.function, push_offset)
+    names["push_variable"], words = place_address(editor, point.function, room)
+    load_address = "".join(map(partial(_load_word, editor), ("address_low", "address_high"), words))
     inputs = [
         _name_built_in(editor, point, "group", BuiltIn.WorkgroupId, names["u32x3"]),
-        _name_built_in(editor, point, "grid", BuiltIn.NumWorkgroups, names["u32x3"]),
         _name_built_in(editor, point, "invocation", BuiltIn.LocalInvocationIndex, names["u32"]),
     ]
     if knows_unit:
         inputs.append(_name_built_in(editor, point, "unit_id", BuiltIn.SMIDNV, names["u32"]))
-    editor.assemble(probe(push_member, knows_unit))
+    if probe == Probe.WORKGROUPS:
+        inputs.append(_name_built_in(editor, point, "grid", BuiltIn.NumWorkgroups, names["u32x3"]))
+        editor.assemble(workgroup_probe(load_address, narrow, knows_unit))
+    else:
+        editor.assemble(lean_probe(load_address, narrow, probe == Probe.LEAN_ANY_ORDER))
     blocks = push_variables(editor.module)
     interface = [variable for variable in point.interface if variable not in blocks] + inputs
     if editor.version >= _VERSION_1_4:  # before it, only inputs and outputs are listed
         interface.append(names["push_variable"])
     _replace_entry_points(editor, point, list(dict.fromkeys(interface)))
-    return editor.code()
+    return Rewritten(editor.code(), tuple(word.offset for word in words))
+
+
+def _load_word(editor: Editor, name: str, word: PushWord) -> str:
+    """Assembly that defines %<name>. A borrowed word may be signed, or a float."""
+    editor.names[f"{name}_type"] = word.type
+    editor.names[f"{name}_pointer_type"] = editor.type(
+        Op.TypePointer, Storage.PushConstant, word.type
+    )
+    path = " ".join(f"u32:{index}" for index in word.path)
+    convert = "CopyObject" if word.type == editor.unsigned(32) else "Bitcast"
+    return f"""
+        %{name}_pointer = AccessChain %{name}_pointer_type %push_variable {path}
+        %{name}_value = Load %{name}_type %{name}_pointer
+        %{name} = {convert} %u32 %{name}_value
+    """
 
 
 def _enable_features(editor: Editor, knows_unit: bool) -> None:
@@ -112,7 +139,7 @@ def _name_basics(editor: Editor) -> None:
     names["u32"] = editor.unsigned(32)
     names["u64"] = editor.unsigned(64)
     names["u32x3"] = editor.type(Op.TypeVector, names["u32"], 3)
-    names["push_u64"] = editor.type(Op.TypePointer, Storage.PushConstant, names["u64"])
+    names["u32x2"] = editor.type(Op.TypeVector, names["u32"], 2)
     names["device_u64"] = editor.type(Op.TypePointer, Storage.PhysicalStorageBuffer, names["u64"])
     editor.declare(Op.ConstantTrue, names["bool"], names["true"])
     imports = {text_of(each[1:]): each[0] for each in editor.module.by_op[Op.ExtInstImport]}

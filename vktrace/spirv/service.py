@@ -12,9 +12,9 @@ from collections import OrderedDict
 from contextlib import suppress
 from pathlib import Path
 
-from vktrace.capture.records import RewriteReply, RewriteRequest
+from vktrace.capture.records import Probe, RewriteReply, RewriteRequest
 from vktrace.errors import VktraceError
-from vktrace.spirv.rewrite import Declined, rewrite
+from vktrace.spirv.rewrite import Declined, Room, rewrite
 from vktrace.text import decode
 
 CACHE_BYTES = 64 << 20
@@ -23,8 +23,6 @@ MAX_REQUEST_BYTES = 64 << 20
 _WORKERS = 8
 _PATIENCE_S = 5  # with a client that falls silent
 _PAUSE_S = 0.05
-_SOCKET_NAME = "rewriter"
-_MAX_TEMP_PATH_BYTES = 80  # a socket's whole path may have 107
 _PARENT_CHECK_S = 0.2
 _CHILD = f"import sys; sys.path.append(sys.argv[1]); import {__name__} as s; s._serve_parent()"
 
@@ -37,10 +35,10 @@ class RewriteService:
         self._cached_bytes = 0
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._folder = _private_folder()
-        self.socket_path = f"{self._folder.name}/{_SOCKET_NAME}"
+        # Not under TMPDIR, which may be closed to other users, or too deep for a socket's path.
+        self._folder = tempfile.TemporaryDirectory(prefix="vktrace-", dir="/tmp")
         self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind(self.socket_path)
+        self.socket_path = _bind_in_secret(self._listener, Path(self._folder.name))
         self._listener.listen(socket.SOMAXCONN)
         # Each accepts for itself: on a busy machine, a hand-over would cost a time slice.
         self._workers = [threading.Thread(target=self._work, daemon=True) for _ in range(_WORKERS)]
@@ -148,9 +146,15 @@ def _serve_parent() -> None:
                 break
 
 
-def _private_folder() -> "tempfile.TemporaryDirectory[str]":
-    is_short = len(tempfile.gettempdirb()) <= _MAX_TEMP_PATH_BYTES
-    return tempfile.TemporaryDirectory(prefix="vktrace-", dir=None if is_short else "/tmp")
+def _bind_in_secret(listener: socket.socket, folder: Path) -> str:
+    """A program may change its user, so whoever knows the path may connect. Only the capture holds
+    it: no other user can list the folder, and /proc/net/unix shows the name that was bound."""
+    bound = folder / "rewriter"
+    listener.bind(str(bound))
+    bound.chmod(0o666)
+    path = bound.rename(folder / os.urandom(16).hex())
+    folder.chmod(0o711)
+    return str(path)
 
 
 def _receive(connection: socket.socket, size: int) -> bytes:
@@ -165,13 +169,14 @@ def _receive(connection: socket.socket, size: int) -> bytes:
 
 def _rewrite_reply(request: RewriteRequest, body: bytes) -> bytes:
     entry, code = decode(body[: request.entry_bytes]), body[request.entry_bytes :]
+    room = Room(request.room_offset, request.room_end, bool(request.room_added))
     try:
-        code = rewrite(code, entry, request.push_offset, request.abilities)
+        code, address_offsets = rewrite(code, entry, room, Probe(request.probe), request.abilities)
     except Declined as reason:
         return _refusal(str(reason))
     except Exception as error:  # the kernel then runs as it is, and the trace says why
         return _refusal(f"the rewriter failed with {error!r}")
-    return bytes(RewriteReply(True, len(code))) + code
+    return bytes(RewriteReply(True, len(code), address_offsets)) + code
 
 
 def _refusal(reason: str) -> bytes:

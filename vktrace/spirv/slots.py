@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from vktrace.capture.records import SLOT_HEADER_WORDS, SLOT_MAX_SAMPLE_BITS, SLOT_SAMPLE_WORDS
-from vktrace.columns import I32, I64, U8, U64, Mask
-from vktrace.spirv.probe import (
-    FIRST_UNIT,
-    GROUPS_WORD,
-    LATE_TICKS,
-    LATEST_WORD,
-    NARROW_BITS,
-    UNIT_BITS,
+from vktrace.capture.records import (
+    LEAN_SLOT,
+    SLOT_HEADER_WORDS,
+    SLOT_MAX_SAMPLE_BITS,
+    SLOT_SAMPLE_WORDS,
 )
+from vktrace.columns import I32, I64, U8, U64, Mask
+from vktrace.spirv.lean_probe import END_WORD, START_WORD
+from vktrace.spirv.probe import LATE_TICKS, NARROW_BITS
+from vktrace.spirv.workgroup_probe import FIRST_UNIT, GROUPS_WORD, UNIT_BITS
 
 # A shader's clock may move in coarser steps than the timestamps, and so read a little outside them.
 CLOCK_STEP_TICKS = 1024
@@ -34,7 +34,7 @@ class Slots:
     end_tick: U64
     valid: Mask
     written: Mask
-    groups: I64  # 0 where not written
+    groups: I64  # 0 where not written, or not counted
     sampled: Mask  # only some of its workgroups were kept
     sample_dispatch: I32
     sample_start_tick: U64
@@ -42,20 +42,30 @@ class Slots:
     sample_unit: I32  # -1 if unknown
 
 
-def decode(values: U64, slot_start: I64, sample_bits: U8, begin_tick: U64, end_tick: U64) -> Slots:
+def decode(
+    values: U64, slot_start: I64, sample_bits: U8, begin_tick: U64, end_tick: U64, narrow: bool
+) -> Slots:
     """Decode one device's dispatches, in execution order.
 
-    `slot_start` indexes `values`. The ticks are the stamps around the run that holds each dispatch.
+    `slot_start` indexes `values`. The ticks bound the run that holds each dispatch.
     """
     bits = np.minimum(sample_bits, SLOT_MAX_SAMPLE_BITS)
     capacity = np.int64(1) << bits.astype(np.int64)
     slot_end = slot_start + SLOT_HEADER_WORDS + capacity * SLOT_SAMPLE_WORDS
     rows = np.flatnonzero((slot_start >= 0) & (slot_end <= len(values)) & (bits == sample_bits))
     slots = _read_slots(values, slot_start, capacity, rows)
-    narrow = np.zeros_like(slots.valid)
-    narrow[rows] = values[slot_start[rows] + LATEST_WORD] != 0
+    is_stored = (slot_start >= 0) & (slot_start + END_WORD < len(values))
+    lean = np.flatnonzero(is_stored & (sample_bits == LEAN_SLOT))
+    _read_lean_slots(slots, values, lean, slot_start[lean])
     _place(slots, narrow, begin_tick, end_tick)
     return slots
+
+
+def _read_lean_slots(slots: Slots, values: U64, rows: I64, slot_start: I64) -> None:
+    start_word, end = values[slot_start + START_WORD], values[slot_start + END_WORD]
+    slots.start_tick[rows], slots.end_tick[rows] = ~start_word, end
+    slots.written[rows] = (start_word | end) != 0
+    slots.valid[rows] = (start_word != 0) & (~start_word <= end)
 
 
 def _read_slots(values: U64, slot_start: I64, capacity: I64, rows: I64) -> Slots:
@@ -125,7 +135,7 @@ def _keep_samples(slots: Slots, which: Mask | slice) -> None:
             setattr(slots, spec.name, getattr(slots, spec.name)[which])
 
 
-def _place(slots: Slots, narrow: Mask, begin_tick: U64, end_tick: U64) -> None:
+def _place(slots: Slots, narrow: bool, begin_tick: U64, end_tick: U64) -> None:
     """Move times to the timestamp clock, and drop those that cannot be shown to belong there."""
     opens = begin_tick - CLOCK_STEP_TICKS
     room = (end_tick - opens).view(np.int64) + CLOCK_STEP_TICKS

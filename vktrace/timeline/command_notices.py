@@ -42,13 +42,15 @@ def note_commands(timeline: TimelineData) -> None:
     note(notices.DROPPED, timeline.dropped_commands)
     if timeline.timing != "batches" and counts[Measure.ENCLOSED]:
         shared = (commands.measure == Measure.ENCLOSED) & (commands.parent >= 0)
+        if timeline.timing == "auto":  # which promises only dispatches a time of their own
+            shared &= commands.category == Category.GPU_DISPATCH
         note(notices.ENCLOSED, np.count_nonzero(shared))
     kind = notices.SERIALISED_BY_CHOICE if timeline.timing == "commands" else notices.SERIALISED
     note(kind, np.count_nonzero(commands.traits & Trait.SERIALISED))
     if counts_invocations:
         runs_shaders = among(commands.category, (Category.GPU_DISPATCH, Category.GPU_DRAW))
         note(notices.UNCOUNTED, np.count_nonzero(runs_shaders & (commands.invocations == ABSENT)))
-    if timeline.timing == "shader":
+    if timeline.timing in ("auto", "shader"):
         _note_fallbacks(timeline, commands)
     lost = timeline.submissions.state == State.DEVICE_LOST
     if count := np.count_nonzero(lost & counted_submissions(timeline)):

@@ -118,7 +118,8 @@ uint32_t wanted_abilities(void) {
     uint32_t wanted = ABILITY_CALIBRATION | ABILITY_HOST_RESET;
     if (LOAD(control->counters))
         wanted |= ABILITY_PIPELINE_STATISTICS | ABILITY_COMPILER_STATISTICS | ABILITY_MEMORY_BUDGET;
-    if (LOAD(control->timing) == TIMING_MODE_SHADER) wanted |= SHADER_TIMING | ABILITY_UNIT_ID;
+    TimingMode timing = LOAD(control->timing);
+    if (rewrites_shaders(timing)) wanted |= SHADER_TIMING | ABILITY_UNIT_ID;
     return capture_running() ? wanted : 0;
 }
 
@@ -141,7 +142,7 @@ static bool allows_rewriting(const Device *device, const VkDeviceCreateInfo *inf
     };
     for (size_t i = 0; i < LENGTH(CONFLICTS); i++)
         if (is_enabled(info, CONFLICTS[i])) return false;
-    return device->api_version >= VK_API_VERSION_1_1 && !device->grouped;
+    return device->has_vulkan_1_1 && !device->grouped;
 }
 
 static uint32_t shader_timing_needs(const VkDeviceCreateInfo *info) {

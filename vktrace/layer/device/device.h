@@ -7,8 +7,8 @@
 
 typedef struct {
     VkInstance handle;
-    uint32_t api_version;
-    bool has_labels, has_properties2;
+    uint32_t api_version; /* as the program asked */
+    bool has_vulkan_1_1, has_labels, has_properties2;
     PFN_vkGetInstanceProcAddr get_proc;
     InstanceTable next;
 } Instance;
@@ -22,6 +22,8 @@ typedef struct Device {
     uint32_t id, api_version, push_bytes;
     uint32_t abilities, quirks; /* sets of Ability and of Quirk */
     bool grouped, reads_on_host, has_host_clock, wants_shader_timing, times_shaders, validated;
+    bool has_vulkan_1_1, on_cpu;
+    bool keeps_ranges; /* no range of push constants may be stretched */
     VkPhysicalDeviceMemoryProperties memory;
     VkQueueFamilyProperties *families;
     uint32_t family_count, queue_count;
@@ -46,6 +48,10 @@ static inline Instance *find_instance(const void *handle) {
 }
 static inline Device *find_device(const void *handle) {
     return handle_find(NULL, VK_OBJECT_TYPE_DEVICE, DISPATCH_KEY(handle));
+}
+
+static inline bool rewrites_shaders(TimingMode timing) {
+    return timing == TIMING_MODE_AUTO || timing == TIMING_MODE_SHADER;
 }
 
 /* abilities.c */

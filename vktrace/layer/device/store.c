@@ -10,6 +10,7 @@ const uint32_t VALUES_PER_QUERY[VALUE_KINDS] = {
     [VALUE_KIND_DISPATCH_STATISTIC] = 1,
     [VALUE_KIND_DRAW_STATISTIC] = 2,
     [VALUE_KIND_SLOT] = 1,
+    [VALUE_KIND_LEAN_SLOT] = LEAN_ENTRY_WORDS,
 };
 
 static const struct {
@@ -23,14 +24,49 @@ static const struct {
                                    VK_QUERY_PIPELINE_STATISTIC_VERTEX_SHADER_INVOCATIONS_BIT |
                                        VK_QUERY_PIPELINE_STATISTIC_FRAGMENT_SHADER_INVOCATIONS_BIT},
     [VALUE_KIND_SLOT] = {2 * LARGEST_SLOT_WORDS, 64, 0},
+    [VALUE_KIND_LEAN_SLOT] = {4 * LEAN_SHEET_SLOTS, 32, 0},
     [STORE_LANDING] = {128, 1024, 0},
 };
+
+uint32_t chunk_size(int kind) { return SHAPES[kind].chunk_size; }
+
+static Slab *new_slab(Device *device, uint32_t chunk_count) {
+    Slab *slab = allocate(sizeof *slab + chunk_count * sizeof(Chunk));
+    if (!slab) return NULL;
+    slab->next = device->store->slabs;
+    return device->store->slabs = slab;
+}
 
 static uint32_t memory_type(const Device *device, uint32_t allowed, VkMemoryPropertyFlags needed) {
     for (uint32_t i = 0; i < device->memory.memoryTypeCount; i++)
         if (allowed >> i & 1 && (device->memory.memoryTypes[i].propertyFlags & needed) == needed)
             return i;
     return NO_INDEX;
+}
+
+/* All of it can be mapped. Slots are best near the shaders, though there may be little such room,
+   and copies are best in the host's cache. Returns the memory's properties, or 0 on failure. */
+static VkMemoryPropertyFlags allocate_memory(Device *device, Slab *slab, VkMemoryRequirements needs,
+                                             bool for_shaders) {
+    VkMemoryPropertyFlags mappable =
+        VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+    VkMemoryPropertyFlags choices[] = {mappable | VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
+                                       mappable | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, mappable};
+    VkMemoryAllocateFlagsInfo addressed = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+                                           .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+    uint32_t untried = needs.memoryTypeBits;
+    for (size_t i = for_shaders ? 0 : 1; i < LENGTH(choices); i++) {
+        uint32_t type = memory_type(device, untried, choices[i]);
+        if (type == NO_INDEX) continue;
+        untried &= ~(1u << type);
+        VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                     for_shaders ? &addressed : NULL, needs.size, type};
+        VkDeviceMemory memory;
+        if (device->next.AllocateMemory(device->handle, &info, NULL, &memory)) continue;
+        slab->memory = memory;
+        return device->memory.memoryTypes[type].propertyFlags;
+    }
+    return 0;
 }
 
 static bool create_memory(Device *device, Slab *slab, uint32_t words, bool for_shaders) {
@@ -53,27 +89,22 @@ static bool create_memory(Device *device, Slab *slab, uint32_t words, bool for_s
         return false;
     }
     store->slab_bytes += needs.size;
-    VkMemoryPropertyFlags needed =
-        for_shaders ? VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
-                    : VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
-    VkMemoryPropertyFlags cached = for_shaders ? 0 : VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
-    uint32_t type = memory_type(device, needs.memoryTypeBits, needed | cached);
-    if (type == NO_INDEX) type = memory_type(device, needs.memoryTypeBits, needed);
-    VkMemoryAllocateFlagsInfo addressed = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-                                           .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
-    VkMemoryAllocateInfo allocation = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
-                                       for_shaders ? &addressed : NULL, needs.size, type};
-    VkDeviceMemory memory;
-    if (type == NO_INDEX || device->next.AllocateMemory(device->handle, &allocation, NULL, &memory))
+    VkMemoryPropertyFlags properties = allocate_memory(device, slab, needs, for_shaders);
+    if (!properties || device->next.BindBufferMemory(device->handle, buffer, slab->memory, 0) ||
+        device->next.MapMemory(device->handle, slab->memory, 0, VK_WHOLE_SIZE, 0,
+                               (void **)&slab->mapped))
         return false;
-    slab->memory = memory;
-    if (device->next.BindBufferMemory(device->handle, buffer, memory, 0)) return false;
-    if (!for_shaders)
-        return !device->next.MapMemory(device->handle, memory, 0, VK_WHOLE_SIZE, 0,
-                                       (void **)&slab->mapped);
+    if (!for_shaders) return true;
     VkBufferDeviceAddressInfo which = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, NULL, buffer};
     slab->address = device->next.GetBufferDeviceAddress(device->handle, &which);
-    return true;
+
+    /* A CPU device that is made to take a GPU's route takes all of it. */
+    bool plays_gpu = device->on_cpu && device->reads_on_host;
+    slab->mirror = slab;
+    if (properties & VK_MEMORY_PROPERTY_HOST_CACHED_BIT && !plays_gpu) return true;
+    Slab *mirror = new_slab(device, 0);
+    slab->mirror = mirror;
+    return mirror && create_memory(device, mirror, words, false);
 }
 
 static bool create_pool(Device *device, Slab *slab, uint32_t queries,
@@ -91,13 +122,12 @@ static bool create_pool(Device *device, Slab *slab, uint32_t queries,
 static void add_slab(Device *device, int kind, FreeChunks *home) {
     ASSERT_HELD(&device->store->lock);
     uint32_t count = SHAPES[kind].chunks_per_slab, size = SHAPES[kind].chunk_size;
-    Slab *slab = allocate(sizeof *slab + count * sizeof(Chunk));
+    Slab *slab = new_slab(device, count);
     if (!slab) return;
-    slab->next = device->store->slabs;
-    device->store->slabs = slab;
-    bool created = is_query(kind)
-                       ? create_pool(device, slab, count * size, SHAPES[kind].statistics)
-                       : create_memory(device, slab, count * size, kind == VALUE_KIND_SLOT);
+    uint32_t words_each = kind == VALUE_KIND_LEAN_SLOT ? LEAN_ENTRY_WORDS * LEAN_ROWS : 1;
+    bool created = is_query(kind) ? create_pool(device, slab, count * size, SHAPES[kind].statistics)
+                                  : create_memory(device, slab, count * size * words_each,
+                                                  kind != STORE_LANDING);
     if (!created) {
         capture_stop(STOP_REASON_DEVICE_MEMORY, 0);
         return;

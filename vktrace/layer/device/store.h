@@ -11,6 +11,12 @@ static inline bool is_query(int kind) {
 #define EACH_QUERY_KIND(kind) \
     for (int kind = 0; kind < VALUE_KINDS; kind++) \
         if (is_query(kind))
+#define EACH_SLOT_KIND(kind) \
+    for (int kind = 0; kind < VALUE_KINDS; kind++) \
+        if (!is_query(kind))
+
+#define LEAN_SHEET_SLOTS (LEAN_ROW_WORDS / LEAN_ENTRY_WORDS)
+#define LEAN_SHEET_WORDS (LEAN_ROW_WORDS * LEAN_ROWS)
 
 typedef struct Slab {
     struct Slab *next;
@@ -19,6 +25,8 @@ typedef struct Slab {
     VkDeviceMemory memory;
     VkDeviceAddress address;
     uint64_t *mapped;
+    /* For slots: where the host reads them fastest. That is a copy, or else the slab itself. */
+    const struct Slab *mirror;
 } Slab;
 typedef struct Chunk {
     struct Chunk *next;
@@ -28,7 +36,7 @@ typedef struct Chunk {
 typedef struct {
     Chunk *first, *last;
 } FreeChunks;
-/* Neighbouring queries or 64-bit words. Padding is reset but never read. */
+/* Neighbouring queries, lean slots or 64-bit words. Padding is reset but never read. */
 typedef struct {
     const Slab *slab;
     uint32_t first, count, padding;
@@ -49,6 +57,7 @@ typedef struct Store {
 #define MOST_VALUES_PER_QUERY 2
 extern const uint32_t VALUES_PER_QUERY[VALUE_KINDS];
 bool space_take(Device *device, int kind, Space *space, uint32_t count, uint32_t padding, Run *got);
+uint32_t chunk_size(int kind);
 bool space_add_run(Space *space, Run run);
 bool space_take_landing(Device *device, FreeChunks *home, Space *space, uint32_t words);
 void space_release(Device *device, Space *space);

@@ -14,10 +14,9 @@ static void device_free(Device *device) {
 }
 
 /* Lavapipe idles the whole device in vkGetQueryPoolResults, which can deadlock a valid program. */
-static bool can_read_on_host(const Device *device, const VkPhysicalDeviceProperties *properties) {
+static bool can_read_on_host(const Device *device) {
     const char *route = process_variable("VKTRACE_READBACK");
-    bool wanted = route && *route ? !strcmp(route, "host")
-                                  : properties->deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU;
+    bool wanted = route && *route ? !strcmp(route, "host") : !device->on_cpu;
     return wanted && device->abilities & ABILITY_HOST_RESET;
 }
 
@@ -47,6 +46,7 @@ static void describe(Device *device, const VkPhysicalDeviceProperties *propertie
     if (device->instance->has_properties2 && properties->apiVersion >= VK_API_VERSION_1_2)
         device->instance->next.GetPhysicalDeviceProperties2(device->physical, &all);
     device->quirks = find_quirks(&driver);
+    if (device->quirks & QUIRK_NARROW_CLOCK) device->abilities |= ABILITY_NARROW_CLOCK;
     char text[sizeof driver.driverName + sizeof driver.driverInfo + 1];
     snprintf(text, sizeof text, "%s %s", driver.driverName, driver.driverInfo);
     device->validated = process_has_library("libVkLayer_khronos_validation.so");
@@ -82,6 +82,8 @@ VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *
         .get_proc = link->get_device_proc,
         .api_version = LESSER(instance->api_version, properties.apiVersion),
         .push_bytes = LESSER(properties.limits.maxPushConstantsSize, PUSH_WORDS * sizeof(uint32_t)),
+        .has_vulkan_1_1 = instance->has_vulkan_1_1 && properties.apiVersion >= VK_API_VERSION_1_1,
+        .on_cpu = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU,
         .grouped = group && group->physicalDeviceCount > 1,
         .wants_shader_timing = wanted_abilities() & ABILITY_SHADER_CLOCK,
         .store = allocate(sizeof(Store)),
@@ -107,11 +109,14 @@ VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *
     }
     if (result == VK_SUCCESS) {
         device->handle = *handle;
-        device->reads_on_host = can_read_on_host(device, &properties);
+        device->reads_on_host = can_read_on_host(device);
         device->times_shaders = can_time_shaders(device, info);
         fill_table(&device->next, DEVICE_ENTRIES, device->api_version, instance, device);
         if (handle_add(NULL, VK_OBJECT_TYPE_DEVICE, DISPATCH_KEY(*handle), device, NULL)) {
             describe(device, &properties);
+            device->keeps_ranges = device->quirks & QUIRK_SIZED_BINARIES &&
+                                   has_name(info->ppEnabledExtensionNames,
+                                            info->enabledExtensionCount, "VK_EXT_shader_object");
             monitor_start(device);
             return result;
         }

@@ -43,11 +43,17 @@ VkResult hook_CreateInstance(const VkInstanceCreateInfo *info,
     VkInstanceCreateInfo extended = *info;
     extended.enabledExtensionCount = count;
     extended.ppEnabledExtensionNames = names;
+    /* The probes use subgroups, which came with Vulkan 1.1. That took nothing away. */
+    VkApplicationInfo raised = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO};
+    if (application) raised = *application;
+    raised.apiVersion = VK_API_VERSION_1_1;
+    if (old && wanted_abilities() & ABILITY_SHADER_CLOCK) extended.pApplicationInfo = &raised;
 
     VkInstance untouched = *handle;
     loader->instance_link = link->next;
     VkResult result = create(&extended, allocator, handle);
-    if (result == VK_ERROR_EXTENSION_NOT_PRESENT) {
+    if (result == VK_ERROR_EXTENSION_NOT_PRESENT || result == VK_ERROR_INCOMPATIBLE_DRIVER) {
+        extended.pApplicationInfo = application;
         count = info->enabledExtensionCount;
         *handle = untouched;
         loader->instance_link = link->next;
@@ -55,6 +61,7 @@ VkResult hook_CreateInstance(const VkInstanceCreateInfo *info,
     }
     if (result == VK_SUCCESS) {
         instance->handle = *handle;
+        instance->has_vulkan_1_1 = !old || extended.pApplicationInfo == &raised;
         instance->has_labels = has_name(names, count, labels);
         instance->has_properties2 = !old || has_name(names, count, properties2);
         fill_table(&instance->next, INSTANCE_ENTRIES, instance->api_version, instance, NULL);

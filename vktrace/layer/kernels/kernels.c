@@ -49,9 +49,14 @@ void kernel_set_label(Kernel *kernel, const char *text) {
     STORE(kernel->label, label);
 }
 
+static void destroy_stand_in(const Device *device, VkShaderEXT stand_in) {
+    if (stand_in) device->next.DestroyShaderEXT(device->handle, stand_in, NULL);
+}
+
 void kernel_free(void *state) {
     Kernel *kernel = state;
     if (!kernel) return;
+    destroy_stand_in(kernel->device, kernel->stand_in);
     for (Label *label = kernel->label, *older; label; label = older) {
         older = label->replaced;
         free(label);
@@ -129,8 +134,14 @@ static Lead capture_lead(const VkPipelineShaderStageCreateInfo *stage, uint32_t 
 
 Kernel *kernel_new(Device *device, KernelSource source) {
     Kernel *kernel = allocate_essential(sizeof *kernel);
-    if (!kernel) return NULL;
-    *kernel = (Kernel){.id = new_object_id(), .slot = source.rewritten.slot};
+    if (!kernel) {
+        destroy_stand_in(device, source.rewritten.stand_in);
+        return NULL;
+    }
+    *kernel = (Kernel){.id = new_object_id(),
+                       .slot = source.rewritten.slot,
+                       .device = device,
+                       .stand_in = source.rewritten.stand_in};
     const VkPipelineShaderStageCreateInfo *leader = NULL;
     uint32_t module_id = 0;
     for (uint32_t i = 0; i < source.stage_count; i++) {

@@ -4,11 +4,19 @@
 
 #define LABEL_BYTES 256
 
+/* The bytes of a layout's push constants that may take a slot's address. */
+typedef struct {
+    VkPipelineLayout layout; /* the layer's own, with the same ranges */
+    VkShaderStageFlags stages;
+    uint32_t offset, end;
+    bool added; /* by the layer; or else they are the program's */
+} PushRoom;
+
 /* How to push a slot's address to a kernel that reads the clock. All zero for any other. */
 typedef struct {
-    VkPipelineLayout layout;
-    VkShaderStageFlags stages;
-    uint32_t offset;
+    PushRoom room;
+    uint32_t offsets[2]; /* of the address's low and high half */
+    Probe probe;
 } SlotLayout;
 
 typedef struct Label {
@@ -27,11 +35,15 @@ typedef struct {
     Label *label;
     SlotLayout slot;
     Lead lead;
+    Device *device;
+    VkShaderEXT stand_in; /* the rewritten shader object that is bound in its place */
 } Kernel;
 
 /* layouts.c */
-SlotLayout extend_ranges(const Device *device, const VkPushConstantRange **ranges, uint32_t *count,
-                         Scratch *scratch);
+PushRoom make_room(const Device *device, const VkPushConstantRange **ranges, uint32_t *count,
+                   Scratch *scratch);
+VkPipelineLayout layout_with_ranges(Device *device, const VkPushConstantRange *ranges,
+                                    uint32_t count);
 
 /* kernels.c, rewrite.c */
 typedef struct {
@@ -45,9 +57,12 @@ typedef struct {
     const char *refusal;
     SlotLayout slot;
     VkShaderModule module; /* the layer's own, to destroy after the call */
+    VkShaderEXT stand_in;
 } Rewritten;
 void kernel_set_label(Kernel *kernel, const char *text);
 Rewritten rewrite_stage(Device *device, VkComputePipelineCreateInfo *info, Scratch *scratch);
+Rewritten rewrite_shader(Device *device, const VkShaderCreateInfoEXT *info, PushRoom room,
+                         Scratch *scratch);
 Module *module_new(Device *device, const void *code, size_t bytes);
 typedef struct {
     const void *chain;

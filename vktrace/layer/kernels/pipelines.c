@@ -200,7 +200,8 @@ void hook_DestroyPipeline(VkDevice handle, VkPipeline pipeline,
     device->next.DestroyPipeline(handle, pipeline, allocator);
 }
 
-static uint32_t add_shader(Device *device, VkShaderEXT shader, const VkShaderCreateInfoEXT *info) {
+static uint32_t add_shader(Device *device, VkShaderEXT shader, const VkShaderCreateInfoEXT *info,
+                           Rewritten rewritten) {
     VkShaderModuleCreateInfo code = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                      .codeSize = info->codeSize, .pCode = info->pCode};
     VkPipelineShaderStageCreateInfo stage = {.pNext = &code, .stage = info->stage};
@@ -208,10 +209,7 @@ static uint32_t add_shader(Device *device, VkShaderEXT shader, const VkShaderCre
         stage.pName = info->pName;
         stage.pSpecializationInfo = info->pSpecializationInfo;
     }
-    bool wanted = device->wants_shader_timing && info->stage == VK_SHADER_STAGE_COMPUTE_BIT;
-    KernelSource source = {.stages = &stage,
-                           .stage_count = 1,
-                           .rewritten.outcome = wanted ? REWRITE_SHADER_OBJECT : REWRITE_NOT_ASKED};
+    KernelSource source = {.stages = &stage, .stage_count = 1, .rewritten = rewritten};
     return keep_kernel(device, VK_OBJECT_TYPE_SHADER_EXT, KEY(shader), kernel_new(device, source));
 }
 
@@ -221,15 +219,19 @@ VkResult hook_CreateShadersEXT(VkDevice handle, uint32_t count, const VkShaderCr
     int64_t start_ns = now_ns();
     Scratch scratch = {0};
     VkShaderCreateInfoEXT *copies = scratch_copy(&scratch, infos, count * sizeof *infos, 0);
+    PushRoom *rooms = copies ? scratch_copy(&scratch, NULL, 0, count * sizeof *rooms) : NULL;
     /* Their ranges must stay identical to those of the layouts that they are used with. */
-    for (uint32_t i = 0; copies && i < count; i++)
-        extend_ranges(device, &copies[i].pPushConstantRanges, &copies[i].pushConstantRangeCount,
-                      &scratch);
+    for (uint32_t i = 0; rooms && i < count; i++)
+        rooms[i] = make_room(device, &copies[i].pPushConstantRanges,
+                             &copies[i].pushConstantRangeCount, &scratch);
     VkResult result =
         device->next.CreateShadersEXT(handle, count, copies ? copies : infos, allocator, shaders);
     uint32_t first_id = 0;
     for (uint32_t i = 0; i < count; i++) {
-        uint32_t id = shaders[i] ? add_shader(device, shaders[i], &infos[i]) : 0;
+        if (!shaders[i]) continue;
+        Rewritten rewritten = {0};
+        if (rooms) rewritten = rewrite_shader(device, &copies[i], rooms[i], &scratch);
+        uint32_t id = add_shader(device, shaders[i], &infos[i], rewritten);
         if (!first_id) first_id = id;
     }
     scratch_free(&scratch);

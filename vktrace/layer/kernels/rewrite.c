@@ -8,10 +8,13 @@
 static bool rewriter_stuck;
 
 /* Returns the reply's payload, followed by a zero byte, or NULL if no whole reply came. */
-static void *ask(const Device *device, uint32_t offset, const char *entry, const void *code,
+static void *ask(const Device *device, SlotLayout slot, const char *entry, const void *code,
                  size_t code_bytes, RewriteReplyRecord *reply, Scratch *scratch) {
     if (LOAD(rewriter_stuck)) return NULL;
-    RewriteRequestRecord request = {.push_offset = offset,
+    RewriteRequestRecord request = {.room_offset = slot.room.offset,
+                                    .room_end = slot.room.end,
+                                    .room_added = slot.room.added,
+                                    .probe = slot.probe,
                                     .abilities = device->abilities,
                                     .entry_bytes = strlen(entry),
                                     .code_bytes = code_bytes};
@@ -31,14 +34,46 @@ static void *ask(const Device *device, uint32_t offset, const char *entry, const
 
 static Rewritten refused(Rewrite outcome) { return (Rewritten){.outcome = outcome}; }
 
+/* A CPU's threads each begin at their own part of the grid. */
+static Probe choose_probe(const Device *device, bool has_base) {
+    if (LOAD(control->timing) == TIMING_MODE_SHADER) return PROBE_WORKGROUPS;
+    return has_base || device->on_cpu ? PROBE_LEAN_ANY_ORDER : PROBE_LEAN;
+}
+
+typedef struct {
+    VkShaderStageFlagBits stage;
+    const char *entry;
+    PushRoom room;
+    bool has_base; /* its dispatches may begin at any workgroup */
+} Original;
+
+/* Points `code`, which is the layer's own and may be NULL, at the rewritten SPIR-V. */
+static Rewritten rewrite(Device *device, Original original, VkShaderModuleCreateInfo *code,
+                         Scratch *scratch) {
+    if (!device->wants_shader_timing || !capture_running()) return refused(REWRITE_NOT_ASKED);
+    if (!device->times_shaders || original.stage != VK_SHADER_STAGE_COMPUTE_BIT)
+        return refused(REWRITE_DEVICE_UNFIT);
+    if (!original.room.layout) return refused(REWRITE_LAYOUT_FULL);
+    if (!code || !code->codeSize) return refused(REWRITE_NO_CODE);
+
+    SlotLayout slot = {original.room, .probe = choose_probe(device, original.has_base)};
+    RewriteReplyRecord reply;
+    void *payload = ask(device, slot, original.entry, code->pCode, code->codeSize, &reply, scratch);
+    if (!payload) return refused(REWRITE_NO_ANSWER);
+    if (!reply.rewritten) return (Rewritten){REWRITE_DECLINED, .refusal = payload};
+    code->pCode = payload;
+    code->codeSize = reply.payload_bytes;
+    memcpy(slot.offsets, reply.address_offsets, sizeof slot.offsets);
+    return (Rewritten){REWRITE_DONE, .slot = slot};
+}
+
 /* Points `info`, which is the layer's copy, at rewritten code if there is any to be had. */
 Rewritten rewrite_stage(Device *device, VkComputePipelineCreateInfo *info, Scratch *scratch) {
-    if (!device->wants_shader_timing || !capture_running()) return refused(REWRITE_NOT_ASKED);
-    if (!device->times_shaders || info->stage.stage != VK_SHADER_STAGE_COMPUTE_BIT)
-        return refused(REWRITE_DEVICE_UNFIT);
-    const SlotLayout *slot = STATE(device, PIPELINE_LAYOUT, info->layout);
-    if (!slot) return refused(REWRITE_LAYOUT_FULL);
-
+    const PushRoom *room = STATE(device, PIPELINE_LAYOUT, info->layout);
+    const VkPipelineCreateFlags2CreateInfo *wide =
+        chain_find(info->pNext, VK_STRUCTURE_TYPE_PIPELINE_CREATE_FLAGS_2_CREATE_INFO);
+    Original original = {info->stage.stage, info->stage.pName, room ? *room : (PushRoom){0},
+                         (wide ? wide->flags : info->flags) & VK_PIPELINE_CREATE_DISPATCH_BASE_BIT};
     VkShaderModuleCreateInfo own = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO};
     const Module *module = STATE(device, SHADER_MODULE, info->stage.module);
     if (module) {
@@ -47,19 +82,32 @@ Rewritten rewrite_stage(Device *device, VkComputePipelineCreateInfo *info, Scrat
     }
     VkShaderModuleCreateInfo *code =
         info->stage.module ? &own : chain_edit(&info->stage.pNext, own.sType, scratch);
-    if (!code || !code->codeSize) return refused(REWRITE_NO_CODE);
-
-    RewriteReplyRecord reply;
-    void *payload =
-        ask(device, slot->offset, info->stage.pName, code->pCode, code->codeSize, &reply, scratch);
-    if (!payload) return refused(REWRITE_NO_ANSWER);
-    if (!reply.rewritten) return (Rewritten){REWRITE_DECLINED, .refusal = payload};
-    code->pCode = payload;
-    code->codeSize = reply.payload_bytes;
-    Rewritten rewritten = {REWRITE_DONE, .slot = *slot};
-    if (!info->stage.module) return rewritten;
+    Rewritten rewritten = rewrite(device, original, code, scratch);
+    if (rewritten.outcome != REWRITE_DONE || !info->stage.module) return rewritten;
     if (device->next.CreateShaderModule(device->handle, code, NULL, &rewritten.module))
         return refused(REWRITE_DRIVER_REFUSED);
     info->stage.module = rewritten.module;
+    return rewritten;
+}
+
+/* The program keeps a shader object of its own code, since it may save that one's binary for a run
+   in which nobody pushes an address. A rewritten one stands in for it. `info` has `room` in it. */
+Rewritten rewrite_shader(Device *device, const VkShaderCreateInfoEXT *info, PushRoom room,
+                         Scratch *scratch) {
+    if (info->stage != VK_SHADER_STAGE_COMPUTE_BIT) return refused(REWRITE_NOT_ASKED);
+    if (room.stages)
+        room.layout =
+            layout_with_ranges(device, info->pPushConstantRanges, info->pushConstantRangeCount);
+    Original original = {info->stage, info->pName, room,
+                         info->flags & VK_SHADER_CREATE_DISPATCH_BASE_BIT_EXT};
+    VkShaderModuleCreateInfo code = {.codeSize = info->codeSize, .pCode = info->pCode};
+    bool is_spirv = info->codeType == VK_SHADER_CODE_TYPE_SPIRV_EXT;
+    Rewritten rewritten = rewrite(device, original, is_spirv ? &code : NULL, scratch);
+    if (rewritten.outcome != REWRITE_DONE) return rewritten;
+    VkShaderCreateInfoEXT changed = *info;
+    changed.pCode = code.pCode;
+    changed.codeSize = code.codeSize;
+    if (device->next.CreateShadersEXT(device->handle, 1, &changed, NULL, &rewritten.stand_in))
+        return refused(REWRITE_DRIVER_REFUSED);
     return rewritten;
 }

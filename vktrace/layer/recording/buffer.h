@@ -5,14 +5,18 @@
 
 typedef struct Buffer Buffer;
 
-/* The program's own push constants, with a bit in each mask for each word. */
+/* The program's own push constants, with a bit in each mask for each word. A driver may keep the
+   compute stage's apart from the others', or in the same place, so both values are remembered. */
+enum { BANK_COMPUTE, BANK_OTHERS, BANKS };
 typedef struct {
-    uint64_t set, overwritten;
-    struct {
-        VkPipelineLayout layout;
-        VkShaderStageFlags stages;
-        uint32_t value;
-    } words[PUSH_WORDS];
+    VkPipelineLayout layout;
+    VkShaderStageFlags stages;
+    uint32_t value;
+} PushedWord;
+typedef struct {
+    uint64_t set[BANKS], overwritten;
+    uint64_t compute_is_later;
+    PushedWord words[BANKS][PUSH_WORDS];
 } PushedWords;
 
 typedef enum { BIND_COMPUTE, BIND_GRAPHICS, BIND_RAYS, BIND_NONE } BindPoint;
@@ -34,7 +38,8 @@ typedef struct {
 
 /* The commands that await their end stamp. */
 typedef struct {
-    bool open, by_shader;
+    bool open;
+    bool by_shader; /* all of them time themselves */
     uint32_t first_command, begin_stamp, stages;
 } Batch;
 
@@ -44,6 +49,8 @@ typedef struct {
     TimingMode timing;
     Obstacle obstacle;
     bool labels, counters, per_tile;
+    bool repeats;          /* a secondary whose only obstacle is that it is for simultaneous use */
+    bool query_ended;      /* the program's, and no work has come since */
     bool graphics_touched; /* graphics stages may have constants or descriptors */
     uint32_t active_queries, open_labels;
     Batch batch;
@@ -76,6 +83,11 @@ struct Buffer {
     RecordingState state;
 };
 
+/* Whether commands that may overlap share their stamps, and are not made to run alone. */
+static inline bool keeps_overlap(const RecordingState *state) {
+    return state->timing == TIMING_MODE_AUTO || state->timing == TIMING_MODE_BATCHES;
+}
+
 /* buffers.c */
 Buffer *find_buffer(VkCommandBuffer handle);
 
@@ -99,6 +111,7 @@ static inline CommandRecord untimed_command(Operation operation) {
 }
 void begin_command(Buffer *buffer, CommandTraits traits, Size size);
 void end_command(Buffer *buffer);
+void end_own_query(Buffer *buffer);
 uint32_t add_command(Buffer *buffer, CommandRecord command);
 bool begin_label(Buffer *buffer, const char *text);
 void end_label(Buffer *buffer);
@@ -128,8 +141,12 @@ void leave_pass(Buffer *buffer);
 void end_pass(Buffer *buffer);
 
 /* slots.c */
-bool take_slot(Buffer *buffer, CommandRecord *command, uint64_t *address);
-void push_slot(Buffer *buffer, uint64_t address);
+bool can_take_slots(const Buffer *buffer);
+uint64_t take_slot(Buffer *buffer, CommandRecord *command);
+void send_slots_back(Buffer *buffer);
+
+/* pushes.c */
+void push_address(Buffer *buffer, uint64_t address);
 void restore_push_constants(Buffer *buffer, const SlotLayout *slot);
 void note_push(Buffer *buffer, VkPipelineLayout layout, VkShaderStageFlags stages, uint32_t offset,
                uint32_t bytes, const void *values);

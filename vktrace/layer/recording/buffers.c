@@ -164,6 +164,7 @@ static void start_recording(Buffer *buffer, const VkCommandBufferBeginInfo *info
     *buffer->recording = (Recording){1, device, .simultaneous = simultaneous};
     state->timing = LOAD(control->timing);
     state->obstacle = find_obstacle(buffer, simultaneous);
+    state->repeats = simultaneous && buffer->secondary && !find_obstacle(buffer, false);
     state->labels = LOAD(control->labels) && device->instance->has_labels &&
                     takes_commands(buffer) && device->next.CmdBeginDebugUtilsLabelEXT &&
                     device->next.CmdEndDebugUtilsLabelEXT;
@@ -190,6 +191,7 @@ VkResult hook_BeginCommandBuffer(VkCommandBuffer handle, const VkCommandBufferBe
 VkResult hook_EndCommandBuffer(VkCommandBuffer handle) {
     Buffer *buffer = find_buffer(handle);
     int64_t start_ns = now_ns();
+    send_slots_back(buffer);
     close_batch(buffer);
     VkResult result = buffer->device->next.EndCommandBuffer(handle);
     add_recording_time(start_ns, now_ns(), 0);

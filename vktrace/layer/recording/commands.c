@@ -46,17 +46,17 @@ void begin_command(Buffer *buffer, CommandTraits traits, Size size) {
     command.kernel = bound ? bound->id : 0;
     memcpy(command.size, size.words, sizeof command.size);
     state->work_count++;
+    state->query_ended = false;
     count_recorded_command();
-    bool reads_clock = bound && bound->slot.layout;
+    bool reads_clock = bound && bound->slot.room.layout;
     if (state->pushed.overwritten && traits.stage != STAGE_TRANSFER)
         restore_push_constants(buffer, reads_clock ? &bound->slot : NULL);
-    uint64_t slot_address = 0;
-    bool by_shader =
-        reads_clock && !state->pass.inside && take_slot(buffer, &command, &slot_address);
+    uint64_t address = reads_clock ? take_slot(buffer, &command) : 0;
+    bool by_shader = address;
     /* Beginning and ending a query take microseconds, which a batch of its own must leave out. */
     state->command.statistic.slab = NULL;
     bool counted = state->counters && traits.counted;
-    bool alone = state->timing != TIMING_MODE_BATCHES && !by_shader;
+    bool alone = !keeps_overlap(state) && !by_shader;
     state->command.counted_outside = counted && alone;
     if (state->command.counted_outside) {
         close_batch(buffer);
@@ -65,14 +65,14 @@ void begin_command(Buffer *buffer, CommandTraits traits, Size size) {
     }
     if (state->pass.inside) {
         command.flags |= COMMAND_FLAG_IN_PASS;
-        if (state->timing != TIMING_MODE_BATCHES)
+        if (!keeps_overlap(state))
             command.begin_stamp =
                 state->pass.last_stamp != NO_INDEX ? state->pass.last_stamp : write_stamp(buffer);
     } else {
         join_batch(buffer, traits.stage, by_shader, &command);
     }
     if (counted && !alone) begin_statistic(buffer, traits, &command);
-    if (reads_clock) push_slot(buffer, slot_address);
+    if (reads_clock) push_address(buffer, address);
     const char *text = bound && bound->id ? bound->label : OPERATIONS[traits.operation].name;
     state->command.labelled = begin_label(buffer, text);
     state->command.index = add_command(buffer, command);
@@ -93,6 +93,13 @@ void end_command(Buffer *buffer) {
     buffer->device->next.CmdEndQuery(buffer->handle, query.slab->pool, query.first);
 }
 
+/* A performance query may have to be its buffer's last command. */
+void end_own_query(Buffer *buffer) {
+    close_batch(buffer);
+    buffer->state.active_queries--;
+    buffer->state.query_ended = true;
+}
+
 /* Copies what it needs, since a pipeline may be renamed or destroyed while it is bound. */
 static void bind(Buffer *buffer, BindPoint point, Kernel *kernel) {
     Binding *bound = &buffer->state.bound[point];
@@ -109,11 +116,14 @@ void bind_pipeline(Buffer *buffer, VkPipelineBindPoint point, VkPipeline pipelin
     if (point == VK_PIPELINE_BIND_POINT_RAY_TRACING_KHR) bind(buffer, BIND_RAYS, kernel);
 }
 
-/* The fragment shader stands for a set of graphics shaders. */
+/* Follows the program's own call. The fragment shader stands for a set of graphics shaders. */
 void bind_shaders(Buffer *buffer, uint32_t count, const VkShaderStageFlagBits *stages,
                   const VkShaderEXT *shaders) {
     for (uint32_t i = 0; i < count; i++) {
         Kernel *kernel = shaders ? STATE(buffer->device, SHADER_EXT, shaders[i]) : NULL;
+        if (kernel && kernel->stand_in)
+            buffer->device->next.CmdBindShadersEXT(buffer->handle, 1, &stages[i],
+                                                   &kernel->stand_in);
         if (stages[i] == VK_SHADER_STAGE_COMPUTE_BIT) bind(buffer, BIND_COMPUTE, kernel);
         if (stages[i] == VK_SHADER_STAGE_FRAGMENT_BIT) bind(buffer, BIND_GRAPHICS, kernel);
     }

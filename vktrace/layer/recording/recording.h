@@ -1,12 +1,19 @@
 /* What recording leaves for submission: command buffers, with their commands and queries. */
 #pragma once
-#include "device/store.h"
+#include "device/slots.h"
 
 /* One submission to a queue. */
 typedef struct {
     struct Queue *queue;
     uint64_t serial;
 } Use;
+
+/* How a recording's slots get back to the host, and are cleared for its next execution. */
+typedef enum {
+    SLOTS_IN_PLACE, /* the host reads them where they are, and clears them as it submits */
+    SLOTS_MIRRORED, /* likewise, but the buffer ends by copying them to their mirrors */
+    SLOTS_MOVED, /* a courier moves them out after each execution, or a secondary's caller does */
+} SlotRoute;
 
 /* What one pass of recording left in a command buffer. Submissions keep it alive. */
 typedef struct Recording {
@@ -16,11 +23,15 @@ typedef struct Recording {
     VECTOR(char) label_texts;
     VECTOR(struct Recording *) secondaries; /* those that own some of its queries */
     Space spaces[VALUE_KINDS];
+    SlotRoute slot_route;
+    uint32_t lean_rows; /* the most that any of its lean slots uses */
     bool simultaneous;
     bool resumes;   /* begins inside another buffer's render pass */
     bool suspended; /* so far, ends inside a suspended one */
     /* Under the device's lock. */
     bool written, contested, had_couriers;
+    bool slots_used;    /* by an execution whose courier could not clear them */
+    bool changed_queue; /* its execution before this one was on another */
     uint64_t first_command;
     VECTOR(Use) uses; /* the latest on each queue that may still be running */
     uint64_t courier_round;

@@ -1,80 +1,106 @@
-/* Tells each rewritten dispatch where its slot is, through 8 more bytes of push constants. */
+/* Gives each rewritten dispatch its slot, and chooses the way back for a recording's slots. */
 #include "recording/buffer.h"
 
-/* Beyond these sizes, new slots are lean. */
+/* Past this much in one recording, and for an indirect dispatch, a slot is at most half as big. */
 #define ROOMY_RECORDING_WORDS (256u << 10)
+/* Past this much of capture, a trace would thin the samples anyway. A slot then has an entry for
+   about every 64 workgroups, since with fewer they would queue for their entries. */
 #define ROOMY_CAPTURE_BYTES (32u << 20)
+#define THINNED_GROUP_BITS 6
+#define THINNED_LEAST_BITS 5
+
 #define MOST_RECORDING_WORDS (8u << 20)
+#define MOST_RECORDING_LEAN_SLOTS (MOST_RECORDING_WORDS / (LEAN_ENTRY_WORDS * LEAN_ROWS))
+
+/* So few workgroups do not queue for one entry. */
+#define FEW_GROUPS 16
+/* The host reads so few entries across the bus sooner than the device would copy them. */
+#define FEW_ENTRIES 4
 
 static int bit_length(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
 
+/* An indirect dispatch is taken to be huge. */
+static uint64_t group_count(const CommandRecord *command) {
+    if (!(command->flags & COMMAND_FLAG_HAS_GROUPS)) return UINT32_MAX;
+    return (uint64_t)command->size[0] * command->size[1] * command->size[2];
+}
+
 static int sample_bits(const CommandRecord *command, const Space *slots) {
-    if (!(command->flags & COMMAND_FLAG_HAS_GROUPS)) return SLOT_LEAN_SAMPLE_BITS;
-    uint64_t groups = (uint64_t)command->size[0] * command->size[1] * command->size[2];
-    bool roomy =
-        slots->count < ROOMY_RECORDING_WORDS && LOAD(control->used_bytes) < ROOMY_CAPTURE_BYTES;
-    int most_bits = roomy ? SLOT_MAX_SAMPLE_BITS : SLOT_LEAN_SAMPLE_BITS;
-    return LESSER(bit_length(groups ? groups - 1 : 0), most_bits);
+    int group_bits = bit_length(GREATER(group_count(command), 1) - 1);
+    bool roomy = command->flags & COMMAND_FLAG_HAS_GROUPS && slots->count < ROOMY_RECORDING_WORDS;
+    int bits = LESSER(group_bits, (int)SLOT_MAX_SAMPLE_BITS - !roomy);
+    if (LOAD(control->used_bytes) < ROOMY_CAPTURE_BYTES) return bits;
+    return LESSER(bits, GREATER(group_bits - THINNED_GROUP_BITS, THINNED_LEAST_BITS));
 }
 
-bool take_slot(Buffer *buffer, CommandRecord *command, uint64_t *address) {
-    if (!buffer->recording || buffer->state.obstacle || buffer->state.timing != TIMING_MODE_SHADER)
-        return false;
-    Space *slots = &buffer->recording->spaces[VALUE_KIND_SLOT];
-    if (slots->count >= MOST_RECORDING_WORDS) {
+/* Returns the address of `count` more of a kind's units, or 0. */
+static uint64_t take(Buffer *buffer, int kind, uint32_t count, uint32_t most,
+                     CommandRecord *command) {
+    Space *space = &buffer->recording->spaces[kind];
+    if (space->count >= most) {
         command->flags |= COMMAND_FLAG_NO_SLOT;
-        return false;
+        return 0;
     }
-    int bits = sample_bits(command, slots);
-    /* An even count keeps addresses 16-aligned, which leaves their low bits for `bits`. */
-    uint32_t words = (SLOT_HEADER_WORDS + (SLOT_SAMPLE_WORDS << bits) + 1) & ~1u;
     Run slot;
-    if (!space_take(buffer->device, VALUE_KIND_SLOT, slots, words, 0, &slot)) return false;
+    if (!space_take(buffer->device, kind, space, count, 0, &slot)) return 0;
+    command->slot = space->count - count;
+    return slot_address(kind, slot);
+}
+
+static uint64_t take_workgroup_slot(Buffer *buffer, CommandRecord *command) {
+    int bits = sample_bits(command, &buffer->recording->spaces[VALUE_KIND_SLOT]);
+    /* An even count keeps addresses 16-aligned, which leaves their low bits for the tag. */
+    uint32_t words = (SLOT_HEADER_WORDS + (SLOT_SAMPLE_WORDS << bits) + 1) & ~1u;
+    uint64_t address = take(buffer, VALUE_KIND_SLOT, words, MOST_RECORDING_WORDS, command);
     command->sample_bits = bits;
-    command->slot = slots->count - words;
-    *address = (slot.slab->address + slot.first * sizeof(uint64_t)) | bits;
-    return true;
+    return address ? address | bits : 0;
 }
 
-/* An address of 0 tells the kernel to touch no memory. */
-void push_slot(Buffer *buffer, uint64_t address) {
-    RecordingState *state = &buffer->state;
-    SlotLayout slot = state->bound[BIND_COMPUTE].slot;
-    state->graphics_touched |= slot.stages != VK_SHADER_STAGE_COMPUTE_BIT;
-    state->pushed.overwritten |= state->pushed.set & 3ull << slot.offset / sizeof(uint32_t);
-    buffer->device->next.CmdPushConstants(buffer->handle, slot.layout, slot.stages, slot.offset,
-                                          sizeof address, &address);
+static uint64_t take_lean_slot(Buffer *buffer, CommandRecord *command) {
+    bool narrow = buffer->device->abilities & ABILITY_NARROW_CLOCK;
+    uint32_t rows = narrow || group_count(command) <= FEW_GROUPS ? 1 : LEAN_ROWS;
+    uint64_t address = take(buffer, VALUE_KIND_LEAN_SLOT, 1, MOST_RECORDING_LEAN_SLOTS, command);
+    buffer->recording->lean_rows = GREATER(buffer->recording->lean_rows, rows);
+    command->sample_bits = LEAN_SLOT;
+    return address ? address | (rows - 1) : 0;
 }
 
-/* A layout with a longer range uses the same bytes as an address, and may expect them to last. */
-void note_push(Buffer *buffer, VkPipelineLayout layout, VkShaderStageFlags stages, uint32_t offset,
-               uint32_t bytes, const void *values) {
-    PushedWords *pushed = &buffer->state.pushed;
-    buffer->state.graphics_touched |= stages != VK_SHADER_STAGE_COMPUTE_BIT;
-    if (!buffer->device->times_shaders) return;
-    uint32_t first = offset / sizeof(uint32_t), end = (offset + bytes) / sizeof(uint32_t);
-    for (uint32_t i = first; i < LESSER(end, PUSH_WORDS); i++) {
-        pushed->words[i].layout = layout;
-        pushed->words[i].stages = stages;
-        memcpy(&pushed->words[i].value, (const char *)values + (i - first) * sizeof(uint32_t),
-               sizeof(uint32_t));
-        pushed->set |= 1ull << i;
-        pushed->overwritten &= ~(1ull << i);
-    }
+bool can_take_slots(const Buffer *buffer) {
+    return buffer->recording && (!buffer->state.obstacle || buffer->state.repeats);
 }
 
-void note_push2(Buffer *buffer, const VkPushConstantsInfo *info) {
-    note_push(buffer, info->layout, info->stageFlags, info->offset, info->size, info->pValues);
+/* Returns the address to push to the kernel that is bound, or 0 if it is not to time itself. */
+uint64_t take_slot(Buffer *buffer, CommandRecord *command) {
+    const RecordingState *state = &buffer->state;
+    if (!can_take_slots(buffer) || !rewrites_shaders(state->timing) || state->pass.inside) return 0;
+    bool lean = state->bound[BIND_COMPUTE].slot.probe != PROBE_WORKGROUPS;
+    return lean ? take_lean_slot(buffer, command) : take_workgroup_slot(buffer, command);
 }
 
-/* Puts back the words that the next command can read: with a slot, those before its address. */
-void restore_push_constants(Buffer *buffer, const SlotLayout *slot) {
-    PushedWords *pushed = &buffer->state.pushed;
-    for (uint32_t i = 0; i < (slot ? slot->offset / sizeof(uint32_t) : PUSH_WORDS); i++) {
-        if (!(pushed->overwritten >> i & 1)) continue;
-        pushed->overwritten &= ~(1ull << i);
-        buffer->device->next.CmdPushConstants(buffer->handle, pushed->words[i].layout,
-                                              pushed->words[i].stages, i * sizeof(uint32_t),
-                                              sizeof(uint32_t), &pushed->words[i].value);
-    }
+static SlotRoute choose_route(const Buffer *buffer) {
+    const Recording *recording = buffer->recording;
+    if (recording->simultaneous) return SLOTS_MOVED;
+    if (buffer->secondary) return SLOTS_IN_PLACE; /* its slots become its caller's */
+    /* Nothing may be recorded inside a suspended pass, or after some performance queries. */
+    if (recording->suspended || buffer->state.query_ended) return SLOTS_MOVED;
+    uint32_t entries = recording->spaces[VALUE_KIND_LEAN_SLOT].count * recording->lean_rows;
+    bool few = entries <= FEW_ENTRIES && !recording->spaces[VALUE_KIND_SLOT].count;
+    return few ? SLOTS_IN_PLACE : SLOTS_MIRRORED;
+}
+
+/* Comes after all of the program's commands in the buffer. */
+void send_slots_back(Buffer *buffer) {
+    Recording *recording = buffer->recording;
+    if (!recording || !has_slots(recording->spaces)) return;
+    recording->slot_route = choose_route(buffer);
+    if (recording->slot_route == SLOTS_MOVED) clear_slots(recording->spaces, recording->lean_rows);
+    if (recording->slot_route == SLOTS_MOVED || buffer->secondary) return;
+
+    /* The last stamp tells the host that the slots are back. It may also end a batch, unless that
+       would add the copy to some command's time. */
+    if (!buffer->state.batch.by_shader) close_batch(buffer);
+    if (recording->slot_route == SLOTS_MIRRORED)
+        record_mirroring(buffer->device, buffer->handle, recording->spaces);
+    record_host_barrier(buffer->device, buffer->handle);
+    end_batch_at(buffer, write_stamp(buffer));
 }

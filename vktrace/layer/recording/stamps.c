@@ -81,10 +81,8 @@ static bool can_stamp(const Buffer *buffer) {
            !buffer->state.per_tile;
 }
 
-static void await_all(const Buffer *buffer) {
-    buffer->device->next.CmdPipelineBarrier(buffer->handle, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
-                                            VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0, NULL, 0, NULL,
-                                            0, NULL);
+static void barrier(const Buffer *buffer, VkPipelineStageFlags from, VkPipelineStageFlags to) {
+    buffer->device->next.CmdPipelineBarrier(buffer->handle, from, to, 0, 0, NULL, 0, NULL, 0, NULL);
 }
 
 /* The last stage waits for all earlier work, and for the submission's semaphores whatever their mask. */
@@ -98,8 +96,10 @@ uint32_t write_stamp(Buffer *buffer) {
         return NO_INDEX;
     buffer->device->next.CmdWriteTimestamp(buffer->handle, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
                                            query.slab->pool, query.first);
-    /* Once lavapipe has drawn, it reads the clock only at its next barrier, a command too late. */
-    if (buffer->device->quirks & QUIRK_LATE_STAMPS && !buffer->state.pass.inside) await_all(buffer);
+    /* Once lavapipe has drawn, it reads the clock only at its next barrier, a command too late.
+       This one orders nothing. */
+    if (buffer->device->quirks & QUIRK_LATE_STAMPS && !buffer->state.pass.inside)
+        barrier(buffer, VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT);
     return stamps->count - 1;
 }
 
@@ -125,10 +125,11 @@ void break_batch(Buffer *buffer) {
 
 static void start_batch(Buffer *buffer, Stage stage, bool by_shader, CommandRecord *command) {
     RecordingState *state = &buffer->state;
-    uint32_t overlapped = state->unordered[stage];
+    /* A dispatch that times itself may overlap work that is not being timed alone. */
+    uint32_t overlapped = state->unordered[stage] & (by_shader ? ~EARLIER_WORK : ALL_WORK);
     /* A stamp holds nothing back, so without this a command could run before its start. */
-    if (overlapped && state->timing != TIMING_MODE_BATCHES) {
-        await_all(buffer);
+    if (overlapped && !keeps_overlap(state)) {
+        barrier(buffer, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT);
         order(state, ALL_WORK, ALL_WORK);
         if (overlapped & ~EARLIER_WORK) command->flags |= COMMAND_FLAG_SERIALISED;
     }
@@ -142,10 +143,12 @@ static void start_batch(Buffer *buffer, Stage stage, bool by_shader, CommandReco
 void join_batch(Buffer *buffer, Stage stage, bool by_shader, CommandRecord *command) {
     RecordingState *state = &buffer->state;
     if (!can_stamp(buffer)) return;
-    bool joins = state->timing == TIMING_MODE_BATCHES
-                     ? state->unordered[stage] & state->batch.stages
-                     : by_shader && state->batch.by_shader;
-    if (!state->batch.open || !joins) start_batch(buffer, stage, by_shader, command);
+    bool overlaps = keeps_overlap(state) && state->unordered[stage] & state->batch.stages;
+    bool needs_no_stamp = by_shader && state->batch.by_shader;
+    if (!state->batch.open || !(overlaps || needs_no_stamp))
+        start_batch(buffer, stage, by_shader, command);
+    else if (!overlaps) command->flags |= COMMAND_FLAG_AFTER_BARRIER;
+    state->batch.by_shader &= by_shader;
     command->begin_stamp = state->batch.begin_stamp;
     state->batch.stages |= 1u << stage;
     for (Stage later = 0; later < STAGES; later++) state->unordered[later] |= 1u << stage;

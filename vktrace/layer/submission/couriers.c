@@ -1,5 +1,6 @@
 /* The device-side route: the layer's own command buffers, in the program's submission, reset a
-   recording's queries before it runs and copy their values to fresh host memory after it. */
+   recording's queries before it runs and copy their values to fresh host memory after it. They
+   also move out the slots that cannot wait for the host. */
 #include "submission/queue.h"
 
 #define WORD_BYTES sizeof(uint64_t)
@@ -64,33 +65,24 @@ static void barrier(const Plan *plan, VkCommandBuffer courier, VkPipelineStageFl
                                                  NULL);
 }
 
-static bool have_slots(Recording *const *recordings, size_t count) {
-    while (count && !recordings[count - 1]->spaces[VALUE_KIND_SLOT].count) count--;
-    return count;
-}
-
 static void add_reset(Plan *plan, Recording *const *recordings, size_t count) {
     Device *device = plan->queue->device;
     VkCommandBuffer courier = begin_courier(plan);
     if (!courier) return;
-    /* This also extends the submission's semaphore waits to the resets. */
-    barrier(plan, courier, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_ACCESS_TRANSFER_WRITE_BIT,
-            VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_ACCESS_TRANSFER_WRITE_BIT);
     for (size_t i = 0; i < count; i++) {
+        /* On one queue, commands on a query keep their order. Between two it takes the submission's
+           semaphore waits, which this extends to the reset. */
+        if (recordings[i]->changed_queue && recordings[i]->simultaneous)
+            barrier(plan, courier, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0,
+                    VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0);
         /* A reset could leave the other queue's copy waiting for ever. */
         if (recordings[i]->contested) continue;
+        if (recordings[i]->slots_used) record_clearing(device, courier, recordings[i]->spaces);
         EACH_QUERY_KIND(kind)
             EACH(run, recordings[i]->spaces[kind].runs)
                 device->next.CmdResetQueryPool(courier, run->slab->pool, run->first,
                                                run->count + run->padding);
-        EACH(run, recordings[i]->spaces[VALUE_KIND_SLOT].runs)
-            device->next.CmdFillBuffer(courier, run->slab->buffer, run->first * WORD_BYTES,
-                                       run->count * WORD_BYTES, 0);
     }
-    if (have_slots(recordings, count))
-        barrier(plan, courier, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_WRITE_BIT,
-                VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
-                VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
     plan->failed |= device->next.EndCommandBuffer(courier) != VK_SUCCESS;
 }
 
@@ -100,16 +92,11 @@ static void copy_run(Plan *plan, VkCommandBuffer courier, int kind, Run source) 
     while (source.count) {
         const Run *landing = &plan->pending->landings[kind].runs.items[plan->cursors[kind].run];
         uint32_t count = LESSER(source.count, (landing->count - *used_words) / width);
-        VkBufferCopy region = {source.first * WORD_BYTES,
-                               (landing->first + *used_words) * WORD_BYTES, count * WORD_BYTES};
-        if (kind == VALUE_KIND_SLOT)
-            device->next.CmdCopyBuffer(courier, source.slab->buffer, landing->slab->buffer, 1,
-                                       &region);
-        else /* only the wait orders a copy after the writes */
-            device->next.CmdCopyQueryPoolResults(courier, source.slab->pool, source.first, count,
-                                                 landing->slab->buffer, region.dstOffset,
-                                                 width * WORD_BYTES,
-                                                 VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+        /* Only the wait orders a copy after the writes. */
+        device->next.CmdCopyQueryPoolResults(
+            courier, source.slab->pool, source.first, count, landing->slab->buffer,
+            (landing->first + *used_words) * WORD_BYTES, width * WORD_BYTES,
+            VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
         source.first += count;
         source.count -= count;
         *used_words += count * width;
@@ -119,14 +106,29 @@ static void copy_run(Plan *plan, VkCommandBuffer courier, int kind, Run source) 
     }
 }
 
+/* Slots that nobody will read are only cleared, and not even that while another queue has them. */
+static void move_slots_out(Plan *plan, VkCommandBuffer courier, Recording *recording) {
+    Device *device = plan->queue->device;
+    Pending *pending = plan->pending;
+    size_t first = pending->moves.count;
+    if (plan->copies && !plan_moves(device, recording->spaces, pending->landings, &pending->moves))
+        pending->outcome = OUTCOME_UNREAD;
+    if (pending->moves.count > first)
+        record_moves(device, courier, &pending->moves.items[first], pending->moves.count - first,
+                     true);
+    recording->slots_used = recording->contested;
+    if (!recording->contested) record_clearing(device, courier, recording->spaces);
+}
+
 static void add_copy(Plan *plan, Recording *const *recordings, size_t count) {
-    VkCommandBuffer courier = plan->copies ? begin_courier(plan) : NULL;
+    bool needed = plan->copies;
+    for (size_t i = 0; i < count; i++) needed |= recordings[i]->slot_route == SLOTS_MOVED;
+    VkCommandBuffer courier = needed ? begin_courier(plan) : NULL;
     if (!courier) return;
-    if (have_slots(recordings, count))
-        barrier(plan, courier, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_WRITE_BIT,
-                VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_READ_BIT);
     for (size_t i = 0; i < count; i++)
-        for (int kind = 0; kind < VALUE_KINDS; kind++)
+        if (recordings[i]->slot_route == SLOTS_MOVED) move_slots_out(plan, courier, recordings[i]);
+    for (size_t i = 0; plan->copies && i < count; i++)
+        EACH_QUERY_KIND(kind)
             EACH(run, recordings[i]->spaces[kind].runs) copy_run(plan, courier, kind, *run);
     barrier(plan, courier, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_WRITE_BIT,
             VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
@@ -136,7 +138,7 @@ static void add_copy(Plan *plan, Recording *const *recordings, size_t count) {
 /* A landing stays with one queue. Between queues only the layer's fence would order its uses, and
    synchronisation validation loses track of that. */
 static bool take_landings(Queue *queue, Pending *pending) {
-    for (int kind = 0; kind < VALUE_KINDS; kind++) {
+    EACH_QUERY_KIND(kind) {
         uint32_t words = 0;
         EACH(recording, pending->recordings)
             words += (*recording)->spaces[kind].count * VALUES_PER_QUERY[kind];

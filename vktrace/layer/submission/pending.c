@@ -20,5 +20,6 @@ void pending_free(Queue *queue, Pending *pending) {
         space_release(queue->device, &pending->landings[kind]);
     free(pending->recordings.items);
     free(pending->couriers.items);
+    free(pending->moves.items);
     free(pending);
 }

@@ -15,6 +15,7 @@ typedef struct Pending {
     VECTOR(Recording *) recordings;
     VECTOR(VkCommandBuffer) couriers;
     Space landings[VALUE_KINDS];
+    Moves moves; /* of slots, by the couriers, to those landings' mirrors */
 } Pending;
 typedef struct {
     Pending *first, *last;
@@ -79,7 +80,7 @@ bool queue_follows(const Queue *queue, Use use);
 /* claims.c, couriers.c, readback.c. All need the device's lock. */
 void add_couriers(Queue *queue, Pending *pending, Submission submission, Scratch *scratch);
 VkFence take_fence(Queue *queue);
-void claim_queries(Recording *recording, Use use, bool on_device);
+bool claim_queries(Recording *recording, Use use, bool on_device);
 void reset_on_host(const Recording *recording);
 void withdraw_submissions(Use first);
 void collect_queue(Queue *queue);

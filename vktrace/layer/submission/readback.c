@@ -31,42 +31,87 @@ static bool last_values_landed(Device *device, const Pending *pending) {
     return spaces[VALUE_KIND_STAMP].count;
 }
 
-/* Gathers the values in `queue->values`. Missing ones stay 0, or all ones for a count. */
+static uint64_t *add_values(Queue *queue, size_t count) {
+    if (!RESERVE(queue->values, count)) return NULL;
+    queue->values.count += count;
+    return queue->values.items + queue->values.count - count;
+}
+
+/* Missing values stay 0, or all ones for a count. */
 static bool read_on_host(Queue *queue, const Pending *pending) {
     Device *device = queue->device;
     EACH_QUERY_KIND(kind) {
         EACH(recording, pending->recordings) {
             EACH(run, (*recording)->spaces[kind].runs) {
                 size_t count = run->count * VALUES_PER_QUERY[kind];
-                if (!RESERVE(queue->values, count)) return false;
-                uint64_t *values = queue->values.items + queue->values.count;
+                uint64_t *values = add_values(queue, count);
+                if (!values) return false;
                 memset(values, kind == VALUE_KIND_STAMP ? 0 : 0xFF, count * sizeof *values);
                 if (read_queries(device, kind, *run, values) < 0) return false;
-                queue->values.count += count;
             }
         }
     }
     return true;
 }
 
+static bool read_landings(Queue *queue, const Pending *pending) {
+    EACH_QUERY_KIND(kind) {
+        EACH(run, pending->landings[kind].runs) {
+            uint64_t *values = add_values(queue, run->count);
+            if (!values) return false;
+            memcpy(values, run->slab->mapped + run->first, run->count * sizeof *values);
+        }
+    }
+    return true;
+}
+
+static bool add_slots(Queue *queue, const Recording *recording, int kind, Run run) {
+    uint64_t *values = add_values(queue, run.count * VALUES_PER_QUERY[kind]);
+    bool from_mirror = recording->slot_route != SLOTS_IN_PLACE;
+    if (values) read_slots(kind, run, recording->lean_rows, from_mirror, values);
+    return values;
+}
+
+static bool read_all_slots(Queue *queue, const Pending *pending) {
+    bool whole = true;
+    EACH_SLOT_KIND(kind) {
+        const Move *move = pending->moves.items;
+        EACH(held, pending->recordings) {
+            const Recording *recording = *held;
+            if (recording->slot_route != SLOTS_MOVED) {
+                EACH(run, recording->spaces[kind].runs)
+                    whole &= add_slots(queue, recording, kind, *run);
+                continue;
+            }
+            for (uint32_t left = recording->spaces[kind].count; left; move++) {
+                if (move->kind != kind) continue;
+                whole &= add_slots(queue, recording, kind, move->to);
+                left -= move->to.count;
+            }
+        }
+    }
+    return whole;
+}
+
+/* Gathers a submission's values in `queue->values`. */
+static bool read_values(Queue *queue, const Pending *pending) {
+    bool whole = pending->on_device ? read_landings(queue, pending) : read_on_host(queue, pending);
+    return whole && read_all_slots(queue, pending);
+}
+
 static void write_completion(Queue *queue, const Pending *pending) {
     Device *device = queue->device;
     Outcome outcome = pending->outcome;
     queue->values.count = 0;
-    if (!outcome && !device->lost && !pending->on_device && !read_on_host(queue, pending))
-        outcome = OUTCOME_UNREAD;
+    if (!outcome && !device->lost && !read_values(queue, pending)) outcome = OUTCOME_UNREAD;
     if (device->lost) outcome = OUTCOME_DEVICE_LOST;
     lock(&capture_lock);
     CompletionRecord completion = {.collected_ns = now_ns(),
                                    .first_value = capture_count(STREAM_VALUE),
                                    .submission = pending->record,
                                    .outcome = outcome};
-    bool whole = outcome || capture_append(STREAM_VALUE, queue->values.items, queue->values.count);
-    for (int kind = 0; !outcome && kind < VALUE_KINDS; kind++)
-        EACH(run, pending->landings[kind].runs)
-            whole =
-                whole && capture_append(STREAM_VALUE, run->slab->mapped + run->first, run->count);
-    if (!whole) completion.outcome = OUTCOME_UNREAD;
+    if (!outcome && !capture_append(STREAM_VALUE, queue->values.items, queue->values.count))
+        completion.outcome = OUTCOME_UNREAD;
     capture_append(STREAM_COMPLETION, &completion, 1);
     unlock(&capture_lock);
     device->busy = true;

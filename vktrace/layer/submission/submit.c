@@ -59,14 +59,15 @@ static void prepare_queries(Submission submission, Use use, uint32_t record, Scr
             pending->recordings.items[pending->recordings.count++] = recording_hold(recording);
         else pending->outcome = OUTCOME_UNREAD; /* the others' values would pass for this one's */
         pending->on_device |= !device->reads_on_host || recording->simultaneous ||
-                              recording->spaces[VALUE_KIND_SLOT].count;
+                              recording->slot_route == SLOTS_MOVED;
     }
     if (!pending) return;
     pending->serial = use.serial;
     pending->record = record;
     EACH(recording, pending->recordings) {
-        claim_queries(*recording, use, pending->on_device);
-        if ((*recording)->contested) pending->outcome = OUTCOME_RACED;
+        if (claim_queries(*recording, use, pending->on_device)) pending->outcome = OUTCOME_RACED;
+        if (record != NO_INDEX && (*recording)->slot_route != SLOTS_MOVED)
+            clear_slots((*recording)->spaces, (*recording)->lean_rows);
         if (!pending->on_device) reset_on_host(*recording);
     }
     if (pending->on_device) add_couriers(use.queue, pending, submission, scratch);

@@ -42,6 +42,7 @@ class Timed:
     begin: I32  # in the stamps; ABSENT if it has none
     end: I32
     in_pass: Mask
+    beside_shaders: Mask  # its stamps also enclose dispatches that timed themselves
 
 
 def time_commands(draft: Draft, work: Work, stamps: Stamps, kernel: I32) -> Timed:
@@ -82,7 +83,7 @@ def time_commands(draft: Draft, work: Work, stamps: Stamps, kernel: I32) -> Time
         kernel=kernel,
         **_sizes(work, flags),
     )
-    return Timed(_with_invocations(commands, work), begin, end, in_pass)
+    return Timed(_with_invocations(commands, work), begin, end, in_pass, np.zeros_like(in_pass))
 
 
 def _stamp_rows(work: Work, stamps: Stamps) -> tuple[I32, I32, Mask]:

@@ -41,9 +41,10 @@ def _add_batches(timed: Timed) -> Enclosed:
     commands = timed.commands
     outer = (timed.begin != ABSENT) & ~timed.in_pass & commands.timed
     starts_span = changes(timed.begin[outer])
-    if starts_span.all():
+    is_alone = starts_span & np.append(starts_span[1:], True)
+    is_member = ~is_alone | timed.beside_shaders[outer]
+    if not is_member.any():
         return Enclosed(commands, np.empty(0, np.int64))
-    is_member = ~(starts_span & np.append(starts_span[1:], True))
     members, starts_batch = np.flatnonzero(outer)[is_member], starts_span[is_member]
     positions = members[starts_batch]
     batches = Commands.of(

@@ -29,7 +29,6 @@ _FALLBACKS: dict[int, str] = {
     Rewrite.NO_CODE: "its SPIR-V was not available",
     Rewrite.NO_ANSWER: "the rewriter was too slow or gone",
     Rewrite.DRIVER_REFUSED: "the driver refused the rewritten shader",
-    Rewrite.SHADER_OBJECT: "it is a shader object",
 }
 
 

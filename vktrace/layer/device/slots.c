@@ -1,0 +1,150 @@
+/* Slots lie in memory that both sides can reach. The host clears them, since it writes across the
+   bus at no cost to the device. It reads across the bus slowly, so the device copies them first. */
+#include "device/slots.h"
+
+#define WORD_BYTES sizeof(uint64_t)
+#define MOST_REGIONS 32
+
+#define COMPUTE_STAGE VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
+#define TRANSFER_STAGE VK_PIPELINE_STAGE_TRANSFER_BIT
+#define BOTH_STAGES (COMPUTE_STAGE | TRANSFER_STAGE)
+
+static size_t first_word(int kind, uint32_t slot) {
+    if (kind != VALUE_KIND_LEAN_SLOT) return slot;
+    return slot / LEAN_SHEET_SLOTS * LEAN_SHEET_WORDS + slot % LEAN_SHEET_SLOTS * LEAN_ENTRY_WORDS;
+}
+
+/* A run of lean slots begins a sheet, and has the rest of its last sheet to itself. */
+static size_t word_count(int kind, Run run) {
+    if (kind != VALUE_KIND_LEAN_SLOT) return run.count;
+    return (run.count + LEAN_SHEET_SLOTS - 1) / LEAN_SHEET_SLOTS * LEAN_SHEET_WORDS;
+}
+
+static VkBufferCopy region(int kind, Run from, Run to) {
+    return (VkBufferCopy){first_word(kind, from.first) * WORD_BYTES,
+                          first_word(kind, to.first) * WORD_BYTES,
+                          word_count(kind, from) * WORD_BYTES};
+}
+
+VkDeviceAddress slot_address(int kind, Run slot) {
+    return slot.slab->address + first_word(kind, slot.first) * WORD_BYTES;
+}
+
+/* Makes the next lean slot begin a sheet. */
+void end_sheet(Space *spaces) {
+    spaces[VALUE_KIND_LEAN_SLOT].room -= spaces[VALUE_KIND_LEAN_SLOT].room % LEAN_SHEET_SLOTS;
+}
+
+/* Takes a slot in `to` for each one in `from`, in the same order. */
+bool plan_moves(Device *device, const Space *from, Space *to, Moves *moves) {
+    end_sheet(to);
+    EACH_SLOT_KIND(kind) {
+        EACH(run, from[kind].runs) {
+            for (uint32_t done = 0; done < run->count; done += chunk_size(kind)) {
+                uint32_t count = LESSER(run->count - done, chunk_size(kind));
+                Move move = {kind, .from = {run->slab, run->first + done, count, 0}};
+                if (!space_take(device, kind, &to[kind], count, 0, &move.to) ||
+                    !APPEND(*moves, move))
+                    return false;
+                end_sheet(to);
+            }
+        }
+    }
+    return true;
+}
+
+/* It names the layer's own buffer, so that it mends none of the program's memory hazards. */
+static void slab_barrier(const Device *device, VkCommandBuffer commands, const Slab *slab,
+                         VkPipelineStageFlags from, VkPipelineStageFlags to) {
+    VkAccessFlags written = (from & COMPUTE_STAGE ? VK_ACCESS_SHADER_WRITE_BIT : 0) |
+                            (from & TRANSFER_STAGE ? VK_ACCESS_TRANSFER_WRITE_BIT : 0);
+    VkAccessFlags needed =
+        (to & COMPUTE_STAGE ? VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT : 0) |
+        (to & TRANSFER_STAGE ? VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT : 0);
+    VkBufferMemoryBarrier barrier = {VK_STRUCTURE_TYPE_BUFFER_MEMORY_BARRIER,
+                                     .srcAccessMask = written,
+                                     .dstAccessMask = needed,
+                                     .srcQueueFamilyIndex = VK_QUEUE_FAMILY_IGNORED,
+                                     .dstQueueFamilyIndex = VK_QUEUE_FAMILY_IGNORED,
+                                     .buffer = slab->buffer,
+                                     .size = VK_WHOLE_SIZE};
+    device->next.CmdPipelineBarrier(commands, from, to, 0, 0, NULL, 1, &barrier, 0, NULL);
+}
+
+void record_moves(const Device *device, VkCommandBuffer commands, const Move *moves, size_t count,
+                  bool into_mirrors) {
+    for (const Move *move = moves; move < moves + count; move++) {
+        const Slab *source = move->from.slab;
+        const Slab *target = into_mirrors ? move->to.slab->mirror : move->to.slab;
+        if (move == moves || source != move[-1].from.slab)
+            slab_barrier(device, commands, source, BOTH_STAGES, TRANSFER_STAGE);
+        VkBufferCopy copy = region(move->kind, move->from, move->to);
+        device->next.CmdCopyBuffer(commands, source->buffer, target->buffer, 1, &copy);
+        /* Those slots will be copied on in their turn, and written again in the next run. */
+        if (!into_mirrors) slab_barrier(device, commands, target, TRANSFER_STAGE, TRANSFER_STAGE);
+    }
+}
+
+/* Later dispatches wait for this, since they may be the next to use the same slots. */
+void record_clearing(const Device *device, VkCommandBuffer commands, const Space *spaces) {
+    EACH_SLOT_KIND(kind) {
+        EACH(run, spaces[kind].runs) {
+            VkBufferCopy used = region(kind, *run, *run);
+            slab_barrier(device, commands, run->slab, BOTH_STAGES, TRANSFER_STAGE);
+            device->next.CmdFillBuffer(commands, run->slab->buffer, used.srcOffset, used.size, 0);
+            slab_barrier(device, commands, run->slab, TRANSFER_STAGE, BOTH_STAGES);
+        }
+    }
+}
+
+/* Copies slots to the same places in their mirrors, with one command for each slab if it can. */
+void record_mirroring(const Device *device, VkCommandBuffer commands, const Space *spaces) {
+    VkBufferCopy regions[MOST_REGIONS];
+    uint32_t count = 0;
+    EACH_SLOT_KIND(kind) {
+        const Run *end = spaces[kind].runs.items + spaces[kind].runs.count;
+        EACH(run, spaces[kind].runs) {
+            const Slab *slab = run->slab;
+            if (slab->mirror == slab) continue;
+            regions[count++] = region(kind, *run, *run);
+            if (count < MOST_REGIONS && run + 1 < end && run[1].slab == slab) continue;
+            slab_barrier(device, commands, slab, COMPUTE_STAGE, TRANSFER_STAGE);
+            device->next.CmdCopyBuffer(commands, slab->buffer, slab->mirror->buffer, count,
+                                       regions);
+            count = 0;
+        }
+    }
+}
+
+/* No command waits for this one. */
+void record_host_barrier(const Device *device, VkCommandBuffer commands) {
+    VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL,
+                               VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT,
+                               VK_ACCESS_HOST_READ_BIT};
+    device->next.CmdPipelineBarrier(commands, BOTH_STAGES, VK_PIPELINE_STAGE_HOST_BIT, 0, 1,
+                                    &barrier, 0, NULL, 0, NULL);
+}
+
+void clear_slots(const Space *spaces, uint32_t rows) {
+    EACH(run, spaces[VALUE_KIND_SLOT].runs)
+        memset(run->slab->mapped + run->first, 0, run->count * WORD_BYTES);
+    EACH(run, spaces[VALUE_KIND_LEAN_SLOT].runs)
+        for (uint32_t slot = 0; slot < run->count; slot += LEAN_SHEET_SLOTS)
+            memset(run->slab->mapped + first_word(VALUE_KIND_LEAN_SLOT, run->first + slot), 0,
+                   rows * LEAN_ROW_WORDS * WORD_BYTES);
+}
+
+void read_slots(int kind, Run run, uint32_t rows, bool from_mirror, uint64_t *values) {
+    const uint64_t *words = (from_mirror ? run.slab->mirror : run.slab)->mapped;
+    if (kind != VALUE_KIND_LEAN_SLOT) {
+        memcpy(values, words + run.first, run.count * WORD_BYTES);
+        return;
+    }
+    for (uint32_t slot = 0; slot < run.count; slot++, values += LEAN_ENTRY_WORDS) {
+        const uint64_t *column = words + first_word(kind, run.first + slot);
+        memcpy(values, column, LEAN_ENTRY_WORDS * WORD_BYTES);
+        for (uint32_t row = 1; row < rows; row++)
+            for (uint32_t word = 0; word < LEAN_ENTRY_WORDS; word++)
+                values[word] = GREATER(values[word], column[row * LEAN_ROW_WORDS + word]);
+    }
+}
