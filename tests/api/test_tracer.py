@@ -236,15 +236,15 @@ def test_options_that_come_too_late_are_errors_and_do_not_linger(scripts):
         with pytest.warns(vktrace.VktraceWarning, match="already recorded"), Tracer() as tracer:
             batched.eval()
         assert tracer.timeline.timing == "batches"
-        for options in {"timing": "commands"}, {"counters": True}:
+        for options in {"timing": "shader"}, {"counters": True}:
             warnings.filterwarnings("ignore", ".*compiler statistics")
             with Tracer(**options):
                 able = Rig()
                 early = able.sequence(0).eval()
             with Tracer(**options):
                 early.eval()
-            between = able.sequence(0).eval()
-            with pytest.raises(vktrace.VktraceError, match="already recorded"), Tracer(**options):
+            between = (able if "counters" in options else rig).sequence(0).eval()
+            with pytest.raises(vktrace.VktraceError, match="that.* already"), Tracer(**options):
                 between.eval()
         for timing in "shader", "batches", None:
             with Tracer(timing=timing) as tracer:
