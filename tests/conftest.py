@@ -12,11 +12,15 @@ MARKERS = {
     "gpu": "also runs on a real GPU, under --gpu",
     "gpu_only": "runs only under --gpu",
     "newest": "needs the Vulkan 1.4 stack",
+    "slow": "a unit test that --quick leaves out",
     "slowest": "starts first, so that the other tests run beside it",
 }
 
 
 def pytest_addoption(parser):
+    parser.addoption(
+        "--quick", action="store_true", help="run only the unit tests that are not slow"
+    )
     parser.addoption("--gpu", action="store_true", help="run the GPU tests on the system's driver")
     parser.addoption("--swiftshader", action="store_true", help="run the GPU tests on SwiftShader")
     parser.addoption(
@@ -35,7 +39,9 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path, config):
-    """The other files may import tools that a GPU machine lacks."""
+    """The other files may import tools that a GPU machine lacks, or take long to."""
+    if config.getoption("quick") and collection_path.match("test_*.py"):
+        return collection_path.parent.name != "unit" or None
     if config.getoption("gpu") and collection_path.match("test_*.py"):
         return "mark.gpu" not in collection_path.read_text() or None
     return None
@@ -59,6 +65,8 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(config, items):
     def wanted(item):
+        if config.getoption("quick") and item.get_closest_marker("slow"):
+            return False
         if item.get_closest_marker("gpu_only"):
             return config.getoption("gpu")
         if config.getoption("swiftshader"):

@@ -148,6 +148,7 @@ def mutate(data, record_bytes, rng):
 
 
 @pytest.mark.parametrize("name", [*LAYOUTS, "control"])
+@pytest.mark.slow
 def test_corruption(originals, tmp_path, name):
     folders = [shutil.copytree(path, tmp_path / path.name) for path in originals]
     folders = [folder for folder in folders if used_part(folder, name)[1]]
@@ -162,6 +163,7 @@ def test_corruption(originals, tmp_path, name):
 
 
 @pytest.mark.parametrize("kind", [*annotations.STREAMS, records.Process], ids=lambda k: k.__name__)
+@pytest.mark.slow
 def test_corruption_of_what_python_wrote(annotated, tmp_path, kind):
     folder = shutil.copytree(annotated, tmp_path / "capture")
     path = max(folder.glob(f"python-*/{kind.__name__.lower()}"))
@@ -249,7 +251,8 @@ def export_error(folder):
 def test_a_newer_capture_names_both_versions(folder, name):
     path, data = used_part(folder, name)
     path.write_bytes(data[:8] + (99).to_bytes(4, "little") + b"another layout")
-    assert "version 99, and this vktrace reads version 1" in export_error(folder)
+    reads = f"version 99, and this vktrace reads version {records.CAPTURE_VERSION}"
+    assert reads in export_error(folder)
 
 
 @pytest.mark.parametrize("control", [None, b"", b"Package: something else\n" * 20])

@@ -125,8 +125,9 @@ def test_version_1_opens_for_ever(name):
     stored_columns = json.loads((ROOT / "tests" / "data" / "version-1-columns.json").read_text())
     # Commands are given their titles, which are added to the strings.
     titled = zip(timeline.commands.name, stored_columns.pop("commands.name"), strict=True)
-    changes = {(timeline.strings[old], timeline.strings[new]) for new, old in titled if new != old}
-    assert changes == {("2 commands", "batch: blur, reduce")}
+    titles = {timeline.strings[old]: timeline.strings[new] for new, old in titled if new != old}
+    assert titles.pop("render pass").startswith("pass: ")
+    assert titles == {"2 commands": "batch: blur, reduce"}
     for where, values in stored_columns.items():
         table, column = where.split(".")
         assert getattr(getattr(timeline, table), column).tolist() == values, where

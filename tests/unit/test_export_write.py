@@ -240,6 +240,7 @@ def test_counters(shown):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_tangled_slices_are_exact(see, seed, monkeypatch):
     monkeypatch.setattr(scene, "CHUNK_ROWS", 97)
     timeline = timelines.tangle(seed, rows=1500, reach=(40, 600, 10**12)[seed])
@@ -282,6 +283,7 @@ def test_arrows_fan_out_and_in_even_at_equal_times(see, monkeypatch):
     assert len(seen.flows) > rows
 
 
+@pytest.mark.slow
 def test_a_long_run_with_deep_labels_and_overlap(see):
     timeline = timelines.workload(5, 4000, kernels=300, label_depth=700, overlap=6)
     seen = see(timeline)

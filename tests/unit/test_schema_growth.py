@@ -66,6 +66,14 @@ def test_every_column_of_bytes_says_what_its_numbers_mean():
             assert bool(spec.members) == (spec.dtype.kind == "u"), f"{name}.{column}"
 
 
+def test_enums_are_numbered_from_zero_without_gaps():
+    """Lists of their names are indexed by value."""
+    for table in TABLES.values():
+        for spec in table.specs().values():
+            if spec.members and not spec.is_flags:
+                assert list(spec.value_names) == list(range(len(spec.value_names)))
+
+
 def test_values_are_matched_by_name_and_not_by_number(whole, stored):
     for name, table in TABLES.items():
         for column, spec in table.specs().items():
@@ -163,13 +171,13 @@ def test_format_1_needs_no_stored_names(seed, tmp_path):
     stored.header.ClearField("block_rows")
     for table in stored.header.tables:
         table.ClearField("enums")
-    assert_same(stored.load(version=1), title_commands(timeline))
+    assert_same(stored.load(version=1), title_commands(replace(timeline, recording_measured=False)))
 
 
 def test_a_real_trace_of_format_1_loads_whole(tmp_path):
     """llama.cpp on an H100, in two blocks of commands. The figures are what 0.1.0 reads in it."""
-    timeline = vktrace.load(ROOT / "tests/data/version-1-llama.pftrace")
-    expected = json.loads((ROOT / "tests/data/version-1-llama-sums.json").read_text())
+    timeline = vktrace.load(ROOT / "tests/data/llama-h100.pftrace")
+    expected = json.loads((ROOT / "tests/data/llama-h100-sums.json").read_text())
     for where, (rows, crc32) in expected.items():
         table, column = where.split(".")
         values = getattr(getattr(timeline, table), column)

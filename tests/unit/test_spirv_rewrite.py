@@ -37,6 +37,7 @@ def pushing(members):
 
 @pytest.mark.parametrize("probe", [Probe.LEAN, Probe.WORKGROUPS])
 @pytest.mark.parametrize("name", GLSL)
+@pytest.mark.slow
 def test_glsl_stays_valid_in_every_version(name, probe):
     abilities = {"1.0": Ability.UNIT_ID, "1.4": Ability.NARROW_CLOCK, "1.5": Ability.UNIT_ID}
     for version in ("1.0", "1.3", "1.4", "1.5", "1.6"):
