@@ -357,6 +357,22 @@ def test_old_windows_leave_the_disk_and_a_kill_keeps_the_open_one(scripts):
     assert [name for name, _ in host(saved)] == ["last"] and len(kernel_runs(saved)) == 2
 
 
+def test_a_kill_while_the_trace_is_written_keeps_the_capture_and_leaves_no_file(scripts):
+    source = """
+        import vktrace.formats.sink
+        vktrace.formats.sink.Sink.drain = lambda *_: os.kill(os.getpid(), 9)
+        os.mkdir("out")
+        with Tracer("out/run.pftrace"):
+            Rig().sequence(0).eval()
+    """
+    scripts.run(source, status=-9)
+    scripts.run("vktrace.enable()")
+    (capture,) = scripts.captures()
+    assert not list(scripts.folder.glob("out/*"))
+    scripts.command(*VKTRACE, "export", capture, "-o", "saved.pftrace")
+    assert len(kernel_runs(scripts.load("saved.pftrace"))) == 1
+
+
 def test_the_capture_is_kept_if_the_trace_cannot_be_written(scripts):
     scripts.run("""
         import pytest
@@ -393,6 +409,8 @@ def test_child_processes_share_the_capture(scripts):
                 sequence.eval()
             children[0].communicate(b"live\\n"), children[1].communicate(b"die\\n")
         assert [child.returncode for child in children] == [0, -9]
+        deaths = [each.message for each in tracer.timeline.notices if each.kind == "ending"]
+        assert tracer.timeline.partial and len(deaths) == 1 and str(children[1].pid) in deaths[0]
         assert [each.span for each in tracer.submissions()] == ["child", "child", "parent"]
         assert vktrace.api.tracer.current_session().control.open_tracers == 0
         with Tracer() as tracer:

@@ -1,5 +1,6 @@
 """Installs vktrace as users do, outside the checkout, on the oldest and newest Python."""
 
+import email
 import os
 import shutil
 import subprocess
@@ -76,6 +77,35 @@ def test_an_installed_copy_traces(sources, source, python, tmp_path):
     run(vktrace, "record", *options, "--", sys.executable, client, **here)
     commands = read_trace(home / "ein Lauf ü.json").commands
     assert (commands.timed & (commands.category == Category.GPU_DISPATCH)).sum() == 15
+
+
+def test_the_lowest_declared_version_of_each_dependency_works(sources, tmp_path):
+    home, scripts = tmp_path / "home", Scripts(tmp_path)
+    wheel = zipfile.ZipFile(sources["wheel"])
+    (metadata,) = (name for name in wheel.namelist() if name.endswith("/METADATA"))
+    declared = email.message_from_bytes(wheel.read(metadata)).get_all("Requires-Dist")
+    lowest = [requirement.replace(">=", "==") for requirement in declared]
+    assert all("==" in requirement for requirement in lowest)
+    run(*UV, "venv", "--python", CACHE / "python-oldest/bin/python", home)
+    run(*UV, "pip", "install", "--python", home, sources["wheel"], *lowest)
+
+    def vktrace(line):
+        return scripts.command(home / "bin/vktrace", *line.split(), PYTHONPATH=None).stdout
+
+    assert "PROGRAM" in vktrace("record --help") and "llvmpipe" in vktrace("devices")
+    vktrace("demo -o run.pftrace")
+    vktrace("export run.pftrace -o run.json.gz")
+    vktrace("summary run.json.gz --html run.html")
+    assert "data:image/svg" in (tmp_path / "run.html").read_text()
+    assert "bilateral" in vktrace("summary run.pftrace")
+    assert "bilateral" in vktrace("diff run.pftrace run.json.gz")
+    source = """
+        import vktrace
+        with vktrace.Tracer("own.json") as tracer:
+            vktrace.compute.Device().buffer(b"1234")
+        assert len(tracer.timeline.submissions) == 1
+    """
+    scripts.command(home / "bin/python", scripts.write(source, prelude=""), PYTHONPATH=None)
 
 
 def test_pytest_finds_the_plugin_of_an_installed_copy(sources, tmp_path):

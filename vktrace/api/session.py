@@ -112,6 +112,7 @@ class Session:
             if self.private:
                 self._allow_bytes(granted.max_bytes)
             self._locks.share(Claim.TRACING)
+            (self.path / sharing.OPEN_FILE).touch()
             self._windows += 1
             self.writer.write_names()
             if granted.python:
@@ -141,6 +142,7 @@ class Session:
                 # Also closes the windows of processes that were killed.
                 self.control.open_tracers = self.control.from_ns = self.control.until_ns = 0
                 self._configure(self.defaults, {})
+                (self.path / sharing.OPEN_FILE).unlink(missing_ok=True)
                 if not (self.path / sharing.KEPT_FILE).exists():
                     with suppress(OSError, VktraceError):
                         release(self.read())

@@ -12,6 +12,7 @@ from vktrace import system
 from vktrace.capture.folder import CAPTURE_PREFIX, CaptureFolder, captures_parent
 
 PRIVATE_FILE = "private"  # marks a capture that Tracers made, and not `vktrace record`
+OPEN_FILE = "open"  # marks one with a Tracer that has begun, and has yet to write its trace
 KEPT_FILE = "kept"  # marks one that holds a trace which is nowhere else
 
 _JANITOR = f"import sys; sys.path.append(sys.argv[1]); import {__name__} as s; s._be_janitor()"
@@ -90,7 +91,5 @@ def _be_janitor() -> None:
 
 def _remove_unless_wanted(capture: Path) -> None:
     """Only a capture that had a Tracer open, or whose trace was not written, is worth keeping."""
-    folder = CaptureFolder(capture)
-    was_tracing = folder.control.open_tracers or folder.control.until_ns
-    if not was_tracing and not (capture / KEPT_FILE).exists():
-        folder.remove()
+    if not any((capture / marker).exists() for marker in (OPEN_FILE, KEPT_FILE)):
+        CaptureFolder(capture).remove()

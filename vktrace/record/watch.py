@@ -13,7 +13,7 @@ from vktrace.record.signals import PASSED_ON, WATCHED, Relay, asks_to_stop
 from vktrace.text import some
 
 PATIENCE_S = 10.0  # for a leftover to begin using Vulkan
-_AFTER_STOP_S = 2.0  # for leftovers to follow a program that was told to stop
+_GRACE_S = 2.0  # for work in flight, once the program was told to stop or the window has closed
 _UNSAID_S = 0.5  # helpers that end with their program are not worth a line
 _SHORTEST_REST_S, _LONGEST_REST_S = 0.01, 0.5
 _REST_FOR_EACH_WORK = 50  # so that watching takes 2% of a core at most
@@ -56,11 +56,11 @@ class Watch:
         was_stopped = began_s - self._told_to_stop_s < PATIENCE_S
         said = False
         self._look()
-        while self._processes and self._window_is_open:
-            now_s = time.monotonic()
-            if not was_stopped and any(map(self._has_used_vulkan, self._processes)):
+        while self._processes:
+            now_s, wants_more = time.monotonic(), self._window_is_open and not was_stopped
+            if wants_more and any(map(self._has_used_vulkan, self._processes)):
                 last_use_s = now_s
-            if now_s - last_use_s > (_AFTER_STOP_S if was_stopped else PATIENCE_S):
+            if now_s - last_use_s > (PATIENCE_S if wants_more else _GRACE_S):
                 break
             if not said and now_s - began_s > _UNSAID_S:
                 said = True

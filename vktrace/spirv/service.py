@@ -36,7 +36,8 @@ class RewriteService:
         self._lock = threading.Lock()
         self._closed = threading.Event()
         # Not under TMPDIR, which may be closed to other users, or too deep for a socket's path.
-        self._folder = tempfile.TemporaryDirectory(prefix="vktrace-", dir="/tmp")
+        parent = "/tmp" if os.access("/tmp", os.W_OK) else None  # a container's may be read-only
+        self._folder = tempfile.TemporaryDirectory(prefix="vktrace-", dir=parent)
         self._listener = socket.socket(socket.AF_UNIX)
         self.socket_path = _bind_in_secret(self._listener, Path(self._folder.name))
         self._listener.listen(socket.SOMAXCONN)
