@@ -209,3 +209,15 @@ def test_steps_have_a_track_and_a_table(tmp_path, suffix):
     assert [row["name"] for row in slices] == ["warm-up"] + ["step"] * 4
     assert [row["dur"] for row in slices] == frame.duration_ns.tolist()
     assert frame.phase.tolist() == ["warm_up"] + ["steady"] * 4
+
+
+def test_a_kernel_chooses_the_kind_of_step():
+    program = Program()
+    for commands in ([PROMPT] + [TOKEN] * 10) * 4:
+        with program.label("graph"):
+            program.run(*commands)
+    timeline = as_timeline(program.timeline())
+    [other] = timeline.summary().steps.other_kinds
+    prompts = timeline.summary(step=other.costliest).steps
+    assert (other.costliest, prompts.count, prompts.kernels[0].title) == ("matmul", 3, "matmul")
+    assert [(kind.count, kind.costliest) for kind in prompts.other_kinds] == [(40, "matvec")]

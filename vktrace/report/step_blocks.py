@@ -35,8 +35,9 @@ def lead_block(steps: StepSummary | None) -> Block:
     }
     listed = ", ".join(f"{what} ({format_time(ns)})" for what, ns in apart.items() if ns)
     others = [
-        f"Of another kind: {plural(kind.count, steps.noun)}, median {format_time(kind.median_ns)}"
-        + (f", above all in {kind.costliest}." if kind.costliest else ".")
+        f"Of another kind: {plural(kind.count, steps.noun)}"
+        + (f" with {kind.costliest}" if kind.costliest else "")
+        + f", median {format_time(kind.median_ns)}."
         for kind in steps.other_kinds
     ]
     heading = f"{plural(steps.count, f'steady {steps.noun}')}, found by {source}"

@@ -8,7 +8,7 @@ from vktrace.analysis.findings.finding import Finding, about_scope, time_in_scop
 from vktrace.analysis.steps.parts import Part
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.summary.kernels import KernelSummary
-from vktrace.analysis.work import queue_of_commands, titles, workgroup_counts
+from vktrace.analysis.work import titles, workgroup_counts
 from vktrace.columns import ABSENT, I64, Mask, pick, sum_by
 from vktrace.timeline.model import Category
 from vktrace.units import format_bytes, format_share, format_time, plural
@@ -90,7 +90,7 @@ def few_workgroups(scope: Scope) -> Iterator[Finding]:
     long = (scope.on_path_ns >= _LEAST_SPLIT_NS) & (commands.category == Category.GPU_DISPATCH)
     rows = np.flatnonzero(long)
     units = np.array([timeline.devices[q.device].compute_units for q in timeline.queues], np.int64)
-    units = pick(units, queue_of_commands(timeline)[rows], 0)
+    units = pick(units, scope.queues_of(rows), 0)
     groups = workgroup_counts(commands)[rows]
     few = (groups > 0) & (groups <= np.where(units, units // 2, _FEW_FOR_ANY_GPU))
     rows, groups, units = rows[few], groups[few], units[few]

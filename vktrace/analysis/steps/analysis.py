@@ -23,6 +23,7 @@ class StepAnalysis:
     timeline: TimelineData
     found: FoundSteps
     path: Path
+    bounds_ns: tuple[int, int]  # of the path
     blocked_ns: tuple[I64, I64]  # the stretches in which the host waited for the GPU
 
     @cached_property
@@ -46,4 +47,4 @@ def analyse_steps(timeline: TimelineData, name: str | None = None) -> StepAnalys
     found, (first_ns, last_ns) = find_steps(timeline, name), bounds_ns(timeline)
     chain = find_chain(timeline, found, last_ns)
     path = trace_path(timeline, found, chain, (first_ns, last_ns))
-    return StepAnalysis(timeline, found, path, chain.blocked_ns)
+    return StepAnalysis(timeline, found, path, (first_ns, last_ns), chain.blocked_ns)

@@ -6,10 +6,9 @@ import numpy as np
 
 from vktrace.analysis.steps.analysis import StepAnalysis
 from vktrace.analysis.steps.parts import GPU_PARTS, Part
-from vktrace.columns import ABSENT, I64, Mask, among, pick, starts_of, sum_by
+from vktrace.columns import ABSENT, I32, I64, Mask, among, pick, starts_of, sum_by
 from vktrace.timeline.steps.work import process_of_submissions
 from vktrace.timeline.tracks import groups, union
-from vktrace.timeline.window import bounds_ns
 
 
 class Scope:
@@ -20,7 +19,7 @@ class Scope:
         found, path = analysis.found, analysis.path
         steady = found.table.steady
         self.steps = int(np.count_nonzero(steady))
-        first_ns, last_ns = bounds_ns(self.timeline)
+        first_ns, last_ns = analysis.bounds_ns
         self._stretches_ns = (
             union(found.table.start_ns[steady], found.table.end_ns[steady])
             if self.steps
@@ -49,6 +48,16 @@ class Scope:
 
         start_ns, end_ns = union(start_ns, end_ns)
         return elapsed_ns(end_ns) - elapsed_ns(start_ns)
+
+    @cached_property
+    def command_ns(self) -> I64:
+        """For each command in the scope, the time that it adds to totals; none for the others."""
+        commands = self.timeline.commands
+        return (commands.end_ns - commands.start_ns) * (self.commands & commands.in_totals)
+
+    def queues_of(self, commands: I64) -> I32:
+        submissions = pick(self.timeline.commands.submission, commands)
+        return pick(self.timeline.submissions.queue, submissions)
 
     @cached_property
     def on_path_ns(self) -> I64:
@@ -92,6 +101,5 @@ class Scope:
 
     def gpu_gain_ns(self, commands: I64, on_path_ns: I64) -> int:
         """What it could save to take that much time off the path for each of these commands."""
-        queues = pick(self.timeline.submissions.queue, self.timeline.commands.submission[commands])
-        by_queue_ns = sum_by(queues, on_path_ns, len(self.room_ns) + 1)[:-1]
+        by_queue_ns = sum_by(self.queues_of(commands), on_path_ns, len(self.room_ns) + 1)[:-1]
         return int(np.minimum(by_queue_ns, self.room_ns).sum())

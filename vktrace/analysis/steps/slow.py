@@ -65,6 +65,8 @@ def slowest_steps(analysis: StepAnalysis, typical: I64) -> list[SlowStep]:
         if cause[0] not in GPU_PARTS and kernel_ns >= _NEARLY * extra_ns:
             cause, extra_ns = kernel, kernel_ns
         words = _in_words(*cause, extra_ns, usual=cause in on_path.usual | in_commands.usual)
+        words += _first_run(analysis, index) if cause[0] in GPU_PARTS else ""
+        words += _next_call(analysis, path, index) if cause[0] == Part.OWN_CODE else ""
         times = int(steps.start_ns[index]), int(duration_ns[index])
         listed.append(SlowStep(index, *times, cause[0].key, cause[1] or None, extra_ns, words))
     return listed
@@ -78,7 +80,7 @@ def _least(values: I64, count: int) -> I64:
 class _Excess:
     def __init__(self, analysis: StepAnalysis, pieces: Path, typical: I64) -> None:
         self._pieces = pieces
-        self._numbers, self._causes = causes_of(analysis, pieces)
+        self._numbers, self._causes = _causes_of(analysis, pieces)
         self._usual_ns = self._sums_ns(typical) // len(typical)
         self.usual = {self._causes[number] for number in np.flatnonzero(self._usual_ns)}
 
@@ -100,7 +102,7 @@ class _Excess:
         return (cause, time_ns) if 2 * time_ns >= part_ns else ((part, ""), part_ns)
 
 
-def causes_of(analysis: StepAnalysis, pieces: Path) -> tuple[I64, list[Cause]]:
+def _causes_of(analysis: StepAnalysis, pieces: Path) -> tuple[I64, list[Cause]]:
     """Each piece's place in a list of causes."""
     timeline, (workload_of, workloads) = analysis.timeline, analysis.workloads
     subjects: I32 = np.select(
@@ -124,6 +126,29 @@ def causes_of(analysis: StepAnalysis, pieces: Path) -> tuple[I64, list[Cause]]:
         (part, "" if subject == ABSENT else names[part][subject])
         for part, subject in zip(parts, subjects[firsts].tolist(), strict=True)
     ]
+
+
+def _first_run(analysis: StepAnalysis, step: int) -> str:
+    """Some drivers compile a kernel in its first run."""
+    kernels, step_of = analysis.timeline.commands.kernel, analysis.found.of_commands
+    new = np.zeros(len(analysis.timeline.kernels) + 1, np.bool_)
+    new[kernels[step_of == step]] = True
+    new[kernels[step_of < step]] = new[ABSENT] = False
+    return f", as {kernel_titles(analysis.timeline)[new.argmax()]} first ran" if new.any() else ""
+
+
+def _next_call(analysis: StepAnalysis, path: Path, step: int) -> str:
+    """The Vulkan call that follows the step's longest stretch of the program's own code."""
+    timeline, pieces = analysis.timeline, path.take(path.step == step)
+    own_ns = pieces.duration_ns * (pieces.part == Part.OWN_CODE)
+    later = pieces.start_ns >= pieces.end_ns[own_ns.argmax()]
+    calls = pieces.take(later & (pieces.part != Part.OWN_CODE) & (pieces.host != ABSENT))
+    if not len(calls):
+        return ""
+    first = calls.start_ns.argmin()
+    name = timeline.host.name[calls.host[first]]
+    vague = calls.part[first] == Part.RECORDING or name == ABSENT
+    return f", before {Part(calls.part[first]).title if vague else timeline.strings[name]}"
 
 
 def _in_words(part: Part, name: str, extra_ns: int, usual: bool) -> str:

@@ -4,15 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vktrace.analysis.steps.analysis import StepAnalysis
 from vktrace.analysis.steps.parts import BOUNDS, GPU_PARTS, HOST_PARTS, Part
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.slow import SlowStep, slowest_steps, typical_steps
-from vktrace.analysis.work import queue_of_commands, titles
+from vktrace.analysis.work import titles
 from vktrace.columns import ABSENT, SortedGroups, pick, sum_by
 from vktrace.timeline.steps.kinds import MOST_KINDS
 from vktrace.timeline.steps.table import Phase
-from vktrace.timeline.window import bounds_ns
 from vktrace.units import format_share
 
 
@@ -33,7 +31,7 @@ class OtherKind:
     kind: int
     count: int
     median_ns: float
-    costliest: str | None  # its kernel with the most time
+    costliest: str | None  # its kernel with the most time, of those that steady steps lack if any
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,8 @@ class StepSummary:
     def main_own_code(self) -> str | None:
         """The span or function that holds most of the program's own time, if one does."""
         name, time_ns = next(iter(self.own_code.items()), (None, 0))
-        return name if 2 * time_ns >= self.parts[Part.OWN_CODE.key] else None
+        telling = name != self.name  # the step's own span says nothing of where in it
+        return name if telling and 2 * time_ns >= self.parts[Part.OWN_CODE.key] else None
 
 
 def summarise_steps(scope: Scope) -> StepSummary | None:
@@ -98,12 +97,12 @@ def summarise_steps(scope: Scope) -> StepSummary | None:
         kernels=_kernels(scope),
         typical_index=int(typical[0]),
         slowest=slowest_steps(analysis, typical),
-        start_up_ns=max(int(steps.start_ns[0]) - bounds_ns(scope.timeline)[0], 0),
+        start_up_ns=max(int(steps.start_ns[0]) - analysis.bounds_ns[0], 0),
         warm_up_count=int(np.count_nonzero(warming)),
         warm_up_ns=int(duration_ns[warming].sum()),
         pause_count=int(np.count_nonzero(pause_ns)),
         pause_ns=int(pause_ns.sum()),
-        other_kinds=_other_kinds(analysis),
+        other_kinds=_other_kinds(scope),
     )
     return replace(summary, verdict=_verdict(summary))
 
@@ -119,14 +118,15 @@ def _own_code_ns(scope: Scope) -> dict[str, int]:
 
 
 def _kernels(scope: Scope) -> list[StepKernel]:
-    commands, (workload_of, workloads) = scope.timeline.commands, scope.analysis.workloads
-    counted, count = scope.commands & commands.in_totals, len(workloads)
-    runs = sum_by(workload_of, counted, count)
-    time_ns = sum_by(workload_of, (commands.end_ns - commands.start_ns) * counted, count)
+    workload_of, workloads = scope.analysis.workloads
+    count = len(workloads)
+    runs = sum_by(workload_of, scope.commands & scope.timeline.commands.in_totals, count)
+    time_ns = sum_by(workload_of, scope.command_ns, count)
     path_ns = np.minimum(sum_by(workload_of, scope.on_path_ns, count), time_ns)
-    queue = np.full(count, ABSENT)
+    example = np.full(count, ABSENT)  # of its runs on the path, whose queue stands for all
     on_path = np.flatnonzero(scope.on_path_ns)
-    queue[workload_of[on_path]] = queue_of_commands(scope.timeline)[on_path]
+    example[workload_of[on_path]] = on_path
+    queue = scope.queues_of(example)
     gain_ns = np.minimum(path_ns, pick(scope.room_ns, queue, 0))
     means_ns = (np.stack([time_ns, path_ns, time_ns - path_ns, gain_ns], 1) // scope.steps).tolist()
     names = titles(workloads)
@@ -138,9 +138,7 @@ def _kernels(scope: Scope) -> list[StepKernel]:
 
 
 def _hidden(scope: Scope) -> dict[str, int]:
-    commands = scope.timeline.commands
-    own_ns = (commands.end_ns - commands.start_ns) * (scope.commands & commands.in_totals)
-    all_ns = sum_by(scope.analysis.command_parts, own_ns, len(Part))
+    all_ns = sum_by(scope.analysis.command_parts, scope.command_ns, len(Part))
     hidden_ns = {part.key: int(all_ns[part] - scope.parts_ns[part]) for part in GPU_PARTS}
     on_path = (*HOST_PARTS, Part.SUBMITTING, Part.WAKING, Part.PRESENTING)
     hidden_ns["host"] = scope.host_busy_ns - scope.of_parts_ns(*on_path)
@@ -167,7 +165,8 @@ def _verdict(steps: StepSummary) -> str:
     return f"A {noun} is bound by {subject}, which takes {share} of it, above all in {largest}."
 
 
-def _other_kinds(analysis: StepAnalysis) -> list[OtherKind]:
+def _other_kinds(scope: Scope) -> list[OtherKind]:
+    analysis = scope.analysis
     steps, commands = analysis.found.table, analysis.timeline.commands
     other = steps.phase == Phase.OTHER
     if not other.any():
@@ -175,11 +174,14 @@ def _other_kinds(analysis: StepAnalysis) -> list[OtherKind]:
     workload_of, workloads = analysis.workloads
     times = SortedGroups(steps.kind[other], steps.duration_ns[other], MOST_KINDS)
     kind_of = pick(np.where(other, steps.kind, ABSENT), analysis.found.of_commands)
+    distinctive = sum_by(workload_of, scope.commands, len(workloads)) == 0
     medians_ns, names, kinds = times.quantile(0.5), titles(workloads), []
     for kind in np.flatnonzero(times.sizes).tolist():
         rows = np.flatnonzero((kind_of == kind) & commands.in_totals)
         time_ns = commands.end_ns[rows] - commands.start_ns[rows]
         sums_ns = sum_by(workload_of[rows], time_ns, len(workloads))
+        if sums_ns[distinctive].any():
+            sums_ns *= distinctive
         costliest = names[sums_ns.argmax()] if len(rows) else None
         kinds.append(OtherKind(kind, int(times.sizes[kind]), float(medians_ns[kind]), costliest))
     return kinds

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, U8, Mask, pick, range_times, starts_of
+from vktrace.columns import ABSENT, I32, I64, U8, Mask, among, pick, range_times, starts_of
 from vktrace.errors import VktraceError
 from vktrace.timeline import notices
 from vktrace.timeline.model import TimelineData
@@ -16,6 +16,7 @@ from vktrace.timeline.steps.pattern import divide_by_pattern
 from vktrace.timeline.steps.pauses import find_pauses
 from vktrace.timeline.steps.table import LEAST_STEPS, Division, FoundSteps, Phase, Steps
 from vktrace.timeline.steps.work import Work, process_of_submissions, work_of
+from vktrace.timeline.titles import kernel_titles
 from vktrace.timeline.window import inside_ns
 
 _STEP_WORDS = re.compile(r"(?<![a-z])(step|frame|token|iter(ation)?)(?![a-z])", re.IGNORECASE)
@@ -24,24 +25,50 @@ _WARM_UP_RATIO = 1.5
 
 
 def find_steps(timeline: TimelineData, name: str | None = None) -> FoundSteps:
-    """`name` is that of a span or label, or a shell pattern for several."""
+    """`name` is that of the span or label that marks a step, or a shell pattern for several.
+
+    A kernel's name chooses among the kinds of step: the one that runs it most is then steady.
+    """
     if notices.SUBSET.is_in(timeline):  # the work that it lacks would pass for idle time
         if name is not None:
             raise VktraceError("steps need all of the work; choose a time, not a label or a name")
         return _no_steps(timeline, busiest_process=0)
     work = work_of(timeline)
-    wanted = set() if name is None else matching_spans(timeline, name)
+    wanted, kernels = _looked_up(timeline, name)
     division = _named(timeline, work, wanted) if wanted else _likeliest(timeline, work)
     found = None
     if division is None or (wanted and division.found_by == "label"):
         found = _inside_submissions(timeline, work, wanted, len(division or ()))
     if found is None and division is not None:
         found = _timed(timeline, work, _with_work_between(work, division))
+    if found is not None and kernels:
+        return _led_by(timeline, found, kernels)
     if found is not None:
-        return found if name is None else replace(found, name=name)
+        return replace(found, name=name or found.name)
     if name is not None:
-        raise VktraceError(f"{name!r} holds none of the busiest process's work; name another step")
+        raise VktraceError(f"{name!r} is in no step of the busiest process; name a span or a label")
     return _no_steps(timeline, work.process)
+
+
+def _looked_up(timeline: TimelineData, name: str | None) -> tuple[set[str], list[int]]:
+    """The spans and labels of that name, or else the kernels."""
+    try:
+        return set() if name is None else matching_spans(timeline, name), []
+    except VktraceError:
+        names = zip(timeline.kernels, kernel_titles(timeline), strict=True)
+        kernels = [row for row, (kernel, title) in enumerate(names) if name in (kernel.name, title)]
+        if not kernels:
+            raise
+        return set(), kernels
+
+
+def _led_by(timeline: TimelineData, found: FoundSteps, kernels: list[int]) -> FoundSteps:
+    steps = found.table
+    running = found.of_commands[np.isin(timeline.commands.kernel, kernels)]
+    kind = np.bincount(steps.kind[running[running != ABSENT]], minlength=1).argmax()
+    either = among(steps.phase, (Phase.STEADY, Phase.OTHER))
+    phase = np.where(either, np.where(steps.kind == kind, Phase.STEADY, Phase.OTHER), steps.phase)
+    return replace(found, table=replace(steps, phase=phase.astype(np.uint8)))
 
 
 def _no_steps(timeline: TimelineData, busiest_process: int) -> FoundSteps:
