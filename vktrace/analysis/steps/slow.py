@@ -16,6 +16,8 @@ from vktrace.units import format_time
 _LISTED = 5
 _MOST_TYPICAL = 16
 _NEARLY = 0.8
+# Timed in the shader, a kernel starts only once it is compiled.
+_MAY_HOLD_COMPILING = (Part.KERNELS, Part.GAPS, Part.QUEUE_LATENCY)
 
 Cause = tuple[Part, str]  # with the name of a kernel, span or function, if it has one
 
@@ -65,7 +67,7 @@ def slowest_steps(analysis: StepAnalysis, typical: I64) -> list[SlowStep]:
         if cause[0] not in GPU_PARTS and kernel_ns >= _NEARLY * extra_ns:
             cause, extra_ns = kernel, kernel_ns
         words = _in_words(*cause, extra_ns, usual=cause in on_path.usual | in_commands.usual)
-        words += _first_run(analysis, index) if cause[0] in GPU_PARTS else ""
+        words += _first_run(analysis, index) if cause[0] in _MAY_HOLD_COMPILING else ""
         words += _next_call(analysis, path, index) if cause[0] == Part.OWN_CODE else ""
         times = int(steps.start_ns[index]), int(duration_ns[index])
         listed.append(SlowStep(index, *times, cause[0].key, cause[1] or None, extra_ns, words))
