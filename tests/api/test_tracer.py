@@ -390,7 +390,7 @@ def test_the_capture_is_kept_if_the_trace_cannot_be_written(scripts):
 def test_child_processes_share_the_capture(scripts):
     child = """
         with Tracer() as tracer, span("child"):
-            Rig().sequence(0).eval()
+            sequence = Rig().sequence(0).eval()
             print(flush=True)
             if input() == "die":
                 os.kill(os.getpid(), 9)

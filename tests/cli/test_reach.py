@@ -88,7 +88,7 @@ def test_a_launcher_that_exits_first(bench, steady):
     """The program that it leaves starts late, in a session of its own."""
     later = shlex.quote(f"sleep 1.5; {steady}")
     result = bench.record(f"{steady}; setsid sh -c {later} >/dev/null 2>&1 & exit 0")
-    assert timed_dispatches(result.timeline) == 24 and not result.timeline.partial
+    assert measures(result.timeline) == {Measure.SHADER_CLOCK: 24} and not result.timeline.partial
     assert result.stderr.count("waiting for what the program left running: sh (") == 1
 
 
@@ -128,6 +128,14 @@ def test_ctrl_c_stops_the_wait_and_spares_the_leftover(bench):
     assert result.facts == {"dispatches": 12}
     assert timed_dispatches(result.timeline) == 6 and result.timeline.partial
     assert_told(result, "ending", "faults (process ", "still running")
+
+
+def test_a_leftover_is_not_awaited_past_the_window(bench):
+    command = [*bench.recorder("--duration=4s"), "sh", "-c", in_background("faults", "pausing")]
+    with bench.start(*command) as recorder:
+        recorder.wait(60)
+        timeline = bench.finish(recorder).timeline
+    assert timed_dispatches(timeline) == 6 and not timeline.partial
 
 
 def test_children_that_record_had_before_are_not_awaited(bench, steady):

@@ -5,11 +5,11 @@ from collections import Counter
 import numpy as np
 
 from vktrace.columns import ABSENT, among
+from vktrace.text import some
 from vktrace.timeline import notices
 from vktrace.timeline.model import Category, Commands, Measure, State, TimelineData, Trait
 from vktrace.timeline.window import counted_commands, counted_submissions
 
-_LISTED = 5
 _COUNTED_KINDS = {
     kind.name
     for kind in (
@@ -55,7 +55,7 @@ def note_commands(timeline: TimelineData) -> None:
     lost = timeline.submissions.state == State.DEVICE_LOST
     if count := np.count_nonzero(lost & counted_submissions(timeline)):
         names = commands.name[lost[commands.submission]]
-        listed = _some([timeline.strings[name] for name in dict.fromkeys(names.tolist())])
+        listed = some([timeline.strings[name] for name in dict.fromkeys(names.tolist())])
         notices.LOST_IN_FLIGHT.add_to(timeline, int(count), names=listed)
 
 
@@ -70,10 +70,5 @@ def _note_fallbacks(timeline: TimelineData, commands: Commands) -> None:
             counts[kernel.fallback] += count
             names.setdefault(kernel.fallback, []).append(kernel.name)
     for reason, count in counts.items():
-        listed = _some(list(dict.fromkeys(names[reason])))
+        listed = some(list(dict.fromkeys(names[reason])))
         notices.FALLBACK.add_to(timeline, count, names=listed, reason=reason)
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _LISTED
-    return ", ".join(names[:_LISTED]) + (f" and {more:,} more" if more > 0 else "")
