@@ -247,6 +247,17 @@ def test_one_run_on_a_processor_cannot_tell_slow_calls_from_interruptions():
     assert [diff_of(*sides(shuffled, 1, software=cpu)).status for cpu in (True, False)] == [2, 1]
 
 
+@pytest.mark.parametrize(
+    ("calls", "small_ns", "status"), [(50, 1e5, 0), (50, 2e5, 1), (100, 6e4, 1)]
+)
+def test_on_a_processor_a_slightly_slower_launch_is_no_slowdown(calls, small_ns, status):
+    def program(new, run, random):
+        small = [(1, small_ns, 8)] * calls if new else [(1, 6e4, 8)] * 50
+        return [kernel("big"), kernel("small")], [BIG] * 50 + small
+
+    assert diff_of(*sides(program, software=True)).status == status
+
+
 def test_a_run_is_kept_as_a_few_numbers_for_each_kernel():
     kernels = [kernel(f"k{i}") for i in range(200)]
     timeline = run_of(kernels, [(i, 1e4 + call) for call in range(100) for i in range(200)])

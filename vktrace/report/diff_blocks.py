@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from vktrace.analysis.diff.checks import TOTAL
 from vktrace.analysis.diff.folders import Comparison
 from vktrace.analysis.diff.ratios import Ratio
 from vktrace.analysis.diff.results import (
@@ -18,7 +19,6 @@ from vktrace.analysis.diff.results import (
     Section,
     StepDiff,
 )
-from vktrace.analysis.diff.timing import TOTAL
 from vktrace.analysis.steps.parts import Part
 from vktrace.report.tables import SHOWN_ROWS, Block, plain, tabulate
 from vktrace.units import (

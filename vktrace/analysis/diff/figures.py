@@ -1,5 +1,6 @@
 """Sums a run's commands up into a few numbers for each kind of work."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -112,7 +113,9 @@ def _sizes(commands: Commands) -> I64:
 def _amounts(commands: Commands, numbers: I64, works: list[Work], chosen: Mask) -> dict[str, F64]:
     # An indirect dispatch has no workgroup count, but its invocations may have been counted.
     groups = workgroup_counts(commands)
-    local_sizes = np.array([np.prod(w.kernel.local_size or 0) if w.kernel else 0 for w in works])
+    local_sizes = np.array(
+        [math.prod(w.kernel.local_size or [0]) if w.kernel else 0 for w in works]
+    )
     indirect = np.flatnonzero((groups == ABSENT) & (commands.invocations != ABSENT))
     indirect = indirect[local_sizes[numbers[indirect]] > 0]
     groups[indirect] = commands.invocations[indirect] // local_sizes[numbers[indirect]]

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from vktrace.analysis.diff.checks import TOTAL
+from vktrace.analysis.diff.conditions import RUNS_TO_TRUST_FIRSTS
 from vktrace.analysis.diff.ratios import Ratio
 from vktrace.analysis.diff.results import RUN, Diff, Row, Section
-from vktrace.analysis.diff.timing import RUNS_TO_TRUST_FIRSTS, TOTAL
 from vktrace.text import some
 from vktrace.units import format_time, plural
 

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from vktrace.analysis.diff.conditions import conditions_of
 from vktrace.analysis.diff.figures import QUANTITIES
 from vktrace.analysis.diff.matching import Match
 from vktrace.analysis.diff.ratios import median_run
 from vktrace.analysis.diff.results import VERDICTS, KernelDiff, Pair, Row, Section
 from vktrace.analysis.diff.sides import Side, groups_of
-from vktrace.analysis.diff.timing import Judge, Judgement
+from vktrace.analysis.diff.timing import Judgement, judge
 from vktrace.analysis.work import Work, titles
 from vktrace.columns import F64, optional
 
@@ -26,10 +27,12 @@ def compare_section(
     columns = [[column] for column in range(len(matches))] + list(groups.values())
     base, new = (side.summed(columns) for side in sides)
     sum_base, sum_new = (side.summed([list(range(len(matches)))]) for side in sides)
-    judge = Judge(*sides, 1 + tolerance)
+    conditions = conditions_of(*sides, 1 + tolerance)
     is_kernel = np.arange(len(columns)) < len(matches)
-    judged = judge.judge(base, new, risk * (1 - _TOTAL_SHARE_OF_RISK), is_kernel)
-    sum_judged = judge.judge(sum_base, sum_new, risk * _TOTAL_SHARE_OF_RISK, np.zeros(1, bool))
+    judged = judge(base, new, is_kernel, conditions, risk * (1 - _TOTAL_SHARE_OF_RISK))
+    sum_judged = judge(
+        sum_base, sum_new, np.zeros(1, bool), conditions, risk * _TOTAL_SHARE_OF_RISK
+    )
 
     rows = rows_of([*titles([m.work for m in matches]), *groups], base, new, judged, tolerance)
     (all_work,) = rows_of(["total"], sum_base, sum_new, sum_judged, tolerance)

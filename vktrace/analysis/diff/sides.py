@@ -32,6 +32,11 @@ class Side:
         return (self.figures.total_ns - self.warm_up_ns) / self.steps
 
     @property
+    def kept_first_ns(self) -> F64:
+        """The part of `time_ns` that is first calls."""
+        return (self.figures.first_ns - self.warm_up_ns) / self.steps
+
+    @property
     def steps(self) -> F64:
         """Over how many steps each run's totals are shared out; 1 for a whole run."""
         return np.array([[run.shared_over] for run in self.runs], float)

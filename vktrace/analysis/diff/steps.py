@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from vktrace.analysis.diff.conditions import conditions_of
 from vktrace.analysis.diff.ratios import median_run
 from vktrace.analysis.diff.results import Pair, StepDiff
 from vktrace.analysis.diff.runs import Run, RunSteps
 from vktrace.analysis.diff.sections import rows_of
 from vktrace.analysis.diff.sides import Side, side_of_one
-from vktrace.analysis.diff.timing import Judge
+from vktrace.analysis.diff.timing import judge
 from vktrace.analysis.steps.parts import Part
 
 _ALIKE = 1.1  # amounts that differ by less than this factor
@@ -42,8 +43,8 @@ def compare_steps(base: Side, new: Side, tolerance: float, risk: float) -> StepD
         side_of_one([run.only(steps_of(run).durations) for run in side.runs])
         for side in (base, new)
     )
-    judge = Judge(base, new, 1 + tolerance, with_host=True)
-    judged = judge.judge(old, young, risk, np.ones(1, bool))
+    conditions = conditions_of(base, new, 1 + tolerance, with_host=True)
+    judged = judge(old, young, np.ones(1, bool), conditions, risk)
     first = steps_of(base.runs[0])
     (row,) = rows_of([first.noun], old, young, judged, tolerance)
     old_steps, new_steps = _of_median_run(old), _of_median_run(young)
