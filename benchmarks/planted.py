@@ -124,6 +124,8 @@ def tiny_uploads(bench: Bench, mended: bool) -> Step:
 
 def compiling_in_each_step(bench: Bench, mended: bool) -> Step:
     ready = [bench.fresh_kernel("variant") for _ in range(STEPS + 1 if mended else 0)]
+    for kernel in ready:  # some drivers finish compiling only in the first run
+        bench.add(bench.device.sequence(), kernel, 0).eval()
     made, usual = [], bench.kernel("first")
 
     def step() -> None:

@@ -268,6 +268,23 @@ def test_workgroups_are_few_only_for_the_device():
         assert [finding.step_gain_ns for finding in summarise(timeline).findings] == gains_ns
 
 
+@pytest.mark.parametrize("first_run", ["long", "late"])
+def test_a_driver_that_compiles_in_a_first_run(first_run):
+    program = Program()
+    program.compile("late", 10)
+    for number in range(40):
+        program.run(
+            *[("blur", 100)] * 9, *[("late", 100 + 50_000 * (number == 20))] * (number >= 20)
+        )
+    timeline = program.timeline()
+    if first_run == "late":
+        row = timeline.commands.duration_ns.argmax()
+        timeline.commands.start_ns[row] += 50_000_000
+    summary = summarise(timeline)
+    assert [(f.kind, f.gain_ns // 10**6) for f in summary.findings] == [("late_first_runs", 50)]
+    assert summary.steps.slowest[0].cause.endswith("as late first ran")
+
+
 def test_each_compile_has_one_remedy_and_trifles_have_none():
     program = Program()
     for name, time_us in ("blur", 900_000), ("spare", 300_000), ("blur", 800), ("late", 0):

@@ -5,15 +5,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from vktrace.analysis.findings.finding import Finding
+from vktrace.analysis.findings.finding import Finding, about_scope
 from vktrace.analysis.steps.parts import Part
 from vktrace.analysis.steps.scope import Scope
-from vktrace.columns import ABSENT, I64, Mask, StringTable, number_distinct, pick, sum_by
+from vktrace.analysis.work import titles
+from vktrace.columns import (
+    ABSENT,
+    I64,
+    Mask,
+    SortedGroups,
+    StringTable,
+    number_distinct,
+    pick,
+    sum_by,
+)
 from vktrace.text import some
 from vktrace.timeline.model import Activity, Category, HostSlices, TimelineData
 from vktrace.timeline.steps.marks import own_host_slices
 from vktrace.timeline.titles import kernel_titles
 from vktrace.units import format_time, plural
+
+_LEAST_LATE_NS = 1_000_000
 
 
 def compiling(scope: Scope, whole_run: bool) -> Iterator[Finding]:
@@ -29,7 +41,7 @@ def compiling(scope: Scope, whole_run: bool) -> Iterator[Finding]:
     in_steps_ns = sum_by(call_of, scope.piece_ns[pieces], len(rows))
     steady_from_ns = found.table.start_ns[found.table.steady].min(initial=np.iinfo(np.int64).max)
 
-    titles, left = kernel_titles(timeline), np.ones(len(rows), np.bool_)
+    kernels, left = kernel_titles(timeline), np.ones(len(rows), np.bool_)
     for kind, chosen, which, remedy in (
         (
             "unused_pipelines",
@@ -60,13 +72,45 @@ def compiling(scope: Scope, whole_run: bool) -> Iterator[Finding]:
         made = calls.take(chosen & (calls.kernel != ABSENT))
         if not len(made):
             continue
-        gain_ns, costliest = int(on_path_ns[chosen].sum()), np.argsort(made.start_ns - made.end_ns)
-        names = some([titles[kernel] for kernel in dict.fromkeys(made.kernel[costliest].tolist())])
+        gain_ns = int(on_path_ns[chosen].sum())
+        costliest = np.argsort(made.start_ns - made.end_ns)
+        names = some([kernels[kernel] for kernel in dict.fromkeys(made.kernel[costliest].tolist())])
         pipelines = plural(int(made.count.clip(1).sum()), "pipeline")
         message = f"Compiling {pipelines} {which} held the run up for {format_time(gain_ns)}"
         finding = Finding(kind, f"{message}: {names}.", remedy, gain_ns)
         step_gain_ns = int(in_steps_ns[chosen].sum()) // scope.steps if scope.steps else 0
         yield replace(finding, step_gain_ns=step_gain_ns or None)
+
+
+def late_first_runs(scope: Scope) -> Iterator[Finding]:
+    """Some drivers finish compiling only in a kernel's first command, or just before it."""
+    timeline, path = scope.timeline, scope.analysis.path
+    workload_of, workloads = scope.analysis.workloads
+    commands, compiled = timeline.commands, timeline.host.activity == Activity.COMPILE
+    rows = np.flatnonzero(commands.kernel != ABSENT)
+    rows = rows[number_distinct(commands.kernel[rows])[1]]
+    is_new = np.isin(commands.kernel[rows], timeline.host.kernel[compiled])
+    rows = rows[is_new & scope.commands[rows] & bool(scope.steps)]
+    if not len(rows):
+        return
+    in_totals = commands.in_totals
+    rows = np.unique(np.where(in_totals[rows], rows, commands.parent[rows]))  # a draw's is its pass
+    rows = rows[rows != ABSENT]
+    runs = SortedGroups(workload_of[in_totals], commands.duration_ns[in_totals], len(workloads))
+    usual_ns = np.nan_to_num(runs.quantile(0.5)).astype(np.int64)[workload_of[rows]]
+    extra_ns = sum_by(path.command, scope.piece_ns, len(commands) + 1)[rows] - usual_ns
+    slow = extra_ns > np.maximum(_LEAST_LATE_NS, 2 * usual_ns)
+    if slow.any():
+        total_ns, named = int(extra_ns[slow].sum()), titles(workloads)
+        names = some([named[number] for number in dict.fromkeys(workload_of[rows[slow]].tolist())])
+        yield about_scope(
+            scope,
+            "late_first_runs",
+            f"First runs of new pipelines held the steps up for {format_time(total_ns)}, as when "
+            f"a driver compiles only then: {names}.",
+            "Run each of these once before the first step.",
+            total_ns,
+        )
 
 
 def _codes(timeline: TimelineData) -> I64:

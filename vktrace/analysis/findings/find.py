@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vktrace.analysis.findings.compiling import compiling
+from vktrace.analysis.findings.compiling import compiling, late_first_runs
 from vktrace.analysis.findings.finding import Finding, about_scope
 from vktrace.analysis.findings.gpu_work import copies_and_gaps, few_workgroups, tails
 from vktrace.analysis.findings.idling import idling
@@ -29,6 +29,7 @@ def find(
         *compiling(scope, whole_run=not is_cut and not timeline.partial),
         *(idling(scope, steps) if overview.gpu_idle_ns is not None else ()),
         *(copies_and_gaps(scope) if not overview.untimed_commands else ()),
+        *late_first_runs(scope),
         *few_workgroups(scope),
         *tails(scope, kernels),
         *(_warm_up(scope, kernels) if not is_cut and not steps else ()),  # steps set it apart

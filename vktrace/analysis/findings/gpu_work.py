@@ -17,6 +17,7 @@ _TINY_BYTES = 1 << 16
 _LEAST_TINY_COPIES = 8  # in a step, or in a run that has none
 _LARGE_SHARE = 0.2  # of a step
 _COSTLY_SHARE = 0.05
+_MOST_LAUNCH_NS = 1_000_000  # a longer gap has another cause, such as compiling
 _LEAST_SPLIT_NS = 20_000  # a shorter dispatch is mostly its launch
 _FEW_FOR_ANY_GPU = 4  # workgroups, where the driver does not give its compute units
 _MOST_KERNELS = 3
@@ -70,8 +71,8 @@ def _heavy_transfers(scope: Scope, transfers: Mask) -> Iterator[Finding]:
 
 
 def _gaps(scope: Scope, gaps_ns: I64) -> Iterator[Finding]:
-    rows = np.flatnonzero(gaps_ns)
-    total_ns = int(gaps_ns.sum())
+    rows = np.flatnonzero((gaps_ns > 0) & (gaps_ns < _MOST_LAUNCH_NS))
+    total_ns = int(gaps_ns[rows].sum())
     if scope.steps and total_ns > _LARGE_SHARE * scope.total_ns:
         usual = format_time(float(np.median(gaps_ns[rows])))
         yield about_scope(

@@ -25,7 +25,7 @@ class Path(Table):
     end_ns: I64 = column(np.int64)
     step: I32 = column(np.int32)  # in whose time it lies
     part: U8 = column(np.uint8, 0)
-    command: I32 = column(np.int32)  # that ran, or that a gap came before
+    command: I32 = column(np.int32)  # that ran, or that a gap or latency came before
     host: I32 = column(np.int32)  # the call, span or Python function
 
     @property
@@ -68,6 +68,7 @@ def trace_path(
 
     call_parts = _parts_of_calls(timeline, chain)
     waker = chain.woken_by.call
+    latency, latency_node = legs(3, Part.QUEUE_LATENCY)
     on_host, host_node = legs(1, Part.OWN_CODE)
     # What looks like a gap may be a command whose time was lost.
     lossy = np.isin(chain.rows, timeline.commands.submission[timeline.commands.lost])
@@ -77,10 +78,16 @@ def trace_path(
             legs(0, pick(call_parts, waker, Part.WAKING), waker)[0],
             *_host_pieces(timeline, found, on_host, chain.thread[host_node], call_parts),
             legs(2, Part.SUBMITTING, nodes.call)[0],
-            legs(3, Part.QUEUE_LATENCY)[0],
+            replace(latency, command=_first_commands(timeline, chain.rows[latency_node])),
             *_gpu_pieces(timeline, on_gpu, nodes.queue[gpu_node]),
         ]
     )
+
+
+def _first_commands(timeline: TimelineData, submissions: I64) -> I32:
+    rows = np.searchsorted(timeline.commands.submission, submissions.astype(np.int32))
+    known = (submissions != ABSENT) & (rows < len(timeline.commands))
+    return np.where(known, rows, ABSENT).astype(np.int32)
 
 
 def _parts_of_calls(timeline: TimelineData, chain: Chain) -> U8:
