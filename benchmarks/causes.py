@@ -40,8 +40,9 @@ def trace(step: Step, keep: Path | None) -> Summary:
 def stated(summary: Summary, planted: Planted) -> tuple[str, int]:
     """What the summary puts first, and the gain in a step that it states for that."""
     steps = summary.steps
-    if planted.finding and summary.findings:
-        return summary.findings[0].kind, summary.findings[0].step_gain_ns or 0
+    if planted.findings and summary.findings:
+        gains_ns = [f.step_gain_ns or 0 for f in summary.findings if f.kind in planted.findings]
+        return summary.findings[0].kind, sum(gains_ns)
     kernel = max(steps.kernels, key=lambda kernel: kernel.path_ns)
     part = max(steps.parts, key=steps.parts.get)
     return (kernel.title, kernel.gain_ns) if part == "kernels" else (part, steps.parts[part])
@@ -64,7 +65,7 @@ def score(bench: Bench, planted: Planted, rounds: int, keep: Path | None) -> tup
         figures.append((step_ns, stated_ns, measured_ns, (stated_ns - measured_ns) / step_ns))
     *times_ns, error = np.median(figures, axis=0)
     name = max(names, key=names.count)
-    passed = name == (planted.finding or "culprit") and abs(error) <= MOST_ERROR
+    passed = name in (planted.findings or ["culprit"]) and abs(error) <= MOST_ERROR
     times = [("-" if ns < 0 else "") + format_time(abs(ns)) for ns in times_ns]
     return [planted.title, name, *times, f"{error:+.1%}", "yes" if passed else "NO"], passed
 

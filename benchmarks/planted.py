@@ -148,19 +148,24 @@ def one_workgroup(bench: Bench, mended: bool) -> Step:
 class Planted(NamedTuple):
     title: str
     program: Callable[[Bench, bool], Step]
-    finding: str | None = None  # the kind that must come first; else `culprit` must lead the path
+    # The kinds of finding whose remedies it applies. With none, `culprit` must lead the path.
+    findings: tuple[str, ...] = ()
 
 
 STEPS = 16
 PROGRAMS = [
     Planted("a slow kernel", slow_kernel),
-    Planted("host code, then the GPU", host_then_gpu, "host_bound"),
-    Planted("host code that hides the GPU's work", host_hiding_gpu, "host_bound"),
+    Planted("host code, then the GPU", host_then_gpu, ("host_bound",)),
+    Planted("host code that hides the GPU's work", host_hiding_gpu, ("host_bound",)),
     Planted("a kernel that hides the host's work", kernel_hiding_host),
     Planted("a kernel that hides another queue's", kernel_hiding_queue),
-    Planted("40 small submits", small_submits, "small_submits"),
-    Planted("a large upload", heavy_upload, "heavy_transfers"),
-    Planted("1,000 tiny uploads", tiny_uploads, "tiny_copies"),
-    Planted("a new pipeline in each step", compiling_in_each_step, "mid_run_compiles"),
-    Planted("a kernel with one workgroup", one_workgroup, "few_workgroups"),
+    Planted("40 small submits", small_submits, ("small_submits",)),
+    Planted("a large upload", heavy_upload, ("heavy_transfers",)),
+    Planted("1,000 tiny uploads", tiny_uploads, ("tiny_copies",)),
+    Planted(
+        "a new pipeline in each step",
+        compiling_in_each_step,
+        ("mid_run_compiles", "late_first_runs"),
+    ),
+    Planted("a kernel with one workgroup", one_workgroup, ("few_workgroups",)),
 ]

@@ -179,6 +179,17 @@ def test_presents_end_frames_even_with_two_windows():
     assert found.table.duration_ns[found.table.steady].tolist() == [1_000_000] * 9
 
 
+def test_a_game_is_about_its_play_and_keeps_its_hitches():
+    program = Program()
+    for number in range(300):
+        program.work(300_000 * (number in (260, 280)))
+        program.submit(("logo", 100) if number < 250 else ("world", 15_000))
+        program.present(100, blocks=True)
+    steps = as_timeline(program.timeline()).summary().steps
+    assert (steps.count, steps.pause_count) == (50, 0)
+    assert sorted(step.index for step in steps.slowest) == [260, 280]
+
+
 def test_a_step_over_the_edge_of_a_window_is_not_steady():
     timeline = loop("abc", 30, jitter=0)
     whole = find_steps(timeline).table

@@ -31,7 +31,7 @@ class OtherKind:
     kind: int
     count: int
     median_ns: float
-    costliest: str | None  # its kernel with the most time, of those that steady steps lack if any
+    costliest: str | None  # of its kernels that the steady steps do not run
 
 
 @dataclass(frozen=True)
@@ -179,9 +179,7 @@ def _other_kinds(scope: Scope) -> list[OtherKind]:
     for kind in np.flatnonzero(times.sizes).tolist():
         rows = np.flatnonzero((kind_of == kind) & commands.in_totals)
         time_ns = commands.end_ns[rows] - commands.start_ns[rows]
-        sums_ns = sum_by(workload_of[rows], time_ns, len(workloads))
-        if sums_ns[distinctive].any():
-            sums_ns *= distinctive
-        costliest = names[sums_ns.argmax()] if len(rows) else None
+        sums_ns = sum_by(workload_of[rows], time_ns, len(workloads)) * distinctive
+        costliest = names[sums_ns.argmax()] if sums_ns.any() else None
         kinds.append(OtherKind(kind, int(times.sizes[kind]), float(medians_ns[kind]), costliest))
     return kinds

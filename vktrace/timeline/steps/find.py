@@ -5,18 +5,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, U8, Mask, among, pick, range_times, starts_of
+from vktrace.columns import (
+    ABSENT,
+    I32,
+    I64,
+    U8,
+    Mask,
+    SortedGroups,
+    among,
+    pick,
+    range_times,
+    starts_of,
+)
 from vktrace.errors import VktraceError
 from vktrace.timeline import notices
 from vktrace.timeline.model import TimelineData
 from vktrace.timeline.select import matching_spans
 from vktrace.timeline.steps import marks
-from vktrace.timeline.steps.kinds import kinds_of
+from vktrace.timeline.steps.kinds import MOST_KINDS, kinds_of
 from vktrace.timeline.steps.pattern import divide_by_pattern
 from vktrace.timeline.steps.pauses import find_pauses
 from vktrace.timeline.steps.table import LEAST_STEPS, Division, FoundSteps, Phase, Steps
 from vktrace.timeline.steps.work import Work, process_of_submissions, work_of
-from vktrace.timeline.titles import kernel_titles
 from vktrace.timeline.window import inside_ns
 
 _STEP_WORDS = re.compile(r"(?<![a-z])(step|frame|token|iter(ation)?)(?![a-z])", re.IGNORECASE)
@@ -34,15 +44,18 @@ def find_steps(timeline: TimelineData, name: str | None = None) -> FoundSteps:
             raise VktraceError("steps need all of the work; choose a time, not a label or a name")
         return _no_steps(timeline, busiest_process=0)
     work = work_of(timeline)
-    wanted, kernels = _looked_up(timeline, name)
+    wanted, runs = _looked_up(timeline, name)
     division = _named(timeline, work, wanted) if wanted else _likeliest(timeline, work)
     found = None
     if division is None or (wanted and division.found_by == "label"):
         found = _inside_submissions(timeline, work, wanted, len(division or ()))
     if found is None and division is not None:
         found = _timed(timeline, work, _with_work_between(work, division))
-    if found is not None and kernels:
-        return _led_by(timeline, found, kernels)
+    if found is not None and runs is not None:
+        kinds = pick(found.table.kind, found.of_commands[runs])
+        return _led_by(found, np.bincount(kinds[kinds != ABSENT], minlength=1).argmax())
+    if found is not None and found.found_by == "present":
+        return _led_by(found, _longest_shown(found.table))
     if found is not None:
         return replace(found, name=name or found.name)
     if name is not None:
@@ -50,22 +63,27 @@ def find_steps(timeline: TimelineData, name: str | None = None) -> FoundSteps:
     return _no_steps(timeline, work.process)
 
 
-def _looked_up(timeline: TimelineData, name: str | None) -> tuple[set[str], list[int]]:
-    """The spans and labels of that name, or else the kernels."""
+def _looked_up(timeline: TimelineData, name: str | None) -> tuple[set[str], Mask | None]:
+    """The spans and labels of that name, or else the commands."""
     try:
-        return set() if name is None else matching_spans(timeline, name), []
+        return set() if name is None else matching_spans(timeline, name), None
     except VktraceError:
-        names = zip(timeline.kernels, kernel_titles(timeline), strict=True)
-        kernels = [row for row, (kernel, title) in enumerate(names) if name in (kernel.name, title)]
-        if not kernels:
+        kernels = [row for row, kernel in enumerate(timeline.kernels) if kernel.name == name]
+        titles = [number for number, text in enumerate(timeline.strings) if text == name]
+        runs = among(timeline.commands.kernel, kernels) | among(timeline.commands.name, titles)
+        if not runs.any():
             raise
-        return set(), kernels
+        return set(), runs
 
 
-def _led_by(timeline: TimelineData, found: FoundSteps, kernels: list[int]) -> FoundSteps:
+def _longest_shown(frames: Steps) -> np.intp:
+    """The kind that was on the screen longest. A loading screen often has more frames."""
+    times = SortedGroups(frames.kind, frames.duration_ns, MOST_KINDS)
+    return np.where(times.sizes >= LEAST_STEPS, times.sizes * times.quantile(0.5), 0).argmax()
+
+
+def _led_by(found: FoundSteps, kind: np.intp) -> FoundSteps:
     steps = found.table
-    running = found.of_commands[np.isin(timeline.commands.kernel, kernels)]
-    kind = np.bincount(steps.kind[running[running != ABSENT]], minlength=1).argmax()
     either = among(steps.phase, (Phase.STEADY, Phase.OTHER))
     phase = np.where(either, np.where(steps.kind == kind, Phase.STEADY, Phase.OTHER), steps.phase)
     return replace(found, table=replace(steps, phase=phase.astype(np.uint8)))
@@ -142,8 +160,7 @@ def _timed(timeline: TimelineData, work: Work, division: Division) -> FoundSteps
     start_ns, host_start_ns = (np.append(begun_ns[0], ns[:-1]) for ns in (end_ns, host_end_ns))
 
     kinds = kinds_of(work, division)
-    by_span = division.found_by == "span"
-    paused, from_ns, to_ns = find_pauses(timeline, work, begun_ns, end_ns, kinds, by_span)
+    paused, from_ns, to_ns = find_pauses(timeline, work, begun_ns, end_ns, kinds, division.found_by)
     end_ns[paused] = host_end_ns[paused] = from_ns
     start_ns[paused + 1] = host_start_ns[paused + 1] = to_ns
 
@@ -152,7 +169,7 @@ def _timed(timeline: TimelineData, work: Work, division: Division) -> FoundSteps
     of_submissions[process_of_submissions(timeline) != work.process] = ABSENT
     own_work = work.rows[first[0] : division.stop[-1]]
     of_submissions[own_work] = np.repeat(np.arange(len(division)), division.stop - first)
-    phases = _phases(timeline, start_ns, end_ns, kinds, start_known=by_span)
+    phases = _phases(timeline, start_ns, end_ns, kinds, start_known=division.found_by == "span")
     return FoundSteps(
         of_submissions,
         pick(of_submissions, timeline.commands.submission),

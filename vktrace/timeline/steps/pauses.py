@@ -15,11 +15,12 @@ from vktrace.timeline.tracks import union
 _BEFORE_NEW_KIND_NS = 20_000_000
 _RECURRING_NS = 100_000_000
 _LONE_NS = 400_000_000
+_BETWEEN_FRAMES_NS = 1_000_000_000  # any less is a hitch, which is what its users look for
 _LEAST_RATIO = 10
 
 
 def find_pauses(
-    timeline: TimelineData, work: Work, begun_ns: I64, ended_ns: I64, kinds: I32, by_span: bool
+    timeline: TimelineData, work: Work, begun_ns: I64, ended_ns: I64, kinds: I32, found_by: str
 ) -> tuple[I64, I64, I64]:
     """The steps that a pause follows, and each pause's start and end.
 
@@ -41,8 +42,11 @@ def find_pauses(
     paused: Mask = (
         unusual & (kinds[after + 1] != kinds[after]) & (quiet_ns >= _BEFORE_NEW_KIND_NS)
         | recurring & (np.count_nonzero(recurring) > 1)
-        | (unusual | dwarfs_steps) & (quiet_ns >= (_RECURRING_NS if by_span else _LONE_NS))
+        | (unusual | dwarfs_steps)
+        & (quiet_ns >= (_RECURRING_NS if found_by == "span" else _LONE_NS))
     )
+    if found_by == "present":
+        paused &= quiet_ns >= _BETWEEN_FRAMES_NS
     # A program that stirs now and then while it waits is in one pause throughout.
     steps, first, counts = np.unique(after[paused], return_index=True, return_counts=True)
     return steps, start_ns[paused][first], end_ns[paused][first + counts - 1]

@@ -12,7 +12,7 @@ LEAST_STEPS = 3  # twice may be chance
 
 class Phase(IntEnum):
     WARM_UP = 0
-    STEADY = 1  # of the commonest or the chosen kind, and past its warm-up
+    STEADY = 1  # of the kind that figures are about, and past its warm-up
     OTHER = 2  # of another kind, as a prompt is among tokens
     CUT = 3  # reaches over the edge of the selected time
 
