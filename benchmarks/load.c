@@ -7,6 +7,8 @@
 #define WORKGROUPS 8
 #define THREADS 8
 #define MOST_SAMPLES 2000
+#define UPDATED_WORDS (8 << 20)
+#define GRID_WIDTH 1024
 
 typedef struct {
     Rig *rig;
@@ -15,7 +17,7 @@ typedef struct {
     VkCommandBuffer commands;
     VkQueryPool stamps; /* set for the baseline of two plain timestamps a command */
     VkFence fence;
-    uint32_t dispatches, rounds, barrier_every;
+    uint32_t dispatches, groups[2], rounds, barrier_every;
     pthread_barrier_t *gate;
     int64_t result_ns;
 } Load;
@@ -24,7 +26,7 @@ static Load new_load(Rig *rig, VkPipeline kernel, bool stamped) {
     VkCommandPool pool = new_pool(rig, rig->queues);
     VkQueryPool stamps = stamped ? new_queries(rig, VK_QUERY_TYPE_TIMESTAMP, 2 * DISPATCHES) : NULL;
     return (Load){rig, kernel, pool, new_commands(rig, pool, false), stamps, new_fence(rig),
-                  .dispatches = DISPATCHES, .barrier_every = 1};
+                  .dispatches = DISPATCHES, .groups = {WORKGROUPS, 1}, .barrier_every = 1};
 }
 
 static void record(Load *load) {
@@ -38,7 +40,7 @@ static void record(Load *load) {
     REPEAT(i, load->dispatches) {
         if (load->stamps)
             vkCmdWriteTimestamp(commands, VK_PIPELINE_STAGE_TOP_OF_PIPE_BIT, load->stamps, 2 * i);
-        vkCmdDispatch(commands, WORKGROUPS, 1, 1);
+        vkCmdDispatch(commands, load->groups[0], load->groups[1], 1);
         if (load->stamps)
             vkCmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, load->stamps, 2 * i + 1);
         if (load->barrier_every && (i + 1) % load->barrier_every == 0)
@@ -107,6 +109,33 @@ static int64_t run_ns(Load *load, uint32_t barrier_every) {
     return median_ns(execute, load, load->rig->real_gpu ? 15 : 3);
 }
 
+/* Points the rig's descriptor at a buffer in the device's own memory. */
+static void use_large_buffer(Rig *rig) {
+    VkBuffer buffer;
+    CHECK(vkCreateBuffer(rig->device, INFO(VkBufferCreateInfo, BUFFER_CREATE_INFO, .size = UPDATED_WORDS * 4,
+        .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT), NULL, &buffer));
+    VkMemoryRequirements needs;
+    vkGetBufferMemoryRequirements(rig->device, buffer, &needs);
+    VkDeviceMemory memory;
+    CHECK(vkAllocateMemory(rig->device, INFO(VkMemoryAllocateInfo, MEMORY_ALLOCATE_INFO, .allocationSize = needs.size,
+        .memoryTypeIndex = memory_type(rig, needs.memoryTypeBits, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT)), NULL, &memory));
+    rig_own(rig, VK_OBJECT_TYPE_DEVICE_MEMORY, memory);
+    rig_own(rig, VK_OBJECT_TYPE_BUFFER, buffer);
+    CHECK(vkBindBufferMemory(rig->device, buffer, memory, 0));
+    vkUpdateDescriptorSets(rig->device, 1, INFO(VkWriteDescriptorSet, WRITE_DESCRIPTOR_SET, .dstSet = rig->set,
+        .descriptorCount = 1, .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+        .pBufferInfo = &(VkDescriptorBufferInfo){buffer, 0, VK_WHOLE_SIZE}), 0, NULL);
+}
+
+/* A dispatch of tiny workgroups, whose invocations each update one number. */
+static int64_t update_ps(Load load, const char *shader, uint32_t local_size) {
+    load.kernel = new_kernel(load.rig, shader);
+    load.groups[0] = GRID_WIDTH;
+    load.groups[1] = UPDATED_WORDS / local_size / GRID_WIDTH;
+    load.dispatches = load.rig->real_gpu ? 40 : 1;
+    return run_ns(&load, 1) * 1000 / load.dispatches;
+}
+
 static Load open_load(bool stamped) {
     Rig *rig = rig_open((Options){0});
     return new_load(rig, new_kernel(rig, "busy.comp"), stamped);
@@ -131,6 +160,9 @@ CASE(measure) {
     report("barrier_each", run_ns(&load, 1) * 1000 / DISPATCHES);
     report("barrier_8", run_ns(&load, 8) * 1000 / DISPATCHES);
     report("barrier_none", run_ns(&load, 0) * 1000 / DISPATCHES);
+    use_large_buffer(load.rig);
+    report("tiny_32", update_ps(load, "update_32.comp", 32));
+    report("tiny_256", update_ps(load, "update_256.comp", 256));
     load.rounds = 0;
     load.dispatches = load.barrier_every = 1;
     report("round_trip", median_ns(round_trip, &load, 1000) * 1000);
