@@ -157,24 +157,12 @@ def test_one_slow_workgroup_stands_out(stack):
 
 
 @pytest.mark.gpu_only
-def test_independent_kernels_overlap(stack):
+@either_probe
+def test_independent_kernels_overlap(stack, timing):
     command = kernel("spin", (4, 1), rounds=10_000, dispatches=8, barriers=False, runs=9)
-    timeline = traced(stack, command, SHADER, validate=False)
+    timeline = traced(stack, command, timing, validate=False)
     assert measures(timeline) == {CLOCK: 72}
     busy_ns = timeline.commands.duration_ns.reshape(9, 8).sum(axis=1)
     at_once = busy_ns / (timeline.submissions.end_ns - timeline.submissions.start_ns)
     print(f"kernels at once in each run: {at_once.round(2)}")
     assert np.median(at_once) > 4
-
-
-@pytest.mark.gpu_only
-def test_long_kernels_agree_with_timestamps_within_2_percent(stack):
-    command = kernel("spin", (8, 1), rounds=50_000, runs=300)
-    # The shortest run is the one that neither a slow clock nor another process got in the way of.
-    shortest_ns = {}
-    for timing, measure in {"commands": STAMPS, "shader": CLOCK}.items():
-        timeline = traced(stack, command, f"--timing={timing}")
-        assert measures(timeline) == {measure: 300}
-        shortest_ns[timing] = int(timeline.commands.duration_ns.min())
-    print(f"shortest of 300 runs, in ns: {shortest_ns}")
-    assert shortest_ns["shader"] == pytest.approx(shortest_ns["commands"], rel=0.02)

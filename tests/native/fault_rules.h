@@ -3,6 +3,8 @@
      - No query command, barrier, fill or buffer copy runs while a render pass is suspended.
    It also finds the copied timestamps, to distort them before any wait shows that they landed. */
 
+#include "fault_calls.h"
+
 #define UNWRITTEN UINT64_MAX
 
 typedef enum { RESET, WRITE, COPY, HOST_BARRIER, ACTION, SUSPEND, RESUME } StepKind;
@@ -127,6 +129,7 @@ HOOK(VkResult, MapMemory, VkDevice device, VkDeviceMemory memory, VkDeviceSize o
 HOOK(VkResult, BeginCommandBuffer, VkCommandBuffer commands, const VkCommandBufferBeginInfo *info) {
     MAY_REFUSE(BeginCommandBuffer);
     LOCKED(object(commands)->step_count = 0);
+    log_call("begin");
     return next_BeginCommandBuffer(commands, info);
 }
 
@@ -144,6 +147,7 @@ HOOK(void, CmdResetQueryPool, VkCommandBuffer commands, VkQueryPool pool, uint32
 HOOK(void, CmdWriteTimestamp, VkCommandBuffer commands, VkPipelineStageFlagBits stage, VkQueryPool pool,
      uint32_t query) {
     STEP(WRITE, pool, query);
+    log_call("stamp");
     next_CmdWriteTimestamp(commands, stage, pool, query);
 }
 
@@ -166,18 +170,21 @@ HOOK(void, CmdPipelineBarrier, VkCommandBuffer commands, VkPipelineStageFlags fr
                    memory->srcAccessMask & (VK_ACCESS_TRANSFER_WRITE_BIT | VK_ACCESS_MEMORY_WRITE_BIT) &&
                    memory->dstAccessMask & (VK_ACCESS_HOST_READ_BIT | VK_ACCESS_MEMORY_READ_BIT);
     STEP(to_host ? HOST_BARRIER : ACTION);
+    log_call("barrier %u %u", from, to);
     next_CmdPipelineBarrier(commands, from, to, flags, count, memory, buffer_count, buffers, image_count, images);
 }
 
 HOOK(void, CmdFillBuffer, VkCommandBuffer commands, VkBuffer buffer, VkDeviceSize offset, VkDeviceSize bytes,
      uint32_t word) {
     STEP(ACTION);
+    log_call("fill");
     next_CmdFillBuffer(commands, buffer, offset, bytes, word);
 }
 
 HOOK(void, CmdCopyBuffer, VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count,
      const VkBufferCopy *regions) {
     STEP(ACTION);
+    log_call("copy");
     next_CmdCopyBuffer(commands, from, to, count, regions);
 }
 

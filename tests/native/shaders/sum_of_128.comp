@@ -1,0 +1,3 @@
+#version 450
+#define WORDS 32
+#include "sum.glsl"

@@ -1,0 +1,3 @@
+#version 450
+#define WORDS 64
+#include "sum.glsl"
