@@ -12,14 +12,22 @@ import matplotlib
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
+from matplotlib.colors import to_rgb
 
 from tests.support import timelines
 from tests.support.browser import chromium
 from tests.support.runs import kernel, run_of, vktrace
+from tests.support.simulation import Program
+from vktrace.analysis.steps.analysis import analyse_steps
+from vktrace.analysis.steps.parts import Part
 from vktrace.analysis.summary.summary import summarise
 from vktrace.formats.write import write_trace
-from vktrace.report import picture
-from vktrace.report.page import html_report
+from vktrace.report.page import html_report, notebook_html
+from vktrace.report.pictures.lanes import CELLS, LANE_PIXELS
+from vktrace.report.pictures.one_step import step_figure
+from vktrace.report.pictures.step_times import step_times_figure
+from vktrace.report.pictures.style import HIDDEN_COLOUR, PART_COLOURS
+from vktrace.report.pictures.whole_run import whole_run_figure
 from vktrace.text import printable
 from vktrace.timeline.model import Notice, TimelineData
 
@@ -97,23 +105,85 @@ def test_the_page_renders_by_itself(trace, tmp_path):
 
 def test_a_notebook_ignores_the_users_plot_settings():
     with matplotlib.rc_context({"text.usetex": True}):
-        fragment = picture.notebook_html(run_of([kernel(HOSTILE[2])], [(0, 10)]))
+        fragment = notebook_html(run_of([kernel(HOSTILE[2])], [(0, 10)]))
         assert matplotlib.rcParams["text.usetex"]
     assert f">{HOSTILE[2]}</td>" in fragment and HOSTILE[2] in texts_of_pictures(fragment)[0]
 
 
+def heights(figure, colour):
+    """For each lane, how much of each cell's height has this colour."""
+    (axes,) = figure.axes
+    pixels = np.asarray(axes.images[0].get_array()).reshape(-1, LANE_PIXELS, CELLS, 3)
+    drawn = (pixels < 1).any(axis=3).sum(axis=1)
+    matching = np.isclose(pixels, to_rgb(colour), atol=0.01).all(axis=3).sum(axis=1)
+    return dict(zip((t.get_text() for t in axes.get_yticklabels()), matching / drawn, strict=True))
+
+
 def test_the_overview_shows_each_kernel_where_it_ran():
-    timeline = run_of(
-        [kernel("long"), kernel("blip")], [(0, 6005 * 10**5), (1, 1), (0, 2995 * 10**5)]
+    calls = [(0, 6005 * 10**5), (1, 1), (0, 2995 * 10**5)]
+    figure = whole_run_figure(run_of([kernel("long"), kernel("blip")], calls))
+    lanes = heights(figure, PART_COLOURS[Part.KERNELS])
+    assert list(lanes) == ["compute queue 0", "long", "blip"]
+    assert lanes["long"].min() > 0.9 and np.flatnonzero(lanes["blip"]).tolist() == [600]
+
+
+def test_a_kernel_is_as_high_as_its_share_of_the_time():
+    figure = whole_run_figure(run_of([kernel("a"), kernel("b")], [(0, 20_000), (1, 10_000)] * 9000))
+    lanes = heights(figure, PART_COLOURS[Part.KERNELS])
+    assert [lanes[name].mean() for name in "ab"] == pytest.approx([2 / 3, 1 / 3], abs=0.06)
+
+
+def stepping(steps=30, slow=(), names=("main", "side", "prepare")):
+    """The host works for 1 ms, and then waits for 3 ms of work that hides 1 ms on another queue."""
+    program = Program()
+    for step in range(steps):
+        with program.span("step"):
+            with program.span(names[2]):
+                program.work(51_000 if step in slow else 1000)
+            main = program.submit((names[0], 3000))
+            program.submit((names[1], 1000), queue=1)
+            program.wait(main)
+    return program.timeline()
+
+
+def test_a_steps_picture_has_its_path_and_what_that_hides():
+    figure = step_figure(analyse_steps(stepping(), "step"), 10)
+    own, kernels, hidden = (
+        heights(figure, colour)
+        for colour in (PART_COLOURS[Part.OWN_CODE], PART_COLOURS[Part.KERNELS], HIDDEN_COLOUR)
     )
-    (axes,) = picture.overview_figure(timeline).axes
-    titles = [label.get_text() for label in axes.get_yticklabels()]
-    opacity = np.asarray(axes.images[0].get_array())[4::8, :, 3]
-    assert titles == ["compute queue 0", "long", "blip"]
-    assert opacity[1].min() > 0.99 and np.flatnonzero(opacity[2]).tolist() == [600]
+    assert own["critical path"][: CELLS // 5].min() == 1
+    assert kernels["critical path"][CELLS // 3 : -10].min() == 1
+    assert kernels["main"].mean() == pytest.approx(0.74, abs=0.01)
+    assert (kernels["side"].max(), hidden["side"].mean()) == (0, pytest.approx(0.25, abs=0.01))
+    assert "in prepare" in own
+    assert figure.legends[0].get_texts()[0].get_text() == "kernels 74.2%"
 
 
-@pytest.mark.parametrize("by", ["kernel", "shape", "label"])
+def test_one_slow_step_of_thousands_stands_out():
+    (axes,) = step_times_figure(analyse_steps(stepping(2000, slow=[1234]), "step")).axes
+    (label,) = axes.texts
+    assert (label.get_text(), label.get_position()[0]) == ("54.0 ms", pytest.approx(1234, abs=5))
+
+
+def test_the_page_goes_from_the_verdict_to_the_tables():
+    timeline = stepping(slow=[20], names=HOSTILE[:3])
+    summary = summarise(timeline)
+    page = html_report(timeline, summary, "run")
+    order = [
+        html.escape(summary.steps.verdict),
+        'class="findings"',
+        'alt="A typical step, with its critical path"',
+        'alt="The time of each step"',
+        "Slowest steps",
+        "GPU time by kernel",
+    ]
+    assert sorted(order, key=page.index) == order and "<script>" not in page
+    for shown in page, notebook_html(timeline):
+        assert {"critical path", *HOSTILE[:2]} <= texts_of_pictures(shown)[0]
+
+
+@pytest.mark.parametrize("by", ["kernel", "label", "step"])
 def test_a_pages_size_does_not_grow_with_the_run(by):
     for timeline in TimelineData(), timelines.workload(100, 2000, kernels=20, label_depth=1):
         assert len(html_report(timeline, summarise(timeline, by), "run")) < 500_000
@@ -122,5 +192,5 @@ def test_a_pages_size_does_not_grow_with_the_run(by):
 def test_a_notebook_says_what_the_timeline_lacks():
     timeline = run_of([kernel("a")], [(0, 10)])
     timeline.partial, timeline.notices = True, [Notice("stopped", "It <stopped>.")]
-    fragment = picture.notebook_html(timeline)
+    fragment = notebook_html(timeline)
     assert "is partial" in fragment and "It &lt;stopped&gt;." in fragment

@@ -26,6 +26,9 @@ COUNT_SLICES = """window.app?.trace && !app.isLoadingTrace && app.trace.engine
     .query("select count(*) as n from slice where name = 'blur'")
     .then((rows) => rows.firstRow({n: 0}).n)"""
 
+LIST_ROWS = """window.app?.trace && !app.isLoadingTrace &&
+    app.trace.workspace.flatTracksOrdered.map((row) => row.name).filter(Boolean)"""
+
 
 @pytest.fixture(autouse=True)
 def no_screen(monkeypatch):
@@ -91,6 +94,22 @@ def test_one_click_opens_it_with_local_network_access_denied(trace, ui):
                 "denied",
             ]
         local.shutdown()
+
+
+@pytest.mark.parametrize("name", ["run.pftrace", "run.json"])
+def test_the_gpus_rows_come_before_every_thread(name, ui, tmp_path):
+    timeline = timelines.workload(50, 1)  # the host has more slices, which Perfetto ranks first
+    write_trace(timeline, tmp_path / name)
+    with (
+        vktrace_open(tmp_path / name, ui) as link,
+        chromium(urlsplit(ui).port, urlsplit(link).port) as browser,
+    ):
+        relay = browser.visit(link)
+        browser.wait_for(relay, "document.querySelector('button')?.onclick != null")
+        browser.evaluate(relay, "document.querySelector('button').click()")
+        rows = browser.wait_for(browser.find_tab(ui), LIST_ROWS)
+    firsts = [row.split()[0] for row in rows]
+    assert firsts.index("commands") < firsts.index("python") < firsts.index("main")
 
 
 def get(url, path=None, **headers):

@@ -102,7 +102,7 @@ class Timeline(TimelineData):
         )
 
     def _repr_html_(self) -> str:
-        from vktrace.report.picture import notebook_html
+        from vktrace.report.page import notebook_html
 
         return notebook_html(self)
 

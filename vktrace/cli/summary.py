@@ -51,7 +51,7 @@ def summary(
     if html:
         from vktrace.report.page import html_report
 
-        _write_page(html, html_report(timeline, result, trace.name))
+        _write_page(html, html_report(timeline, result, trace.name, step))
     if as_json:
         print(json.dumps(result.to_dict(), indent=2))
     elif as_csv:

@@ -82,7 +82,7 @@ def _least(values: I64, count: int) -> I64:
 class _Excess:
     def __init__(self, analysis: StepAnalysis, pieces: Path, typical: I64) -> None:
         self._pieces = pieces
-        self._numbers, self._causes = _causes_of(analysis, pieces)
+        self._numbers, self._causes = causes_of(analysis, pieces)
         self._usual_ns = self._sums_ns(typical) // len(typical)
         self.usual = {self._causes[number] for number in np.flatnonzero(self._usual_ns)}
 
@@ -104,7 +104,7 @@ class _Excess:
         return (cause, time_ns) if 2 * time_ns >= part_ns else ((part, ""), part_ns)
 
 
-def _causes_of(analysis: StepAnalysis, pieces: Path) -> tuple[I64, list[Cause]]:
+def causes_of(analysis: StepAnalysis, pieces: Path) -> tuple[I64, list[Cause]]:
     """Each piece's place in a list of causes."""
     timeline, (workload_of, workloads) = analysis.timeline, analysis.workloads
     subjects: I32 = np.select(

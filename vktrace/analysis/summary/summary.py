@@ -52,15 +52,25 @@ class Summary:
 
 
 def blocks_of(summary: Summary) -> list[Block]:
-    by, kernels = summary.by, summary.kernels
+    steps = step_blocks.step_blocks(summary.steps)
+    return [*opening_blocks(summary), *steps, *whole_run_blocks(summary)]
+
+
+def opening_blocks(summary: Summary) -> tuple[Block, Block, Block]:
+    """The devices, the steady step with its verdict, and the findings."""
     devices = dict.fromkeys(f"{device.name}, {device.driver}" for device in summary.devices)
-    heading = f"GPU time by {by} (median, p95 and max leave out the first run)"
     kinds = {notice.kind for notice in summary.notices}
-    return [
+    return (
         Block(sentences=[f"{device}; timing: {summary.timing}" for device in devices]),
         Block() if notices.SUBSET.name in kinds else step_blocks.lead_block(summary.steps),
         summary_blocks.findings_block(summary.findings),
-        *step_blocks.step_blocks(summary.steps),
+    )
+
+
+def whole_run_blocks(summary: Summary) -> list[Block]:
+    by, kernels = summary.by, summary.kernels
+    heading = f"GPU time by {by} (median, p95 and max leave out the first run)"
+    return [
         summary_blocks.wall_block(summary.overview, summary.memory),
         Block("Notices", sentences=summary_blocks.caveats(summary.partial, summary.notices)),
         step_blocks.each_step_block(kernels)

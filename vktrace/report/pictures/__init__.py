@@ -1,0 +1,1 @@
+"""Pictures of a timeline, for the HTML report and for notebooks."""
