@@ -88,6 +88,38 @@ def test_a_varying_number_of_dispatches_is_one_kind_of_step():
     assert steps.kind.tolist() == [0] * 40
 
 
+def test_a_step_may_be_split_anew_each_time():
+    program, random = Program(), np.random.default_rng(1)
+    kernels = [f"layer {number % 7}" for number in range(90)]
+    for _ in range(40):
+        for part in np.split(kernels, np.sort(random.choice(range(1, 90), 5, replace=False))):
+            program.submit(*[(name, 20) for name in part])
+        program.wait()
+    assert (
+        find_steps(program.timeline()).of_submissions.tolist() == np.repeat(range(40), 6).tolist()
+    )
+
+
+@pytest.mark.parametrize("waits", ["at random", "seldom"])
+def test_waits_that_mark_no_step(waits):
+    program, random = Program(), np.random.default_rng(1)
+    for number in range(400):
+        program.submit(("a", 100))
+        program.submit(("b", 100))
+        if random.random() < 0.5 if waits == "at random" else number % 100 == 99:
+            program.wait()
+    assert len(find_steps(program.timeline()).table) == 400
+
+
+@pytest.mark.parametrize("kernels", [10, 40])
+def test_a_suite_of_benchmarks_has_one_of_them_as_its_steady_step(kernels):
+    program = Program()
+    for number in range(20 * kernels):
+        program.run((f"kernel {number // 20}", 100))
+    steps = as_timeline(program.timeline()).summary().steps
+    assert (steps.count in (19, 20), len(steps.kernels)) == (True, 1)
+
+
 @pytest.mark.parametrize("marked", ["pattern", "label", "span"])
 @pytest.mark.parametrize("tokens", [(16, 16, 16, 16), (9, 30, 5, 20)])
 @pytest.mark.parametrize("prompt", [PROMPT, [(name, 5000, 1 << 20) for name, _ in TOKEN]])

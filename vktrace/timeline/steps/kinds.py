@@ -39,8 +39,8 @@ def kinds_of(work: Work, division: Division) -> I32:
             alike &= ~resized
         kinds[left[alike]] = kind
         left = left[~alike]
-    by_count = np.argsort(-np.bincount(kinds), kind="stable")
-    return np.argsort(by_count).astype(np.int32)[kinds]
+    by_count = np.argsort(-np.bincount(kinds)[: MOST_KINDS - 1], kind="stable")
+    return np.append(np.argsort(by_count), MOST_KINDS - 1).astype(np.int32)[kinds]
 
 
 def _runs_of_each_kernel(work: Work, first: I64, stop: I64) -> I64:

@@ -14,8 +14,10 @@ from vktrace.columns import I64, U64, Mask, expand_ranges, starts_of
 from vktrace.timeline.steps.table import LEAST_STEPS, Division
 from vktrace.timeline.steps.work import Work, running_sums
 
-_MOST_PATTERNS = 12
+_MOST_PATTERNS = 8
 _MOST_ANCHORS = 8  # of single submissions, and as many of pairs
+_MOST_REPEATS_A_ROUND = 64  # more are steps that the program queued up
+_CONVINCING_REPEATS = 10  # in a row, however much else there is
 _SAMPLE = 1 << 14  # submissions in which anchors are compared
 _NEARLY = 0.9
 # A prompt and its tokens repeat too, as a request. The tokens are the steps if the program waits
@@ -43,44 +45,82 @@ class _Sequence(NamedTuple):
         return _Sequence(signature[rows], commands[rows], drained[rows], idle_ns[rows])
 
 
+class _Reading(NamedTuple):
+    first: I64
+    stop: I64
+    commonest: _Cycle
+    share: float  # of the commands, in all its patterns
+
+
 def divide_by_pattern(work: Work) -> Division | None:
+    """Reads the work as single submissions, and as rounds: those from one wait to the next.
+
+    Only rounds show a step that is several equal submissions, or is split anew each time. But a
+    program may also wait only now and then, so they count only if they clearly repeat.
+    """
+    single = _read(*_sequences(work, np.arange(len(work))))
+    edges = np.append(np.flatnonzero(np.append(True, work.drained[:-1])), len(work))
+    if LEAST_STEPS < len(edges) <= len(work):
+        exact, rough = _sequences(work, edges[:-1])
+        regular = single and single.commonest.commands >= _NEARLY * work.commands.sum()
+        rounds = _read(exact, exact if regular else rough)
+        if rounds and _beats(rounds, single):
+            return Division("pattern", edges[rounds.first], edges[rounds.stop])
+    if single is None:
+        return None
+    in_a_row = np.count_nonzero(np.diff(single.commonest.starts) == single.commonest.length)
+    convincing = single.share >= 0.5 or in_a_row >= _CONVINCING_REPEATS
+    return Division("pattern", single.first, single.stop) if convincing else None
+
+
+def _beats(rounds: _Reading, single: _Reading | None) -> bool:
+    if single is None:
+        return rounds.share >= 0.5
+    queued_up = len(single.first) > _MOST_REPEATS_A_ROUND * len(rounds.first)
+    return rounds.share >= _NEARLY * single.share and not queued_up
+
+
+def _sequences(work: Work, firsts: I64) -> tuple[_Sequence, _Sequence]:
+    """The work in groups that begin at `firsts`: by how often each kernel runs, and by which do."""
+    exact = _Sequence(
+        signature=np.add.reduceat(work.signature, firsts),
+        commands=np.add.reduceat(work.commands, firsts),
+        drained=work.drained[np.append(firsts[1:], 0) - 1],
+        idle_ns=work.submit_ns[firsts] - work.end_ns[firsts - 1],
+    )
+    kernel_set = np.bitwise_or.reduceat(work.kernel_set, firsts)
+    return exact, exact._replace(signature=(kernel_set ^ kernel_set >> 31) * _SCRAMBLE)
+
+
+def _read(exact: _Sequence, rough: _Sequence) -> _Reading | None:
     """Takes out the commonest pattern, then the commonest in what is left, and so on."""
-    idle_ns = work.submit_ns - np.roll(work.end_ns, 1)
-    exact = _Sequence(work.signature, work.commands, work.drained, idle_ns)
-    rough = exact._replace(signature=(work.kernel_set ^ work.kernel_set >> 31) * _SCRAMBLE)
-    left = np.arange(len(work))
-    firsts, stops, explained, waits_for_steps = [], [], 0, False
-    for _ in range(_MOST_PATTERNS):
-        cycle = _best_reading(exact.take(left), rough.take(left))
-        # Where the program waits for its steps, what repeats with no wait is only part of one.
-        if cycle is None or (waits_for_steps and not cycle.waited):
-            break
-        waits_for_steps = cycle.waited
+    left, commands = np.arange(len(exact.signature)), starts_of(exact.commands)
+    cycles: list[_Cycle] = []
+    firsts, stops = [], []
+    while len(cycles) < _MOST_PATTERNS and (
+        cycle := _finest_cycle(exact.take(left), rough.take(left))
+    ):
+        if cycles and cycles[0].waited and not cycle.waited:
+            break  # where the program waits for its steps, this is only a part of one
         first, last = left[cycle.starts], left[cycle.starts + cycle.length - 1]
         unbroken = last - first < cycle.length  # by the steps that were taken out before
+        cycles.append(cycle)
         firsts.append(first[unbroken])
         stops.append(last[unbroken] + 1)
-        explained += cycle.commands * int(unbroken.sum()) // len(unbroken)
-        lengths = np.full(len(first), cycle.length)
-        left = np.delete(left, expand_ranges(cycle.starts, lengths))
-    if not firsts or 2 * explained < work.commands.sum():
+        left = np.delete(left, expand_ranges(cycle.starts, np.full(len(first), cycle.length)))
+    if not cycles:
         return None
-    return Division("pattern", np.sort(np.concatenate(firsts)), np.sort(np.concatenate(stops)))
+    first, stop = np.sort(np.concatenate(firsts)), np.sort(np.concatenate(stops))
+    return _Reading(first, stop, cycles[0], (commands[stop] - commands[first]).sum() / commands[-1])
 
 
-def _best_reading(exact: _Sequence, rough: _Sequence) -> _Cycle | None:
-    """Tells submissions apart as finely as still lets them repeat."""
+def _finest_cycle(exact: _Sequence, rough: _Sequence) -> _Cycle | None:
+    """Where a solver's iterations or a frame's draws vary in number, the rough view repeats."""
     cycle = _best_cycle(exact)
     if cycle is None or cycle.commands < _NEARLY * exact.commands.sum():
-        # A solver's iterations, or a frame's draws, vary in number from step to step.
         loose = _best_cycle(rough)
         if loose and (cycle is None or cycle.commands < _NEARLY * loose.commands):
             return loose
-    if cycle and not cycle.waited and exact.drained.sum() >= LEAST_STEPS:
-        # Only the waits show a step that is several equal submissions.
-        waits = _best_cycle(exact._replace(signature=exact.signature + exact.drained * _SCRAMBLE))
-        if waits and waits.waited and waits.commands >= _NEARLY * cycle.commands:
-            return waits
     return cycle
 
 
