@@ -16,9 +16,19 @@ from vktrace.report.tables import as_text
 TEN_PERCENT = Gate(0.1)
 
 
-def timeline(seed, steps=30, own_us=100, blur_us=300, load_us=500, rounds=1, frames=False, rare=0):
+def timeline(
+    seed,
+    steps=30,
+    own_us=100,
+    blur_us=300,
+    load="load",
+    load_us=500,
+    rounds=1,
+    frames=False,
+    rare=0,
+):
     program = Program(jitter=0.01, seed=seed)
-    program.run(("load", load_us))
+    program.run((load, load_us), ("sum", 1), ("fill", 1))
     for step in range(steps):
         program.work(own_us)
         extra = [(f"rebuild {i}", rare) for i in range(9)] if rare and step % 10 == 5 else []
@@ -60,6 +70,11 @@ def test_work_outside_the_steps_of_such_runs_is_still_judged():
     diff = diff_of({}, {"steps": 60, "load_us": 1000})
     assert diff.steps.verdict == "same" and diff.status == 1
     assert diff.failures[-1].startswith("load in the work outside steps takes")
+
+
+def test_a_first_call_before_the_steps_is_no_warm_up_for_them():
+    diff = diff_of({"load": "blur"}, {"load": "blur", "steps": 60})
+    assert diff.other_work[0].all_work.total_ns.new == pytest.approx(500_000, 0.02)
 
 
 def test_a_new_kind_of_step_does_not_pass_unjudged():

@@ -64,9 +64,6 @@ class Tally:
         self._size = _sizes(timeline.commands)[rows]
         self._first = np.zeros(len(rows), bool)
         self._first[first_runs(timeline, work, rows)] = True
-        largest_later = np.zeros(len(works), np.int64)
-        np.maximum.at(largest_later, work, self._size * ~self._first)
-        self._lone = self._first & (self._size > largest_later[work])
         shapes = (column[rows] for column in shape_columns(timeline.commands))
         self._shape, _ = number_distinct(work, self._first, *shapes)
 
@@ -75,12 +72,15 @@ class Tally:
         if not chosen.any():
             return Figures.of_nothing(count)
         calls = chosen[self._rows]
-        rows, first, lone = self._rows[calls], self._first[calls], self._lone[calls]
+        rows, first, size = self._rows[calls], self._first[calls], self._size[calls]
         work, time_ns, later = self._numbers[rows], commands.duration_ns[rows], ~first
 
         def summed(values: F64 | I64 | Mask) -> F64:
             return np.bincount(work, values, count).astype(float)
 
+        largest_later = np.zeros(count, np.int64)
+        np.maximum.at(largest_later, work, size * later)
+        lone = first & (size > largest_later[work])
         later_call_ns = summed(time_ns * later) / summed(later).clip(1)
         quick_call_ns = SortedGroups(work[later], time_ns[later], count).mean_of_least(_QUICK_SHARE)
         shape = self._shape[calls]
@@ -89,7 +89,7 @@ class Tally:
             commands=np.bincount(self._numbers[chosen], minlength=count).astype(float),
             calls=summed(np.ones(len(rows))),
             total_ns=summed(time_ns),
-            size=summed(self._size[calls]),
+            size=summed(size),
             shader_clock_calls=summed(commands.measure[rows] == Measure.SHADER_CLOCK),
             first_calls=summed(first),
             first_ns=summed(time_ns * first),
