@@ -1,13 +1,13 @@
 """The Timeline that users hold: the model's columns, with ways to cut, sum up and save them."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from vktrace.analysis import By
 from vktrace.api.frames import frame_of, texts_of
 from vktrace.columns import ABSENT, pick
 from vktrace.errors import VktraceError
@@ -50,15 +50,18 @@ class Timeline(TimelineData):
         name: str | None = None,
         label: str | None = None,
         span: str | None = None,
+        where: Mapping[str, object] | None = None,
         from_ns: int | None = None,
         to_ns: int | None = None,
     ) -> "Timeline":
         """The work that meets every given condition. Times compare with the columns' own."""
         return as_timeline(
-            select(self, name=name, label=label, span=span, from_ns=from_ns, to_ns=to_ns)
+            select(
+                self, name=name, label=label, span=span, where=where, from_ns=from_ns, to_ns=to_ns
+            )
         )
 
-    def summary(self, by: By = "kernel", step: str | None = None) -> "Summary":
+    def summary(self, by: str = "kernel", step: str | None = None) -> "Summary":
         """Where the time went. Print it, or read its `steps`, `kernels` and `findings`."""
         from vktrace.analysis.summary.summary import summarise
 

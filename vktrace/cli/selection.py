@@ -90,7 +90,7 @@ def apply_selection(
     from_ns: int | None,
     to_ns: int | None,
     label: str | None,
-    where: list[str] | None = None,
+    where: list[str] | None,
 ) -> "TimelineData":
     """Cut a timeline down as `From`, `To`, `Label` and `Where` ask."""
     from vktrace.timeline.select import select

@@ -6,15 +6,20 @@ from typing import Annotated
 
 import typer
 
-from vktrace.analysis import By
 from vktrace.cli.output import say
-from vktrace.cli.selection import From, Label, To, apply_selection
+from vktrace.cli.selection import From, Label, To, Where, apply_selection
 from vktrace.errors import VktraceError
 
 
 def summary(
     trace: Annotated[Path, typer.Argument(help="A trace in either format.")],
-    by: Annotated[By, typer.Option(help="What each row stands for.")] = "kernel",
+    by: Annotated[
+        str,
+        typer.Option(
+            metavar="WHAT",
+            help="kernel, shape, label, span, queue, step, or the names of span arguments.",
+        ),
+    ] = "kernel",
     step: Annotated[
         str | None, typer.Option(metavar="NAME", help="The span or label that marks a step.")
     ] = None,
@@ -30,6 +35,7 @@ def summary(
     from_ns: From = None,
     to_ns: To = None,
     label: Label = None,
+    where: Where = None,
 ) -> None:
     """Tell where a trace's time went."""
     from vktrace.analysis.summary.summary import blocks_of, summarise
@@ -46,7 +52,7 @@ def summary(
         from vktrace.timeline.naming import name_from_files
 
         timeline = name_from_files(timeline, shaders)
-    timeline = apply_selection(timeline, from_ns, to_ns, label)
+    timeline = apply_selection(timeline, from_ns, to_ns, label, where)
     result = summarise(timeline, by, step)
     if html:
         from vktrace.report.page import html_report

@@ -1,19 +1,17 @@
 """Tells where a run's time went."""
 
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
-from vktrace.analysis import By
 from vktrace.analysis.findings.find import find
 from vktrace.analysis.findings.finding import Finding
 from vktrace.analysis.steps.analysis import analyse_steps
 from vktrace.analysis.steps.rows import step_rows
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.steady import StepSummary, summarise_steps
-from vktrace.analysis.summary.grouping import GROUPINGS
+from vktrace.analysis.summary.grouping import group_commands
 from vktrace.analysis.summary.kernels import KernelSummary, summarise_groups
 from vktrace.analysis.summary.overview import Overview, PeakMemory, overview_of, peak_memory
-from vktrace.errors import VktraceError
 from vktrace.report import step_blocks, summary_blocks
 from vktrace.report.tables import SHOWN_ROWS, Block, as_html, as_text, plain
 from vktrace.timeline import notices
@@ -83,8 +81,6 @@ def whole_run_blocks(summary: Summary) -> list[Block]:
 
 def summarise(timeline: TimelineData, by: str = "kernel", step: str | None = None) -> Summary:
     """Sum a timeline up. `step` names the span or label that marks a step."""
-    if by not in get_args(By):
-        raise VktraceError(f"cannot group by {by!r}; choose one of {', '.join(get_args(By))}")
     scope = Scope(analyse_steps(timeline, step))
     steps = summarise_steps(scope)
     rows = kernels = kernel_rows(timeline)
@@ -106,7 +102,7 @@ def summarise(timeline: TimelineData, by: str = "kernel", step: str | None = Non
 
 
 def kernel_rows(timeline: TimelineData, by: str = "kernel") -> list[KernelSummary]:
-    return summarise_groups(timeline, GROUPINGS[by](timeline))
+    return summarise_groups(timeline, group_commands(timeline, by))
 
 
 def costliest_kernels(timeline: TimelineData, limit: int = 8) -> str:

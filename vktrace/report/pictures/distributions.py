@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from vktrace.analysis.steps.parts import Part
-from vktrace.analysis.summary.grouping import GROUPINGS
+from vktrace.analysis.summary.grouping import group_commands
 from vktrace.analysis.summary.kernels import KernelSummary
 from vktrace.columns import SortedGroups
 from vktrace.report.pictures.style import LANE_IN, PART_COLOURS, WIDTH_IN, own_style, short
@@ -18,7 +18,7 @@ _COLOUR, _FIRST_COLOUR = PART_COLOURS[Part.KERNELS], "#c22"
 
 def distribution_figure(timeline: TimelineData, by: str, rows: list[KernelSummary]) -> Figure:
     """A histogram of the times of each row of a summary, on one logarithmic axis."""
-    grouping, commands = GROUPINGS[by](timeline), timeline.commands
+    grouping, commands = group_commands(timeline, by), timeline.commands
     timed = grouping.measured(commands)
     time_ns = np.maximum(commands.duration_ns[grouping.rows[timed]], 1)
     times = SortedGroups(grouping.groups[timed], time_ns, len(grouping.headings))
