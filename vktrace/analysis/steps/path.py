@@ -124,6 +124,8 @@ def _host_pieces(
             last_to_end(*times, mine[recording[mine]]),
             innermost(*times, mine[marked[mine]]),
         ):
+            if len(tiling.owner) == 1:  # it has no slices
+                continue
             pieces, tile = left.cut(tiling)
             owner = tiling.owner[tile]
             lasts = pieces.end_ns > pieces.start_ns

@@ -25,6 +25,7 @@ def kinds_of(work: Work, division: Division) -> I32:
         signatures[stop] - signatures[first], return_index=True, return_inverse=True
     )
     runs = _runs_of_each_kernel(work, first[examples], stop[examples])
+    totals = runs.sum(axis=1)
 
     kinds = np.full(len(division), MOST_KINDS - 1, np.int32)
     left = np.arange(len(division))
@@ -32,7 +33,7 @@ def kinds_of(work: Work, division: Division) -> I32:
         if not len(left):
             break
         usual = np.bincount(variant[left]).argmax()
-        alike = ~_replaces_kernels(runs, runs[usual])[variant[left]]
+        alike = ~_replaces_kernels(runs, totals, usual)[variant[left]]
         ratio = size[left] / np.quantile(size[left[variant[left] == usual]], 0.5, method="lower")
         resized = alike & (np.maximum(ratio, 1 / ratio) >= _LEAST_SIZE_RATIO)
         if np.count_nonzero(resized) > 1:
@@ -52,8 +53,10 @@ def _runs_of_each_kernel(work: Work, first: I64, stop: I64) -> I64:
     return runs.reshape(-1, KERNEL_BITS)
 
 
-def _replaces_kernels(runs: I64, usual: I64) -> Mask:
-    missing = (usual - runs).clip(0).sum(axis=1) / max(usual.sum(), 1)
-    new = runs[:, usual == 0].sum(axis=1) / runs.sum(axis=1).clip(1)
+def _replaces_kernels(runs: I64, totals: I64, example: np.intp) -> Mask:
+    kernels = np.flatnonzero(runs[example])
+    shared = runs[:, kernels]
+    missing = (shared[example] - shared).clip(0).sum(axis=1) / max(totals[example], 1)
+    new = (totals - shared.sum(axis=1)) / totals.clip(1)
     replaces: Mask = np.minimum(missing, new) >= _LEAST_REPLACED_SHARE
     return replaces

@@ -41,6 +41,11 @@ def divide_by_spans(timeline: TimelineData, work: Work, wanted: set[str]) -> Ite
     """One division for the wanted names or, without any, one for each name that repeats."""
     host = timeline.host
     spans = (host.category == Category.HOST_SPAN) & own_host_slices(timeline, work.process)
+    if not wanted and spans.any():  # a name that never holds work need not be looked at
+        before, by_end = (
+            np.searchsorted(work.submit_ns, ns[spans]) for ns in (host.start_ns, host.end_ns)
+        )
+        spans &= np.isin(host.name, host.name[spans][by_end > before])
     for name, rows in _by_name(timeline, host.name, spans, wanted):
         rows = rows[_outermost(host.start_ns[rows], host.end_ns[rows])]
         start_ns, end_ns = host.start_ns[rows], host.end_ns[rows]
