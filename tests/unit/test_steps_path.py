@@ -137,6 +137,19 @@ def test_of_overlapping_kernels_the_last_to_end_is_on_the_path():
     assert kernels["long"].hidden_ns == 0
 
 
+def test_copies_that_share_a_batch_get_its_time_and_only_the_gap_before_it():
+    commands = [("blur", 10)] * 50 + [("copy", 0, 0)] + [("copy", 2, 64)] * 20 + [("blur", 10)]
+    timeline = looped(lambda program: program.run(*commands))
+    table = timeline.commands
+    batches, members = np.flatnonzero(table.bytes == 0), np.flatnonzero(table.bytes == 64)
+    table.category[batches], table.end_ns[batches] = Category.GPU_BATCH, table.end_ns[batches + 20]
+    table.parent[members], table.measure[members] = np.repeat(batches, 20), Measure.ENCLOSED
+    table.start_ns[members] = table.end_ns[members] = -1
+    assert parts_us(timeline)["transfers"] == 80
+    [finding] = summarise(timeline).findings
+    assert (finding.kind, finding.step_gain_ns) == ("tiny_copies", 1000 * (80 + GAP_US))
+
+
 def random_program(seed):
     program, random = Program(0.5, seed), np.random.default_rng(seed)
     made = []

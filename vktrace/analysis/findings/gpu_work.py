@@ -14,7 +14,8 @@ from vktrace.timeline.model import Category
 from vktrace.units import format_bytes, format_share, format_time, plural
 
 _TINY_BYTES = 1 << 16
-_LEAST_TINY_COPIES = 8  # in a step, or in a run that has none
+_LEAST_TINY_COPIES = 8  # in a step
+_LEAST_TINY_COPIES_IN_ALL = 100  # in a run that has no steps
 _LARGE_SHARE = 0.2  # of a step
 _COSTLY_SHARE = 0.05
 _MOST_LAUNCH_NS = 1_000_000  # a longer gap has another cause, such as compiling
@@ -33,7 +34,7 @@ def copies_and_gaps(scope: Scope) -> Iterator[Finding]:
     tiny = transfers & (commands.bytes < _TINY_BYTES) & (commands.bytes != ABSENT)
     tiny &= ~commands.is_holder
     count = int(np.count_nonzero(tiny & scope.commands))
-    if count >= _LEAST_TINY_COPIES * max(scope.steps, 1):
+    if count >= (_LEAST_TINY_COPIES * scope.steps or _LEAST_TINY_COPIES_IN_ALL):
         moved = float(np.median(commands.bytes[tiny & scope.commands]))
         tiny = np.append(tiny | (transfers & commands.is_holder), False)
         tiny[commands.parent[~tiny[:-1]]] = False  # a batch counts if all in it are tiny

@@ -6,6 +6,7 @@ import numpy as np
 
 from vktrace.columns import ABSENT, I32, I64, Mask, Table, among, column, pick
 from vktrace.timeline.model import Activity, Submissions, TimelineData
+from vktrace.timeline.steps.work import holds_any
 from vktrace.timeline.tracks import groups
 
 _LEAST_POLLS = 3  # fewer are a look in passing
@@ -62,6 +63,5 @@ def _with_helpers_replaced(blocks: Blocks, submissions: Submissions, submitters:
     went_on = np.zeros(len(blocks), np.bool_)
     for thread, rows in groups(blocks.thread, by_helper & (blocks.thread != ABSENT)):
         submit_ns = np.sort(submissions.submit_ns[submitters == thread])
-        before = np.searchsorted(submit_ns, blocks.start_ns[rows], "right")
-        went_on[rows] = np.searchsorted(submit_ns, blocks.end_ns[rows]) > before
+        went_on[rows] = holds_any(blocks.start_ns[rows] + 1, blocks.end_ns[rows], submit_ns)
     return blocks.take(~went_on)

@@ -14,7 +14,7 @@ from vktrace.analysis.steps.blocking import Blocks, find_blocks
 from vktrace.columns import ABSENT, I32, I64, Mask, pick
 from vktrace.timeline.model import Submissions, TimelineData
 from vktrace.timeline.steps.marks import own_host_slices
-from vktrace.timeline.steps.table import FoundSteps
+from vktrace.timeline.steps.table import FoundSteps, Steps
 from vktrace.timeline.steps.work import process_of_submissions
 from vktrace.timeline.tracks import groups
 
@@ -34,39 +34,33 @@ class Chain:
 
 
 def find_chain(timeline: TimelineData, found: FoundSteps, last_ns: int) -> Chain:
-    whole, steps = timeline.submissions, found.table
-    own = process_of_submissions(timeline) == found.process
-    rows = np.flatnonzero(own & (whole.start_ns != ABSENT))
-    # Work before a pause holds nothing up after it, so a walk begins at each pause too.
-    ends_burst = steps.end_ns < np.append(steps.start_ns[1:], last_ns)
-    stop_ns = np.append(steps.end_ns[ends_burst], last_ns)
-    stops = Submissions.of(len(stop_ns), submit_ns=stop_ns, start_ns=stop_ns, end_ns=stop_ns)
-    nodes = Submissions.concatenate([whole.take(rows), stops])
-    order = np.argsort(nodes.start_ns, kind="stable")
-    nodes, rows = nodes.take(order), np.append(rows, np.full(len(stops), ABSENT))[order]
+    own = np.flatnonzero(process_of_submissions(timeline) == found.process)
+    nodes, rows = _with_stops(timeline.submissions, own, found.table, last_ns)
     is_stop, real = rows == ABSENT, np.flatnonzero(rows != ABSENT)
+    # A stop is on the thread of the last submission that was made before it, timed or not.
+    made = timeline.submissions.take(own[np.argsort(timeline.submissions.submit_ns[own])])
+    last_made = np.searchsorted(made.submit_ns, nodes.end_ns[is_stop], "right") - 1
+    thread = pick(timeline.host.thread, nodes.call)
+    thread[is_stop] = pick(timeline.host.thread, pick(made.call, last_made))
 
     blocks = find_blocks(timeline, nodes.take(real), own_host_slices(timeline, found.process))
     blocks = replace(blocks, awaited=real[blocks.awaited].astype(np.int32))
-    thread = pick(timeline.host.thread, nodes.call)
-    # A stop is on the thread of the last submission before it.
-    made = np.flatnonzero(own)[np.argsort(whole.submit_ns[own], kind="stable")]
-    last_made = pick(made, np.searchsorted(whole.submit_ns[made], stop_ns, "right") - 1)
-    thread[is_stop] = pick(timeline.host.thread, pick(whole.call, last_made))
     block = _last_blocks(nodes, thread, pick(found.of_submissions, rows), blocks)
     on_gpu = _held_back_by(nodes, real)
     before = np.where(on_gpu == ABSENT, pick(blocks.awaited, block), on_gpu)
 
+    # A link must lead back in time, and no further than the last stop.
     number = np.arange(len(nodes))
     last_stop = np.append(ABSENT, np.maximum.accumulate(np.where(is_stop, number, ABSENT))[:-1])
     sound = (before > last_stop) & (before < number)
     chain = _walk_back(np.where(sound, before, last_stop))
     after_host = (on_gpu == ABSENT) | ~sound
     block = np.where(sound & after_host, block, ABSENT)[chain]
+
     # Where the GPU's work goes on to a stop with no wait for it, the host had no more to submit.
     trailing = on_gpu[is_stop] != ABSENT
-    blocked_from_ns = np.append(blocks.start_ns, whole.submit_ns[last_made[trailing]])
-    blocked_to_ns = np.append(nodes.end_ns[blocks.awaited], stop_ns[trailing])
+    blocked_from_ns = np.append(blocks.start_ns, made.submit_ns[last_made[trailing]])
+    blocked_to_ns = np.append(nodes.end_ns[blocks.awaited], nodes.end_ns[is_stop][trailing])
     return Chain(
         submissions=nodes.take(chain),
         rows=rows[chain],
@@ -75,6 +69,22 @@ def find_chain(timeline: TimelineData, found: FoundSteps, last_ns: int) -> Chain
         woken_by=Blocks.concatenate([blocks, Blocks.of(1)]).take(block),
         blocked_ns=(blocked_from_ns, np.maximum(blocked_to_ns, blocked_from_ns)),
     )
+
+
+def _with_stops(
+    submissions: Submissions, own: I64, steps: Steps, last_ns: int
+) -> tuple[Submissions, I64]:
+    """The timed submissions and the stops, by their starts, and their rows in the timeline.
+
+    Work before a pause holds nothing up after it, so a walk begins there as it does at the end.
+    """
+    rows = own[submissions.start_ns[own] != ABSENT]
+    before_pause = steps.end_ns < np.append(steps.start_ns[1:], last_ns)
+    stop_ns = np.append(steps.end_ns[before_pause], last_ns)
+    stops = Submissions.of(len(stop_ns), submit_ns=stop_ns, start_ns=stop_ns, end_ns=stop_ns)
+    nodes = Submissions.concatenate([submissions.take(rows), stops])
+    order = np.argsort(nodes.start_ns, kind="stable")
+    return nodes.take(order), np.append(rows, np.full(len(stops), ABSENT))[order]
 
 
 def _walk_back(before: I64) -> I64:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import IntEnum
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from vktrace.columns import ABSENT, I32, I64, U8, Integers, Mask, Table, among, 
 from vktrace.timeline.model import Activity, Category, TimelineData
 from vktrace.timeline.steps.marks import own_host_slices
 from vktrace.timeline.steps.table import FoundSteps
+from vktrace.timeline.steps.work import holds_any
 from vktrace.timeline.tracks import groups
 
 _MOST_NS_A_COMMAND = np.int64(50_000)
@@ -32,56 +34,70 @@ class Path(Table):
     def duration_ns(self) -> I64:
         return self.end_ns - self.start_ns
 
-    def cut(self, tiling: Tiling) -> tuple["Path", I64]:
-        """The same time in pieces that lie in one tile each, and those tiles."""
-        piece, tile, start_ns, end_ns = tiling.cut(self.start_ns, self.end_ns)
-        step, part = self.step[piece], self.part[piece]
-        return Path.of(len(piece), start_ns=start_ns, end_ns=end_ns, step=step, part=part), tile
+    def cut(self, tiling: Tiling) -> tuple["Path", I64, I64]:
+        """The same time in pieces that lie in one tile each, with each one's tile and source."""
+        source, tile, start_ns, end_ns = tiling.cut(self.start_ns, self.end_ns)
+        step, part = self.step[source], self.part[source]
+        pieces = Path.of(len(source), start_ns=start_ns, end_ns=end_ns, step=step, part=part)
+        return pieces, tile, source
+
+
+class _Leg(IntEnum):
+    """What leads from the end of one submission of the chain to the end of the next."""
+
+    WAKING = 0
+    ON_HOST = 1
+    SUBMITTING = 2
+    QUEUED = 3
+    ON_GPU = 4
 
 
 def trace_path(
     timeline: TimelineData, found: FoundSteps, chain: Chain, bounds_ns: tuple[int, int]
 ) -> Path:
-    """Five legs lead from the end of one submission of the chain to the end of the next."""
-    nodes, host, steps = chain.submissions, timeline.host, found.table
-    left_ns = np.minimum(nodes.end_ns, np.append(nodes.start_ns[1:], nodes.end_ns[-1]))
-    from_ns = np.append(bounds_ns[0], left_ns[:-1])
-    same_queue = nodes.queue == np.roll(nodes.queue, 1)
-    woken_ns, submit_ns, submitted_ns = (
-        np.where(chain.after_host, time_ns, from_ns)
-        for time_ns in (chain.woken_by.end_ns, nodes.submit_ns, pick(host.end_ns, nodes.call))
-    )
-    running_ns = np.where(same_queue & ~chain.after_host, from_ns, nodes.start_ns)
-    edges_ns = np.stack([from_ns, woken_ns, submit_ns, submitted_ns, running_ns, left_ns])
-    edges_ns[:-1] = np.minimum(edges_ns[:-1], nodes.start_ns)
-    edges_ns = np.maximum.accumulate(edges_ns).clip(*bounds_ns)
+    nodes, steps = chain.submissions, found.table
+    edges_ns = _edges_of_legs(timeline, chain, bounds_ns[0]).clip(*bounds_ns)
     in_steps = side_by_side(steps.start_ns, steps.end_ns, np.arange(len(steps)))
 
-    def legs(number: int, part: Part | Integers, call: Integers | None = None) -> tuple[Path, I64]:
+    def legs(leg: _Leg, part: Part | Integers) -> tuple[Path, I64]:
         """That leg of each submission, cut at the steps' edges, and each piece's submission."""
-        some = np.flatnonzero(edges_ns[number + 1] > edges_ns[number])
-        leg, tile, start_ns, end_ns = in_steps.cut(*edges_ns[number : number + 2, some])
-        node = some[leg]
-        pieces = Path.of(len(node), start_ns=start_ns, end_ns=end_ns, step=in_steps.owner[tile])
-        pieces.part = np.broadcast_to(part, len(nodes))[node].astype(np.uint8)
-        return pieces if call is None else replace(pieces, host=call[node]), node
+        some = np.flatnonzero(edges_ns[leg + 1] > edges_ns[leg])
+        source, tile, start_ns, end_ns = in_steps.cut(*edges_ns[leg : leg + 2, some])
+        node, step = some[source], in_steps.owner[tile]
+        parts = np.broadcast_to(part, len(nodes))[node]
+        return Path.of(len(node), start_ns=start_ns, end_ns=end_ns, step=step, part=parts), node
 
-    call_parts = _parts_of_calls(timeline, chain)
-    waker = chain.woken_by.call
-    latency, latency_node = legs(3, Part.QUEUE_LATENCY)
-    on_host, host_node = legs(1, Part.OWN_CODE)
+    call_parts, waker = _parts_of_calls(timeline, chain), chain.woken_by.call
+    waking, node = legs(_Leg.WAKING, pick(call_parts, waker, Part.WAKING))
+    pieces = [replace(waking, host=waker[node])]
+    on_host, node = legs(_Leg.ON_HOST, Part.OWN_CODE)
+    pieces += _host_pieces(timeline, found, on_host, chain.thread[node], call_parts)
+    submitting, node = legs(_Leg.SUBMITTING, Part.SUBMITTING)
+    pieces.append(replace(submitting, host=nodes.call[node]))
+    queued, node = legs(_Leg.QUEUED, Part.QUEUE_LATENCY)
+    pieces.append(replace(queued, command=_first_commands(timeline, chain.rows[node])))
     # What looks like a gap may be a command whose time was lost.
     lossy = np.isin(chain.rows, timeline.commands.submission[timeline.commands.lost])
-    on_gpu, gpu_node = legs(4, np.where(lossy, Part.OTHER_WAITS, Part.GAPS))
-    return Path.concatenate(
-        [
-            legs(0, pick(call_parts, waker, Part.WAKING), waker)[0],
-            *_host_pieces(timeline, found, on_host, chain.thread[host_node], call_parts),
-            legs(2, Part.SUBMITTING, nodes.call)[0],
-            replace(latency, command=_first_commands(timeline, chain.rows[latency_node])),
-            *_gpu_pieces(timeline, on_gpu, nodes.queue[gpu_node]),
-        ]
-    )
+    on_gpu, node = legs(_Leg.ON_GPU, np.where(lossy, Part.OTHER_WAITS, Part.GAPS))
+    pieces += _gpu_pieces(timeline, on_gpu, nodes.queue[node])
+    return Path.concatenate(pieces)
+
+
+def _edges_of_legs(timeline: TimelineData, chain: Chain, first_ns: int) -> I64:
+    """A column for each submission: when each leg begins, and when the last ends."""
+    nodes = chain.submissions
+    # The path leaves a submission as it ends, or as the next one starts if they overlap.
+    left_ns = np.minimum(nodes.end_ns, np.append(nodes.start_ns[1:], nodes.end_ns[-1]))
+    from_ns = np.append(first_ns, left_ns[:-1])
+    host_ns = chain.woken_by.end_ns, nodes.submit_ns, pick(timeline.host.end_ns, nodes.call)
+    via_host_ns = np.where(chain.after_host, host_ns, from_ns)
+    # The time after the submission ahead on the same queue is a gap between commands.
+    in_line = (nodes.queue == np.roll(nodes.queue, 1)) & ~chain.after_host
+    running_ns = np.where(in_line, from_ns, nodes.start_ns)
+    begins_ns = np.minimum(np.vstack([from_ns, via_host_ns, running_ns]), nodes.start_ns)
+    # A leg whose time is not known, or out of order within the clock's error, becomes empty.
+    edges_ns: I64 = np.maximum.accumulate(np.vstack([begins_ns, left_ns]))
+    return edges_ns
 
 
 def _first_commands(timeline: TimelineData, submissions: I64) -> I32:
@@ -91,6 +107,7 @@ def _first_commands(timeline: TimelineData, submissions: I64) -> I32:
 
 
 def _parts_of_calls(timeline: TimelineData, chain: Chain) -> U8:
+    """A wait counts as waking only if the trace has the time of the work that it waited for."""
     host, submissions = timeline.host, timeline.submissions
     by_activity = [PART_OF_ACTIVITY.get(activity, Part.OWN_CODE) for activity in Activity]
     parts = np.array(by_activity, np.uint8)[host.activity]
@@ -126,7 +143,7 @@ def _host_pieces(
         ):
             if len(tiling.owner) == 1:  # it has no slices
                 continue
-            pieces, tile = left.cut(tiling)
+            pieces, tile, _ = left.cut(tiling)
             owner = tiling.owner[tile]
             lasts = pieces.end_ns > pieces.start_ns
             named = np.flatnonzero(lasts & (owner != ABSENT))
@@ -140,30 +157,33 @@ def _awaited_compiles(timeline: TimelineData, own: Mask) -> I64:
     host = timeline.host
     rows = np.flatnonzero(own & (host.activity == Activity.COMPILE))
     submit_ns = np.sort(host.start_ns[own & (host.activity == Activity.SUBMIT)])
-    before, by_end = (np.searchsorted(submit_ns, ns[rows]) for ns in (host.start_ns, host.end_ns))
-    awaited: I64 = rows[before == by_end]
-    return awaited
+    return rows[~holds_any(host.start_ns[rows], host.end_ns[rows], submit_ns)]
 
 
 def _gpu_pieces(timeline: TimelineData, legs: Path, queues: I32) -> Iterator[Path]:
     """A batch gets only the time in which no command that was timed alone ran."""
-    commands = timeline.commands
+    commands, parts = timeline.commands, parts_of_commands(timeline)
     queue_of = pick(timeline.submissions.queue, commands.submission)
     batch, counted = commands.category == Category.GPU_BATCH, commands.in_totals
-    parts = parts_of_commands(timeline)
+
+    def share_out(pieces: Path, chosen: Mask) -> tuple[Path, Mask, I64]:
+        tiling = last_to_end(commands.start_ns, commands.end_ns, np.flatnonzero(chosen))
+        pieces, tile, source = pieces.cut(tiling)
+        # Tiles alternate between a gap and a command, and begin with a gap.
+        runs = (tile & 1) == 1
+        pieces.command = np.append(tiling.owner, np.int32(ABSENT))[tile | 1]
+        pieces.part = np.where(runs, pick(parts, pieces.command, 0), pieces.part)
+        return pieces, runs, source
+
     for key, rows in groups(queues + 1):
-        left, own = legs.take(rows), counted & (queue_of == key - 1)
-        for chosen in (own & ~batch, own & batch) if batch.any() else (own,):
-            tiling = last_to_end(commands.start_ns, commands.end_ns, np.flatnonzero(chosen))
-            pieces, tile = left.cut(tiling)
-            # Tiles alternate between a gap and a command, and begin with a gap.
-            runs = (tile & 1) == 1
-            pieces.command = np.append(tiling.owner, np.int32(ABSENT))[tile | 1]
-            pieces.part = np.where(runs, parts[pieces.command], pieces.part)
-            if not batch.any():
-                yield pieces
-                break
-            yield pieces.take(runs)
-            left = pieces.take(~runs)
-        else:
-            yield left
+        own = counted & (queue_of == key - 1)
+        pieces, runs, _ = share_out(legs.take(rows), own & ~batch)
+        if not (own & batch).any():
+            yield pieces
+            continue
+        gaps = pieces.take(~runs)
+        rest, in_batch, source = share_out(gaps, own & batch)
+        # A gap that no batch ends still comes before the command that ended it at first.
+        as_before = ~in_batch & (rest.end_ns == gaps.end_ns[source])
+        rest.command = np.where(as_before, gaps.command[source], rest.command)
+        yield from (pieces.take(runs), rest)

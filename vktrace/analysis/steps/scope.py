@@ -6,9 +6,9 @@ import numpy as np
 
 from vktrace.analysis.steps.analysis import StepAnalysis
 from vktrace.analysis.steps.parts import GPU_PARTS, Part
-from vktrace.columns import ABSENT, I32, I64, Mask, among, pick, starts_of, sum_by
+from vktrace.columns import ABSENT, I32, I64, Mask, among, pick, sum_by
 from vktrace.timeline.steps.work import process_of_submissions
-from vktrace.timeline.tracks import groups, union
+from vktrace.timeline.tracks import covered_before_ns, groups, union
 
 
 class Scope:
@@ -38,16 +38,8 @@ class Scope:
 
     def covered_ns(self, start_ns: I64, end_ns: I64) -> int:
         """How much of the scope at least one of the intervals covers."""
-        from_ns, to_ns = self._stretches_ns
-        passed_ns = starts_of(to_ns - from_ns)
-
-        def elapsed_ns(time_ns: I64) -> int:
-            stretch = (np.searchsorted(from_ns, time_ns, "right") - 1).clip(0)
-            within_ns = time_ns.clip(from_ns[stretch], to_ns[stretch]) - from_ns[stretch]
-            return int((passed_ns[stretch] + within_ns).sum())
-
-        start_ns, end_ns = union(start_ns, end_ns)
-        return elapsed_ns(end_ns) - elapsed_ns(start_ns)
+        from_ns, to_ns = covered_before_ns(*union(start_ns, end_ns), np.stack(self._stretches_ns))
+        return int((to_ns - from_ns).sum())
 
     @cached_property
     def command_ns(self) -> I64:

@@ -8,7 +8,7 @@ import numpy as np
 from vktrace.columns import ABSENT, I32, I64, Mask, StringTable, changes, pick
 from vktrace.timeline.model import Activity, Category, Labels, TimelineData
 from vktrace.timeline.steps.table import LEAST_STEPS, Division
-from vktrace.timeline.steps.work import Work, process_of_submissions
+from vktrace.timeline.steps.work import Work, holds_any, process_of_submissions
 from vktrace.timeline.tracks import groups
 
 _MOST_NAMES = 64
@@ -42,10 +42,8 @@ def divide_by_spans(timeline: TimelineData, work: Work, wanted: set[str]) -> Ite
     host = timeline.host
     spans = (host.category == Category.HOST_SPAN) & own_host_slices(timeline, work.process)
     if not wanted and spans.any():  # a name that never holds work need not be looked at
-        before, by_end = (
-            np.searchsorted(work.submit_ns, ns[spans]) for ns in (host.start_ns, host.end_ns)
-        )
-        spans &= np.isin(host.name, host.name[spans][by_end > before])
+        working = holds_any(host.start_ns[spans], host.end_ns[spans], work.submit_ns)
+        spans &= np.isin(host.name, host.name[spans][working])
     for name, rows in _by_name(timeline, host.name, spans, wanted):
         rows = rows[_outermost(host.start_ns[rows], host.end_ns[rows])]
         start_ns, end_ns = host.start_ns[rows], host.end_ns[rows]

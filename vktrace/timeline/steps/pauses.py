@@ -9,7 +9,7 @@ import numpy as np
 from vktrace.columns import ABSENT, I32, I64, Mask
 from vktrace.timeline.model import Activity, Category, TimelineData
 from vktrace.timeline.steps.marks import own_host_slices
-from vktrace.timeline.steps.work import Work, process_of_submissions
+from vktrace.timeline.steps.work import Work, holds_any, process_of_submissions
 from vktrace.timeline.tracks import union
 
 _BEFORE_NEW_KIND_NS = 20_000_000
@@ -60,8 +60,8 @@ def _quiet_stretches(timeline: TimelineData, work: Work, *breaks_ns: I64) -> tup
     open_ended = own & np.isin(host.activity, (Activity.RECORD, Activity.WAIT))
     busy = own & (host.category == Category.HOST_API) & ~open_ended
     spans = np.flatnonzero(own & (host.category == Category.HOST_SPAN))
-    submits = [np.searchsorted(work.submit_ns, ns[spans]) for ns in (host.start_ns, host.end_ns)]
-    busy[spans[submits[0] == submits[1]]] = True  # the others lie around steps
+    # A span that holds work lies around steps, and may be open all through a pause.
+    busy[spans] = ~holds_any(host.start_ns[spans], host.end_ns[spans], work.submit_ns)
     flying = (process_of_submissions(timeline) == work.process) & (submissions.end_ns != ABSENT)
     instants = [host.start_ns[open_ended], host.end_ns[open_ended], *breaks_ns]
     start_ns, end_ns = union(

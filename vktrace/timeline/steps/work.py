@@ -40,6 +40,11 @@ class Work:
         return self.seen_ns <= np.append(self.submit_ns[1:], NEVER_NS - 1)
 
 
+def holds_any(start_ns: I64, end_ns: I64, sorted_ns: I64) -> Mask:
+    """Which of the intervals have one of the times inside."""
+    return np.searchsorted(sorted_ns, end_ns) > np.searchsorted(sorted_ns, start_ns)
+
+
 def running_sums(signature: U64) -> U64:
     """The difference of two stands for the work between them, however it was submitted."""
     return np.append(np.uint64(0), np.cumsum(signature))
