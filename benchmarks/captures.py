@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from vktrace.capture import records
 from vktrace.capture.folder import CaptureFolder
 from vktrace.capture.options import Options
-from vktrace.capture.records import NO_INDEX, CommandFlag, OperationKind
+from vktrace.capture.records import NO_INDEX, CommandFlag, OperationKind, ValueKind
 
 _START_NS = 5 * 10**12
 _TICK_OFFSET = 1_800_000_000_000_000_000
@@ -110,7 +110,7 @@ def write_capture(parent: Path, shape: Shape, slices: int) -> tuple[Path, int]:
                 "first_command": number * len(recording) * shape.recorded_anew,
                 "submission": number,
                 "command_count": len(recording),
-                "value_counts": (each + 1, 0, 0, 0),
+                "value_counts": [(each + 1) * (kind == ValueKind.STAMP) for kind in ValueKind],
             },
         ),
         records.Calibration: (

@@ -38,9 +38,9 @@ class Machine:
         for name in ("pip", "vktrace"):
             self.stub(name, f'echo {name} "$@"', self.checkout / ".venv/bin")
 
-    def run(self, script):
+    def run(self, script, *arguments):
         variables = {"PATH": str(self.bin), "HOME": str(self.bin.parent)}
-        command = [self.checkout / "scripts" / script]
+        command = [self.checkout / "scripts" / script, *arguments]
         return subprocess.run(command, env=variables, capture_output=True, text=True)
 
 
@@ -66,6 +66,20 @@ def test_the_demo_installs_again_only_after_a_change(machine):
     assert machine.run("demo").stdout == "vktrace demo\n"
     os.utime(machine.checkout / "codegen/build.py", (2**32, 2**32))
     assert machine.run("demo").stdout == "pip install -q -e .\nvktrace demo\n"
+
+
+def test_the_quick_check_installs_again_only_after_a_change(machine):
+    machine.set_up()
+    for name in ("python", "ruff", "mypy", "pytest"):
+        machine.stub(name, f'echo {name} "$@"', machine.checkout / ".venv/bin")
+    machine.stub("google-chrome")
+    installed = machine.checkout / ".venv/tests-installed"
+    installed.touch()
+    lines = machine.run("test", "--quick", "-x").stdout.splitlines()
+    assert lines[0] == "python -m codegen.build"
+    assert lines[-2:] == ["mypy", "pytest -n 2 --quick -x"]
+    os.utime(installed, (1, 1))
+    assert machine.run("test", "--quick").stdout.startswith("pip install")
 
 
 @pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
