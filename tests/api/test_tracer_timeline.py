@@ -91,3 +91,16 @@ def test_a_tracer_does_not_take_in_the_time_before_it_began(tmp_path):
             overview = timeline.summary().overview
             assert overview.commands == 1 and overview.record_ns <= overview.wall_ns <= lasted_ns
     """)
+
+
+def test_the_gpu_is_not_idle_while_the_driver_compiles_a_first_dispatch(tmp_path):
+    """Lavapipe compiles after a submission's first timestamp, and before the shader's own."""
+    Scripts(tmp_path).run("""
+        os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"
+        with Tracer() as tracer:
+            Rig().sequence(0).eval()
+        commands, submissions = tracer.timeline.commands, tracer.timeline.submissions
+        (shader_start_ns,) = commands.start_ns[commands.kernel >= 0]
+        compiling_ns = shader_start_ns - submissions.start_ns[-1]
+        assert tracer.timeline.gpu_time().between_ns >= compiling_ns > 500_000
+    """)

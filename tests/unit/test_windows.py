@@ -9,13 +9,22 @@ import pytest
 from tests.native.build import ROOT
 from tests.support import timelines
 from tests.support.timelines import ORIGIN_NS
+from vktrace.analysis.summary.overview import overview_of
 from vktrace.analysis.summary.summary import summarise
 from vktrace.columns import ABSENT
 from vktrace.formats.stored.read import read_trace
 from vktrace.formats.write import write_trace
 from vktrace.timeline.builder.unclosed import stop_before_idle
 from vktrace.timeline.command_notices import note_commands
-from vktrace.timeline.model import Activity, Category, Commands, HostSlices, Submissions, Trait
+from vktrace.timeline.model import (
+    Activity,
+    Category,
+    Commands,
+    HostSlices,
+    Measure,
+    Submissions,
+    Trait,
+)
 from vktrace.timeline.select import select
 from vktrace.timeline.window import bounds_ns
 
@@ -158,6 +167,31 @@ def test_presents_and_acquires_have_times_of_their_own():
     summary = summarise(timelines.machine(strings=names, host=host))
     assert (summary.overview.acquire_ns, summary.overview.present_ns) == (7, 35)
     assert re.search(r"host presenting +35 ns.*\n +host acquiring +7 ns", str(summary))
+
+
+@pytest.mark.parametrize(
+    ("second", "shader_start_ns", "transfer_ns"),
+    [
+        (Category.GPU_TRANSFER, 50, 30),
+        (Category.GPU_TRANSFER, 20, None),
+        (Category.GPU_DRAW, 50, None),
+    ],
+)
+def test_a_batch_of_nothing_but_transfers_is_transfer_time(second, shader_start_ns, transfer_ns):
+    timeline = timelines.machine(
+        strings=["work"], submissions=Submissions.of(1, submit_ns=0, queue=0)
+    )
+    timeline.commands = Commands.of(
+        4,
+        start_ns=[10, ABSENT, ABSENT, shader_start_ns],
+        end_ns=[40, ABSENT, ABSENT, 60],
+        category=[Category.GPU_BATCH, Category.GPU_TRANSFER, second, Category.GPU_DISPATCH],
+        measure=[Measure.TIMESTAMPS, Measure.ENCLOSED, Measure.ENCLOSED, Measure.SHADER_CLOCK],
+        parent=[ABSENT, 0, 0, ABSENT],
+        submission=0,
+        name=0,
+    )
+    assert overview_of(timeline).transfer_ns == transfer_ns
 
 
 def test_a_trace_of_format_1_has_no_recording_time(tmp_path):

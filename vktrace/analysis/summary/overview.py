@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vktrace.columns import ABSENT, Mask
+from vktrace.analysis.steps.parts import Part, parts_of_commands
+from vktrace.columns import ABSENT, Mask, pick
 from vktrace.timeline.gpu_time import gpu_time
 from vktrace.timeline.model import Activity, Category, Measure, TimelineData
 from vktrace.timeline.window import (
@@ -28,7 +29,7 @@ class Overview:
     gpu_busy_ns: int | None  # these three are the parts of GpuTime
     gpu_between_ns: int | None
     gpu_idle_ns: int | None
-    transfer_ns: int | None  # not known if some have no time of their own
+    transfer_ns: int | None  # not known if some were timed only together with other work
     transfer_bytes: int | None
     compile_ns: int
     copy_ns: int  # images that the host copied, without the GPU
@@ -59,7 +60,7 @@ class PeakMemory:
 def overview_of(timeline: TimelineData) -> Overview:
     commands, host, submissions = timeline.commands, timeline.host, timeline.submissions
     first_ns, last_ns = bounds_ns(timeline)
-    timed, counted = commands.in_totals, counted_commands(timeline)
+    counted = counted_commands(timeline)
     transfers = commands.category == Category.GPU_TRANSFER
     measures = commands.measure[counted & ~commands.is_holder]
     lost = int(np.count_nonzero(counted & commands.lost)) + timeline.dropped_commands
@@ -71,9 +72,6 @@ def overview_of(timeline: TimelineData) -> Overview:
         np.quantile(latency_ns, (0.5, 0.95)).tolist() if started.any() else [None] * 2
     )
     errors_ns = [device.clock_error_ns for device in timeline.devices if device.clock != "none"]
-
-    def on_gpu(rows: Mask) -> int:
-        return covered_inside_ns(timeline, commands.start_ns[rows], commands.end_ns[rows])
 
     def on_host(activity: Activity, calls: Mask | bool = True) -> int:
         rows = (host.activity == activity) & calls
@@ -88,7 +86,7 @@ def overview_of(timeline: TimelineData) -> Overview:
         gpu_busy_ns=gpu.busy_ns,
         gpu_between_ns=gpu.between_ns,
         gpu_idle_ns=gpu.idle_ns,
-        transfer_ns=on_gpu(transfers) if transfers.any() and timed[transfers].all() else None,
+        transfer_ns=_transfer_ns(timeline, transfers),
         transfer_bytes=int(moved.sum()) if len(moved) else None,
         compile_ns=on_host(Activity.COMPILE),
         copy_ns=on_host(Activity.COPY),
@@ -106,6 +104,25 @@ def overview_of(timeline: TimelineData) -> Overview:
         enclosed_commands=int(np.count_nonzero(measures == Measure.ENCLOSED)),
         untimed_commands=lost,
     )
+
+
+def _transfer_ns(timeline: TimelineData, transfers: Mask) -> int | None:
+    """Known if each transfer has a time of its own, or a batch that it shares with no shader."""
+    commands = timeline.commands
+    if not transfers.any():
+        return None
+    timed = commands.in_totals & (parts_of_commands(timeline) == Part.TRANSFERS)
+    if not (timed | pick(timed, commands.parent, False))[transfers].all():
+        return None
+
+    def time_ns(rows: Mask) -> int:
+        return covered_inside_ns(timeline, commands.start_ns[rows], commands.end_ns[rows])
+
+    if (batches := timed & ~transfers).any():  # a dispatch that timed itself may lie inside one
+        shaders = commands.measure == Measure.SHADER_CLOCK
+        if time_ns(batches | shaders) < time_ns(batches) + time_ns(shaders):
+            return None
+    return time_ns(timed)
 
 
 def peak_memory(timeline: TimelineData) -> list[PeakMemory]:

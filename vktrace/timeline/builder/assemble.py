@@ -7,7 +7,7 @@ import numpy as np
 from vktrace.capture import records
 from vktrace.capture.reader import Capture, DamagedError, ProcessCapture
 from vktrace.capture.records import Outcome, TimingMode
-from vktrace.columns import ABSENT, I32, changes, range_times, starts_of
+from vktrace.columns import ABSENT, I32, I64, changes, range_times, starts_of
 from vktrace.errors import VktraceError
 from vktrace.text import decode
 from vktrace.timeline import notices
@@ -77,12 +77,16 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
     ranges = label_ranges(draft, work, contexts)
 
     timed = time_commands(draft, work, hardware.stamps, kernels.of_commands)
+    stamped_ns = _first_stamps_ns(timed.commands, len(work.batches.queue))
     workgroups = apply_shader_times(draft, work, hardware.stamps, timed)
     queue = hardware.queue_rows[work.batches.queue]
     del hardware, kernels
     enclosed = enclose(timed)
     enclosed.commands = describe_passes(draft, work, enclosed, ranges)
     submissions = _submissions(draft, work, contexts, enclosed.commands, links, queue)
+    # A driver may compile a shader after the first stamp, and the queue is not idle meanwhile.
+    earlier = (stamped_ns != ABSENT) & (stamped_ns < submissions.start_ns)
+    submissions.start_ns[earlier] = stamped_ns[earlier]
     draft.add_tables(
         commands=enclosed.commands,
         submissions=submissions,
@@ -92,6 +96,14 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
         workgroups=replace(workgroups, command=enclosed.row(workgroups.command).astype(np.int32)),
         counters=counters,
     )
+
+
+def _first_stamps_ns(commands: Commands, submission_count: int) -> I64:
+    """When each submission's first command began, before shaders give their own times."""
+    firsts = np.flatnonzero(changes(commands.submission))
+    stamped_ns = np.full(submission_count, ABSENT)
+    stamped_ns[commands.submission[firsts]] = commands.start_ns[firsts]
+    return stamped_ns
 
 
 def _submissions(
