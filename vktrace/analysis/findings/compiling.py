@@ -86,11 +86,8 @@ def late_first_runs(scope: Scope) -> Iterator[Finding]:
     """Some drivers finish compiling only in a kernel's first command, or just before it."""
     timeline, path = scope.timeline, scope.analysis.path
     workload_of, workloads = scope.analysis.workloads
-    commands, compiled = timeline.commands, timeline.host.activity == Activity.COMPILE
-    rows = np.flatnonzero(commands.kernel != ABSENT)
-    rows = rows[number_distinct(commands.kernel[rows])[1]]
-    is_new = np.isin(commands.kernel[rows], timeline.host.kernel[compiled])
-    rows = rows[is_new & scope.commands[rows] & bool(scope.steps)]
+    commands, rows = timeline.commands, scope.analysis.first_runs
+    rows = rows[scope.commands[rows] & bool(scope.steps)]
     if not len(rows):
         return
     in_totals = commands.in_totals

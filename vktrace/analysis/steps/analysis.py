@@ -9,8 +9,8 @@ from vktrace.analysis.steps.chain import find_chain
 from vktrace.analysis.steps.parts import Part, parts_of_commands
 from vktrace.analysis.steps.path import Path, trace_path
 from vktrace.analysis.work import Work, identify_work
-from vktrace.columns import I64, U8, sum_by
-from vktrace.timeline.model import TimelineData
+from vktrace.columns import ABSENT, I64, U8, number_distinct, sum_by
+from vktrace.timeline.model import Activity, TimelineData
 from vktrace.timeline.steps.find import find_steps
 from vktrace.timeline.steps.table import FoundSteps
 from vktrace.timeline.window import bounds_ns
@@ -36,6 +36,17 @@ class StepAnalysis:
     @cached_property
     def command_parts(self) -> U8:
         return parts_of_commands(self.timeline)
+
+    @cached_property
+    def first_runs(self) -> I64:
+        """The first command of each kernel that was compiled in the trace."""
+        kernels, host = self.timeline.commands.kernel, self.timeline.host
+        calls = host.take(host.activity == Activity.COMPILE)
+        rows = number_distinct(kernels if len(calls) else kernels[:0])[1]
+        # A call that compiles several pipelines names only the first.
+        compiled = np.isin(kernels[rows], calls.kernel) | (calls.count > 1).any()
+        firsts: I64 = rows[compiled & (kernels[rows] != ABSENT)]
+        return firsts
 
     @cached_property
     def workloads(self) -> tuple[I64, list[Work]]:

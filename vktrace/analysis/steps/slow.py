@@ -59,7 +59,7 @@ def slowest_steps(analysis: StepAnalysis, typical: I64) -> list[SlowStep]:
         command=ran,
     )
     on_path, in_commands = (_Excess(analysis, pieces, typical) for pieces in (path, runs))
-    listed = []
+    listed, first_runs = [], _first_runs(analysis)
     for index in slowest.tolist():
         cause, extra_ns = on_path.largest(index)
         # A step ends with its last kernel, even where the host is so far ahead that it hides it.
@@ -67,7 +67,7 @@ def slowest_steps(analysis: StepAnalysis, typical: I64) -> list[SlowStep]:
         if cause[0] not in GPU_PARTS and kernel_ns >= _NEARLY * extra_ns:
             cause, extra_ns = kernel, kernel_ns
         words = _in_words(*cause, extra_ns, usual=cause in on_path.usual | in_commands.usual)
-        words += _first_run(analysis, index) if cause[0] in _MAY_HOLD_COMPILING else ""
+        words += first_runs.get(index, "") if cause[0] in _MAY_HOLD_COMPILING else ""
         words += _next_call(analysis, path, index) if cause[0] == Part.OWN_CODE else ""
         times = int(steps.start_ns[index]), int(duration_ns[index])
         listed.append(SlowStep(index, *times, cause[0].key, cause[1] or None, extra_ns, words))
@@ -130,13 +130,12 @@ def causes_of(analysis: StepAnalysis, pieces: Path) -> tuple[I64, list[Cause]]:
     ]
 
 
-def _first_run(analysis: StepAnalysis, step: int) -> str:
-    """Some drivers compile a kernel in its first run."""
-    kernels, step_of = analysis.timeline.commands.kernel, analysis.found.of_commands
-    new = np.zeros(len(analysis.timeline.kernels) + 1, np.bool_)
-    new[kernels[step_of == step]] = True
-    new[kernels[step_of < step]] = new[ABSENT] = False
-    return f", as {kernel_titles(analysis.timeline)[new.argmax()]} first ran" if new.any() else ""
+def _first_runs(analysis: StepAnalysis) -> dict[int, str]:
+    """Words for each step in which a kernel first ran, since some drivers compile it then."""
+    rows, names = analysis.first_runs, kernel_titles(analysis.timeline)
+    steps, kernels = analysis.found.of_commands[rows], analysis.timeline.commands.kernel[rows]
+    pairs = zip(steps.tolist(), kernels.tolist(), strict=True)
+    return {step: f", as {names[kernel]} first ran" for step, kernel in pairs}
 
 
 def _next_call(analysis: StepAnalysis, path: Path, step: int) -> str:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I64, Integers, expand_ranges
+from vktrace.columns import ABSENT, I64, Integers, expand_ranges, starts_of
 
 _EVER_NS = 1 << 62
 
@@ -20,8 +20,11 @@ class Tiling(NamedTuple):
         first = np.searchsorted(self.edges_ns, start_ns, "right") - 1
         counts = (np.searchsorted(self.edges_ns, end_ns) - first).clip(0)
         interval, tile = np.repeat(np.arange(len(first)), counts), expand_ranges(first, counts)
-        start_ns = np.maximum(start_ns[interval], self.edges_ns[tile])
-        return interval, tile, start_ns, np.minimum(end_ns[interval], self.edges_ns[1:][tile])
+        # Each piece is a whole tile, but for the first and the last of its interval.
+        from_ns, to_ns = self.edges_ns[tile], self.edges_ns[1:][tile]
+        some, places = np.flatnonzero(counts), starts_of(counts)
+        from_ns[places[some]], to_ns[places[some + 1] - 1] = start_ns[some], end_ns[some]
+        return interval, tile, from_ns, to_ns
 
 
 def side_by_side(start_ns: I64, end_ns: I64, owner: Integers) -> Tiling:
