@@ -72,6 +72,8 @@ def test_generated_programs(sanitizer, route, timing, seed):
         (MEMORY, "copy", "names open_labels 1", "--max-size=500kB"),
         (MEMORY, "host", "passes passes 1 5", "--counters"),
         (MEMORY, "copy", "passes suspended 2", ""),
+        (MEMORY, "copy", "rays rays 2", ""),
+        (MEMORY, "copy", "names removed", ""),
         (MEMORY, "copy", "queues devices", ""),
         (MEMORY, "copy", "queues children 0", ""),
         (MEMORY, "host", "waits kinds", ""),

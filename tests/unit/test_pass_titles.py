@@ -49,3 +49,12 @@ def test_a_scene_whose_pipelines_come_and_go_stays_one_pass():
         "pass: k050": 500,
         "pass: k000, k051": 500,
     }
+
+
+def test_sets_that_are_never_alike_still_give_few_rows():
+    choose = random.Random(0)
+    assert len(set(titles([choose.sample(range(60), 15) for _ in range(2000)]))) < 100
+
+
+def test_many_passes_with_a_pipeline_each_stay_apart():
+    assert len(set(titles([[k] for k in range(100)] * 2))) == 100

@@ -3,10 +3,11 @@
 import zlib
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, U64, StringTable, number_distinct, pick
+from vktrace.columns import I32, I64, U64, StringTable, number_distinct, pick
 from vktrace.timeline.attributes import attributes_of
 from vktrace.timeline.model import Category, Commands, TimelineData
 
@@ -15,6 +16,7 @@ _LISTED_PIPELINES = 2
 # target have more sets of pipelines than this, those with much in common are one pass.
 _MOST_EXACT_SETS = 4
 _LEAST_SHARE_IN_COMMON = 0.5
+_MOST_LEADERS_OF_A_PIPELINE = 8  # bounds the rows, and the time, if no two sets are much alike
 
 _Pipelines = frozenset[str]  # their titles
 
@@ -60,9 +62,12 @@ def _targets(passes: TimelineData) -> tuple[I64, list[_Target]]:
 def _pipeline_sets(
     commands: Commands, passes: I64, strings: list[str]
 ) -> tuple[I64, list[_Pipelines]]:
-    """Each pass's place in a list of the sets of pipelines that draws use."""
+    """Each pass's place in a list of the sets of pipelines that draws use.
+
+    A draw whose pipeline is not known stands for it with its own title.
+    """
     in_pass = pick(commands.category, commands.parent, 0) == Category.GPU_PASS
-    draws = np.flatnonzero(in_pass & (commands.kernel != ABSENT))
+    draws = np.flatnonzero(in_pass & (commands.category == Category.GPU_DRAW))
     draws = np.sort(draws[number_distinct(commands.parent[draws], commands.name[draws])[1]])
     owner, names = np.searchsorted(passes, commands.parent[draws]), commands.name[draws]
 
@@ -70,7 +75,8 @@ def _pipeline_sets(
     np.add.at(sums, owner, salted(names, len(strings)))
     _, examples, numbers = np.unique(sums, return_index=True, return_inverse=True)
     first, stop = np.searchsorted(owner, examples), np.searchsorted(owner, examples, "right")
-    sets = [frozenset(strings[n] for n in names[a:b]) for a, b in zip(first, stop, strict=True)]
+    texts = np.array(strings, object)[names]
+    sets = [frozenset(texts[a:b]) for a, b in zip(first, stop, strict=True)]
     return numbers, sets
 
 
@@ -104,15 +110,20 @@ def _leaders(runs: Counter[_Pipelines]) -> dict[_Pipelines, _Pipelines]:
     if len(runs) <= _MOST_EXACT_SETS:
         return {pipelines: pipelines for pipelines in runs}
     leader_of = {}
-    leaders_using: dict[str, list[_Pipelines]] = defaultdict(list)
+    leaders: list[_Pipelines] = []
+    leaders_using: dict[str, list[int]] = defaultdict(list)
     for pipelines, _ in runs.most_common():
-        in_common = Counter(leader for name in sorted(pipelines) for leader in leaders_using[name])
-        closest, count = next(iter(in_common.most_common(1)), (pipelines, 0))
-        if count < _LEAST_SHARE_IN_COMMON * len(pipelines | closest):
-            closest = pipelines
-            for name in pipelines:
-                leaders_using[name].append(pipelines)
-        leader_of[pipelines] = closest
+        places = [leaders_using[name] for name in sorted(pipelines)]
+        with_room = [place for place in places if len(place) < _MOST_LEADERS_OF_A_PIPELINE]
+        for number, in_common in Counter(chain.from_iterable(places)).most_common(1):
+            closest = leaders[number]
+            if in_common >= _LEAST_SHARE_IN_COMMON * len(pipelines | closest) or not with_room:
+                leader_of[pipelines] = closest
+        if pipelines not in leader_of:
+            for place in with_room:
+                place.append(len(leaders))
+            leaders.append(pipelines)
+            leader_of[pipelines] = pipelines
     return leader_of
 
 
