@@ -1,11 +1,13 @@
-"""Writes `abilities.inc` and `quirks.inc`: the C side of their namesakes in vktrace/layer."""
+"""Writes `abilities.inc`, `quirks.inc` and `proof.inc`, from their namesakes in vktrace/layer."""
 
+from array import array
 from pathlib import Path
 
 from vulkan_object import get_vulkan_object
 
 from vktrace.capture.records import Ability
 from vktrace.layer.abilities import FEATURES, SHADER_TIMING, Feature
+from vktrace.layer.environment import LIBRARY
 from vktrace.layer.quirks import RULES
 
 
@@ -21,6 +23,8 @@ def write_tables(folder: Path) -> None:
         for driver in rule.drivers
     )
     (folder / "quirks.inc").write_text("".join(quirks))
+    words = array("I", (LIBRARY.parent / "device" / "proof.spv").read_bytes())
+    (folder / "proof.inc").write_text(", ".join(map(hex, words)))
 
 
 def _feature(ability: Ability, feature: Feature) -> str:

@@ -13,6 +13,7 @@ MARKERS = {
     "gpu_only": "runs only under --gpu",
     "newest": "needs the Vulkan 1.4 stack",
     "slow": "a unit test that --quick leaves out",
+    "statistics": "needs pipeline statistics, which SwiftShader lacks",
     "slowest": "starts first, so that the other tests run beside it",
 }
 
@@ -70,7 +71,8 @@ def pytest_collection_modifyitems(config, items):
         if item.get_closest_marker("gpu_only"):
             return config.getoption("gpu")
         if config.getoption("swiftshader"):
-            return item.get_closest_marker("gpu") and not item.get_closest_marker("newest")
+            markers = {marker.name for marker in item.iter_markers()}
+            return "gpu" in markers and not markers & {"newest", "statistics"}
         return not config.getoption("gpu") or item.get_closest_marker("gpu")
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])

@@ -73,7 +73,9 @@ def test_each_missing_ability_has_its_reason(absent, lost, clock):
 
 
 def test_the_command_prints_text_and_json(lavapipe):
-    assert json.loads(run_command("--json")) == devices()
+    listed = json.loads(run_command("--json"))
+    assert listed[lavapipe["index"]]["default_timing"] == "shader_clock"
+    assert [{key: device[key] for key in lavapipe} for device in listed] == devices()
     text = run_command()
     assert f"{lavapipe['index']}: {lavapipe['device_name']} (cpu)" in text
     assert "no: needs shaderSMBuiltins of VK_NV_shader_sm_builtins" in text

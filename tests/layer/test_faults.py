@@ -210,8 +210,7 @@ def test_a_buffer_on_two_queues_in_order(stack):
 
 
 def test_a_buffer_on_two_queues_at_once_has_no_time_until_it_runs_alone(stack):
-    command = case("faults", "shared_by_queues", 0)
-    result = record(stack, command, validate=False, **faulty(queues=1))
+    result = record(stack, case("faults", "shared_by_queues", 0), **faulty(queues=1))
     check_accounts(result.timeline, 12)
     assert result.timeline.commands.measure.tolist() == ([Measure.RACED] * 3 + [CLOCK] * 3) * 2
     assert_told(result, "raced", count=6)
@@ -270,6 +269,12 @@ def test_whatever_is_refused_the_program_runs_on(tmp_path, call, timing):
     check_accounts(timeline, 12)
     assert timeline.partial and "refused" in notices(timeline)["stopped"].message
     assert set(measures(timeline)) <= {TIMED, CLOCK, Measure.NO_READBACK}
+
+
+@either_route
+def test_a_stalled_disk_under_the_layers_thread_holds_up_no_submit_or_wait(route):
+    result = record(route, case("faults", "stalled_disk"), validate=False, timeout_s=60)
+    assert measures(result.timeline) == {CLOCK: 9}
 
 
 def test_results_that_cannot_be_fetched():

@@ -6,7 +6,19 @@ import numpy as np
 import pytest
 
 from tests.native.build import shaders
-from tests.support.harness import case, check_accounts, measures, record, rows, run, texts, traced
+from tests.support.drivers import SWIFTSHADER
+from tests.support.faults import faulty
+from tests.support.harness import (
+    NEWEST,
+    case,
+    check_accounts,
+    measures,
+    record,
+    rows,
+    run,
+    texts,
+    traced,
+)
 from vktrace.analysis.summary.summary import summarise
 from vktrace.columns import ABSENT
 from vktrace.timeline.model import Activity, Category, Measure, State, Trait
@@ -14,6 +26,16 @@ from vktrace.timeline.model import Activity, Category, Measure, State, Trait
 CLOCK, TIMED, ENCLOSED = Measure.SHADER_CLOCK, Measure.TIMESTAMPS, Measure.ENCLOSED
 COMMANDS = "--timing=commands"
 spellings = pytest.mark.parametrize("aliases", [0, 1], ids=["core", "KHR"])
+
+
+def by_default(stack):
+    """How a dispatch that runs alone is timed."""
+    return TIMED if stack.name == SWIFTSHADER.name else CLOCK
+
+
+def notice_counts(stack, timeline):
+    usual = ("uncalibrated", "timestamps") if stack.name == SWIFTSHADER.name else ()
+    return [(notice.kind, notice.count) for notice in timeline.notices if notice.kind not in usual]
 
 
 def assert_one_after_another(commands):
@@ -34,22 +56,22 @@ def test_the_harness_notices_a_synchronisation_hazard(stack):
 def test_every_run_of_a_buffer_is_timed_on_each_vulkan_version(stack, minor, route):
     routed = stack.on(route)
     timeline = traced(routed, case("buffers", "resubmitted", 3, 5, minor))
-    assert measures(timeline) == {CLOCK: 15}
+    assert measures(timeline) == {by_default(stack): 15}
     assert timeline.commands.submission.tolist() == np.repeat(range(5), 3).tolist()
     assert_one_after_another(timeline.commands)
     (device,) = timeline.devices
-    assert device.clock == "calibrated"
+    assert device.clock == ("bounds" if stack is SWIFTSHADER else "calibrated")
     assert device.validated == bool(routed.validation)
     if device.name.startswith(("llvmpipe", "NVIDIA")):
         assert 0 < device.compute_units < 1024
-    assert device.api_version == f"1.{minor}" or (1, minor) > routed.api
-    assert not timeline.notices and not timeline.partial
+    assert device.api_version == f"1.{minor}" or (1, minor) > routed.api or stack is SWIFTSHADER
+    assert not notice_counts(stack, timeline) and not timeline.partial
 
 
 @pytest.mark.gpu
 def test_100_000_dispatches_in_one_buffer(routed):
     timeline = traced(routed, case("buffers", "resubmitted", 100_000, 1), validate=False)
-    assert measures(timeline) == {CLOCK: 100_000}
+    assert measures(timeline) == {by_default(routed): 100_000}
     assert_one_after_another(timeline.commands)
 
 
@@ -59,7 +81,7 @@ def test_secondaries_are_timed_and_repeated_ones_enclosed(routed):
     assert rows(timeline).measure.tolist() == ([TIMED] * 6 + [ENCLOSED] * 8 + [TIMED]) * 3
     assert measures(timeline, Category.GPU_BATCH) == {TIMED: 6}
     assert_one_after_another(timeline.commands.take(timeline.commands.timed))
-    assert [(notice.kind, notice.count) for notice in timeline.notices] == [("enclosed", 24)]
+    assert notice_counts(routed, timeline) == [("enclosed", 24)]
 
 
 @pytest.mark.newest
@@ -72,7 +94,7 @@ def test_nested_secondaries(routed):
 @pytest.mark.gpu
 def test_simultaneous_use_also_twice_in_a_batch(routed):
     timeline = traced(routed, case("buffers", "simultaneous"))
-    assert measures(timeline) == {CLOCK: 100}
+    assert measures(timeline) == {by_default(routed): 100}
     assert np.bincount(timeline.commands.submission).tolist() == [2, 1, 1] * 25
     assert_one_after_another(timeline.commands)
 
@@ -82,7 +104,7 @@ def test_simultaneous_use_behind_a_wait_that_is_signalled_later(routed):
     result = record(routed, case("buffers", "simultaneous", 1))
     timeline = result.timeline
     check_accounts(timeline, result.facts["dispatches"])
-    assert measures(timeline) == {CLOCK: 100} and result.facts["early"] == 0
+    assert measures(timeline) == {by_default(routed): 100} and result.facts["early"] == 0
     assert_one_after_another(timeline.commands)
     signal_ns = result.facts["signal_ns"]
     assert timeline.submissions.submit_ns.max() < signal_ns
@@ -92,7 +114,7 @@ def test_simultaneous_use_behind_a_wait_that_is_signalled_later(routed):
 @pytest.mark.gpu
 def test_every_kind_of_reset(routed):
     timeline = traced(routed, case("buffers", "resets"))
-    assert measures(timeline) == {CLOCK: 45}
+    assert measures(timeline) == {by_default(routed): 45}
     assert timeline.commands.groups_x.tolist() == np.repeat(range(10), range(10)).tolist()
     assert_one_after_another(timeline.commands)
 
@@ -107,10 +129,11 @@ def test_runs_that_end_unseen_keep_their_own_times(stack):
 def test_empty_calls_batches_and_buffers(routed):
     timeline = traced(routed, case("buffers", "empty"))
     assert timeline.submissions.state.tolist() == [State.UNTIMED, State.UNTIMED, State.FINISHED]
-    assert measures(timeline) == {CLOCK: 2}
+    assert measures(timeline) == {by_default(routed): 2}
 
 
 @pytest.mark.gpu
+@pytest.mark.statistics
 def test_the_programs_own_queries_keep_working(routed):
     result = record(routed, case("buffers", "own_queries"))
     assert result.facts == {"dispatches": 12, "invocations": 3 * 2 * 32}
@@ -118,6 +141,7 @@ def test_the_programs_own_queries_keep_working(routed):
 
 
 @pytest.mark.gpu
+@pytest.mark.statistics
 def test_read_only_structure_chains_gain_the_layers_features(stack):
     timeline = traced(stack, case("buffers", "read_only_chains"), "--counters", "--timing=shader")
     assert measures(timeline) == {Measure.SHADER_CLOCK: 6}
@@ -129,7 +153,7 @@ def test_read_only_structure_chains_gain_the_layers_features(stack):
 def test_direct_indirect_and_base_dispatches(stack, aliases):
     timeline = traced(stack, case("commands", "dispatches", aliases))
     commands = timeline.commands
-    assert measures(timeline) == {CLOCK: 12}
+    assert measures(timeline) == {by_default(stack): 12}
     names = ["vkCmdDispatch", "vkCmdDispatchIndirect", *["vkCmdDispatchBase"] * 2]
     assert texts(timeline, commands.command) == names * 3
     shapes = np.column_stack([commands.groups_x, commands.groups_y, commands.groups_z])
@@ -202,6 +226,11 @@ def test_batches_mode_stamps_only_at_the_programs_barriers(stack, aliases):
     assert_one_after_another(timeline.commands.take(timeline.commands.timed))
 
 
+def drawing_at_once(stack):
+    """Keywords for `record`, under which lavapipe passes for a driver whose draws can be timed."""
+    return {} if stack.gpu or stack.name == SWIFTSHADER.name else faulty(driver=1)
+
+
 def traced_passes(stack, command, draws, *options, **how):
     result = record(stack, command, *options, **how)
     check_accounts(result.timeline, dispatches=4, transfers=2, draws=draws)
@@ -220,7 +249,8 @@ def traced_passes(stack, command, draws, *options, **how):
 @pytest.mark.gpu
 @pytest.mark.parametrize(("aliases", "view_mask"), [(0, 0), (1, 0b101)], ids=["core", "KHR-views"])
 def test_draws_in_every_kind_of_pass(routed, aliases, view_mask):
-    timeline = traced_passes(routed, case("passes", "passes", aliases, view_mask), 248, COMMANDS)
+    command = case("passes", "passes", aliases, view_mask)
+    timeline = traced_passes(routed, command, 248, COMMANDS, **drawing_at_once(routed))
     passes, draws = rows(timeline, Category.GPU_PASS), rows(timeline, Category.GPU_DRAW)
     names = ["vkCmdBeginRenderPass", "vkCmdBeginRenderPass2", *["vkCmdBeginRendering"] * 2]
     assert texts(timeline, passes.name) == names * 2 and passes.timed.all()
@@ -241,6 +271,15 @@ def test_passes_are_timed_and_not_their_draws(stack, timing):
     assert measures(timeline, Category.GPU_DRAW) == {ENCLOSED: 248}
 
 
+@pytest.mark.parametrize("timing", ["commands", "shader"])
+@pytest.mark.parametrize("driver", [13, 18], ids=["lavapipe", "Turnip"])
+def test_no_draw_has_a_time_where_the_driver_would_give_it_to_another(driver, timing):
+    how = faulty(driver=driver)
+    timeline = traced_passes(NEWEST, case("passes", "passes"), 248, f"--timing={timing}", **how)
+    assert measures(timeline, Category.GPU_PASS) == {TIMED: 8}
+    assert measures(timeline, Category.GPU_DRAW) == {ENCLOSED: 248}
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("timing", ["auto", "commands", "batches"])
 def test_kernels_after_a_pass_keep_their_own_times(stack, timing):
@@ -255,14 +294,15 @@ def test_kernels_after_a_pass_keep_their_own_times(stack, timing):
 @pytest.mark.gpu
 @pytest.mark.parametrize("variant", [0, 2], ids=["primaries", "secondaries"])
 def test_a_pass_suspended_across_three_buffers(routed, variant):
-    timeline = traced_passes(routed, case("passes", "suspended", variant), 12, COMMANDS)
+    command = case("passes", "suspended", variant)
+    timeline = traced_passes(routed, command, 12, COMMANDS, **drawing_at_once(routed))
     assert measures(timeline, Category.GPU_PASS) == {TIMED: 6}
     assert measures(timeline, Category.GPU_DRAW) == {TIMED: 12}
 
 
 @pytest.mark.gpu
 def test_a_suspended_pass_twice_in_a_batch_reports_what_cannot_be_timed(stack):
-    result = record(stack, case("passes", "suspended", 1), COMMANDS)
+    result = record(stack, case("passes", "suspended", 1), COMMANDS, **drawing_at_once(stack))
     check_accounts(result.timeline, dispatches=4, transfers=2, draws=result.facts["painted"])
     draws = rows(result.timeline, Category.GPU_DRAW)
     assert draws.measure.tolist() == ([TIMED] + [Measure.FORBIDDEN] * 5) * 2
@@ -273,7 +313,8 @@ def test_a_suspended_pass_twice_in_a_batch_reports_what_cannot_be_timed(stack):
 def test_a_suspended_pass_of_secondaries_leaves_room_only_around_its_draws(stack):
     # The 1.4 validation layer takes these draws to be in the gap, even without vktrace.
     command = case("passes", "suspended", 3)
-    timeline = traced_passes(stack, command, 12, COMMANDS, validate=stack.api < (1, 4))
+    how = {"validate": stack.api < (1, 4), **drawing_at_once(stack)}
+    timeline = traced_passes(stack, command, 12, COMMANDS, **how)
     assert measures(timeline, Category.GPU_PASS) == {Measure.FORBIDDEN: 6}
     assert measures(timeline, Category.GPU_DRAW) == {TIMED: 12}
 

@@ -144,9 +144,7 @@ def test_children_by_fork_and_exec_share_the_trace(stack):
 
 @pytest.mark.gpu
 def test_a_buffer_that_races_on_two_queues_is_reported(routed):
-    # The stamps are part of the buffer, and nothing can reset them between two racing runs.
-    how = {"excused": "00830|QueryNotReset", **several_queues(routed)}
-    timeline = traced(routed, case("queues", "shared_buffer", 0), **how)
+    timeline = traced(routed, case("queues", "shared_buffer", 0), **several_queues(routed))
     assert rows(timeline).measure.tolist() == [Measure.RACED] * 4 + [TIMED] * 2
 
 

@@ -3,6 +3,7 @@
      PERIOD, DRIFT_PPM         its nanoseconds a tick, and its speed
      REPORTED_PERIOD           what the device claims instead
      WRAP_MS                   it wraps this long after the layer loads; else it starts near 2^60
+     EPOCH_MS                  it starts this far from the shaders' clock instead
      RESTART_AT=N              it starts again from nothing at the Nth submit
      CALIBRATION_OFFSET_MS     calibrations have another epoch
      LOOSE_EVERY=N             N calibrations in each 4N are 3 ms wrong, and say so
@@ -32,6 +33,7 @@ __attribute__((constructor)) static void start_counter(void) {
     counter.ticks_per_ns = (1 + number("FAULT_DRIFT_PPM", 0) / 1e6) / number("FAULT_PERIOD", 1);
     counter.origin_ns = counter.wrap_ns = host_ns(CLOCK_MONOTONIC) + number("FAULT_WRAP_MS", 0) * 1e6;
     counter.first_tick = getenv("FAULT_WRAP_MS") ? 0 : (1ull << 60) + (1ull << 30) + 1;
+    if (getenv("FAULT_EPOCH_MS")) counter.first_tick = counter.origin_ns + (int64_t)(number("FAULT_EPOCH_MS", 0) * 1e6);
     counter.restart_ns = INT64_MAX;
 }
 
@@ -75,6 +77,8 @@ HOOK(void, GetPhysicalDeviceProperties, VkPhysicalDevice physical, VkPhysicalDev
 HOOK(void, GetPhysicalDeviceProperties2, VkPhysicalDevice physical, VkPhysicalDeviceProperties2 *all) {
     next_GetPhysicalDeviceProperties2(physical, all);
     set_period(&all->properties);
+    VkPhysicalDeviceDriverProperties *driver = find_in_chain(all, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
+    if (driver) driver->driverID = number("FAULT_DRIVER", driver->driverID);
 }
 
 static VkTimeDomainKHR host_domain(void) {

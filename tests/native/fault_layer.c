@@ -6,7 +6,8 @@
      HIDE=TEXT         hides the extensions with TEXT in their name; "query_reset" hides the feature
      REFUSE=NAME       after the program calls vkArmFaults, vkNAME runs out of memory,
                        from call REFUSE_FROM (1) on, REFUSE_COUNT times (for ever)
-     LOSE_AT=N         batches hang from the Nth submit on, and the call LOSE_IN (WaitForFences
+     DRIVER=ID         the VkDriverId that it claims
+     LOSE_AT=N         work hangs from the Nth submit after that call, and the call LOSE_IN (WaitForFences
                        or QueueSubmit) then finds the device lost
      LOG=FOLDER        gets the files `labels` and `stamps`, and each shader module
    fault_clock.h has the clock's settings, and fault_compiler.h the compiler's. */

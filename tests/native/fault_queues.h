@@ -70,8 +70,8 @@ HOOK(VkResult, CreateBuffer, VkDevice device, const VkBufferCreateInfo *info,
 /* Locked. Counts the submit if it holds work, and returns whether it is to reach the driver. */
 static bool admit(uint32_t batch_count) {
     if (hung && batch_count && is_set("FAULT_LOSE_IN", "QueueSubmit")) lost = true;
-    submit_count += batch_count > 0;
-    if (batch_count && submit_count == number("FAULT_RESTART_AT", 0)) counter.restart_ns = host_ns(CLOCK_MONOTONIC);
+    submit_count += armed && batch_count;
+    if (armed && batch_count && submit_count == number("FAULT_RESTART_AT", 0)) counter.restart_ns = host_ns(CLOCK_MONOTONIC);
     if (submit_count >= number("FAULT_LOSE_AT", 1e18)) hung = true;
     return !hung;
 }

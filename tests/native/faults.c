@@ -1,8 +1,10 @@
 /* Programs for odd devices, failed allocations and bad endings. A round is three dispatches. */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <malloc.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -161,6 +163,7 @@ CASE(shared_by_queues) {
 /* Two rounds finish. Two more, on queue number QUEUE, are in flight when the device is lost. */
 CASE(losing) {
     open_rig();
+    arm();
     const Queue *queue = &rig->queues[argument(0, 0)];
     set_name(rig, VK_OBJECT_TYPE_PIPELINE, rig->spin, "culprit");
     VkCommandBuffer rounds[] = {new_round(rig->queues, 0), new_round(queue, 0), new_round(queue, 0)};
@@ -329,5 +332,54 @@ CASE(named) {
     FN(rig, vkQueueBeginDebugUtilsLabelEXT)(rig->queues->handle, label);
     play(rig->queues, fill_round(commands, 1), 4);
     FN(rig, vkQueueEndDebugUtilsLabelEXT)(rig->queues->handle);
+    close_rig();
+}
+
+/* TIMES ONE_TIME: records a round anew each time, whose light and heavy dispatch may overlap.
+   With TIMES below 0 it is recorded once. */
+CASE(overlapping) {
+    open_rig();
+    set_name(rig, VK_OBJECT_TYPE_PIPELINE, rig->count, "light");
+    set_name(rig, VK_OBJECT_TYPE_PIPELINE, rig->spin, "heavy");
+    VkCommandBuffer commands = new_commands(rig, rig->queues->pool, false);
+    REPEAT(i, labs(argument(0, 1))) {
+        if (!i || argument(0, 1) > 0) {
+            begin(commands, argument(1, 0) ? ONE_TIME : 0);
+            count_up(rig, commands, 0, 1);
+            bind_kernel(rig, commands, rig->spin, (Push){1, 20000});
+            vkCmdDispatch(commands, 8, 1, 1);
+            bind_kernel(rig, commands, rig->count, (Push){2, 0});
+            vkCmdDispatch(commands, 1, 1, 1);
+            barrier(commands);
+            end(commands);
+        }
+        play(rig->queues, commands, 1);
+    }
+    report("dispatches", rig->data.words[1] + rig->data.words[2]);
+    close_rig();
+}
+
+/* In the next case, the disk stalls when the layer's own thread grows a file. */
+static _Atomic bool disk_stalls, disk_stalled;
+
+int posix_fallocate(int file, off_t start, off_t bytes) {
+    char thread[17] = "";
+    prctl(PR_GET_NAME, thread);
+    while (disk_stalls && !strcmp(thread, "vktrace")) {
+        disk_stalled = true;
+        sleep_ms(1);
+    }
+    return ((__typeof__(&posix_fallocate))dlsym(RTLD_NEXT, "posix_fallocate"))(file, start, bytes);
+}
+
+/* Leaves a round to that thread to collect, and runs two more while it is stalled. */
+CASE(stalled_disk) {
+    open_rig();
+    VkCommandBuffer first = new_round(rig->queues, 0), second = new_round(rig->queues, 0);
+    disk_stalls = true;
+    submit(rig->queues, (Batch){&first, .count = 1});
+    while (!disk_stalled) sleep_ms(1);
+    play(rig->queues, second, 2);
+    disk_stalls = false;
     close_rig();
 }

@@ -6,7 +6,7 @@ from tests.support.harness import CACHE, NEWEST, SYNC_VALIDATION, Stack
 
 SWIFTSHADER = Stack(
     "swiftshader",
-    (1, 3),
+    (1, 4),  # of the loader and the validation layer
     NEWEST.variables | {"VK_DRIVER_FILES": "/usr/lib/chromium/vk_swiftshader_icd.json"},
     NEWEST.validation,
 )

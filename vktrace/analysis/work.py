@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vktrace.columns import ABSENT, I32, I64, number_distinct
-from vktrace.timeline.model import Category, Commands, Kernel, Measure, TimelineData
+from vktrace.timeline.model import Category, Commands, Kernel, Measure, TimelineData, Trait
 from vktrace.timeline.titles import batch_title, variant_title
 
 Identity = tuple[Category, str, str]
@@ -80,7 +80,10 @@ def queue_of_commands(timeline: TimelineData) -> I32:
 
 
 def first_runs(timeline: TimelineData, groups: I64, rows: I64) -> I64:
-    """Which of `rows` comes first in its group on each device. Such a run may hold compilation."""
+    """Which of `rows` comes first in its group on each device. Such a run may hold compilation.
+
+    A run that was picked to be timed alone is only the first with a time, and so is not one.
+    """
     devices = np.array([*(queue.device for queue in timeline.queues), ABSENT])
     several = len(timeline.devices) > 1
     columns = [devices[queue_of_commands(timeline)[rows]]] if several else []
@@ -91,7 +94,8 @@ def first_runs(timeline: TimelineData, groups: I64, rows: I64) -> I64:
         np.minimum.at(earliest_ns, numbers, start_ns)
         earliest = np.flatnonzero(start_ns == earliest_ns[numbers])[::-1]
         firsts[numbers[earliest]] = earliest
-    return firsts
+    truly_first: I64 = firsts[timeline.commands.traits[rows[firsts]] & Trait.TIMED_ALONE == 0]
+    return truly_first
 
 
 def lost_timings(timeline: TimelineData) -> int:

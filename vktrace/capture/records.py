@@ -93,6 +93,7 @@ class CommandFlag(IntFlag):
     NO_SLOT = 16  # its kernel reads the clock, but its buffer has no room for more slots
     HAS_VERTICES = 32  # size holds a count of vertices, low word first
     AFTER_BARRIER = 64  # it times itself, and so needed no stamp where a batch would have begun
+    TIMED_ALONE = 128  # its recording is of the small share that `auto` times as `commands` does
 
 
 class Obstacle(IntEnum):
@@ -160,6 +161,8 @@ class Rewrite(IntEnum):
     DECLINED = 5  # the rewriter's reason is in the kernel's refusal_text
     NO_ANSWER = 6
     DRIVER_REFUSED = 7
+    CLOCK_UNRELATED = 8  # the device's proof showed that shaders do not read the timestamps' clock
+    CLOCK_UNTRIED = 9
 
 
 class Control(Structure):
@@ -409,7 +412,7 @@ class Device(Structure):
         ("quirks", c_uint32),
         ("validated", c_uint32),
         ("compute_units", c_uint32),
-        ("unused", c_uint32),
+        ("rewrite", c_uint32),  # DONE if kernels may be rewritten on it, or else why not
     )
 
 

@@ -13,14 +13,16 @@ def devices(
 ) -> None:
     """List the Vulkan devices, and what vktrace can do on each."""
     from vktrace.compute.devices import devices as find_devices
+    from vktrace.record.trial import with_default_timing
 
-    found = find_devices()
+    found = [with_default_timing(device) for device in find_devices()]
     print(json.dumps(found, indent=2) if as_json else "\n\n".join(map(_describe, found)))
 
 
 def _describe(device: dict[str, Any]) -> str:
     driver = " ".join(filter(None, [device["driver_name"], device["driver_info"]]))
     period_ns = device["timestamp_period_ns"]
+    way = device["default_timing"].replace("_", " ")
     rows = [
         ("driver", f"{driver or 'unknown'}, Vulkan {device['api_version']}"),
         ("memory", f"{device['device_memory_bytes'] / 2**30:.1f} GiB"),
@@ -40,6 +42,7 @@ def _describe(device: dict[str, Any]) -> str:
         ),
         ("timestamp period", f"{period_ns:g} ns" if period_ns else "unknown"),
         ("time domains", ", ".join(device["time_domains"]) or "none"),
+        ("default timing", f"{way}: {device['default_timing_reason']}"),
         *(
             (name.replace("_", " "), "yes" if able else f"no: {device['missing'][name]}")
             for name, able in device["abilities"].items()

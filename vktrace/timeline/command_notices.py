@@ -4,11 +4,12 @@ from collections import Counter
 
 import numpy as np
 
-from vktrace.columns import ABSENT, among
+from vktrace.columns import ABSENT, Mask, among
 from vktrace.text import some
 from vktrace.timeline import notices
 from vktrace.timeline.model import Category, Commands, Measure, State, TimelineData, Trait
-from vktrace.timeline.window import counted_commands, counted_submissions
+from vktrace.timeline.window import counted_commands, counted_submissions, inside_ns
+from vktrace.units import format_share, format_time
 
 _COUNTED_KINDS = {
     kind.name
@@ -19,6 +20,8 @@ _COUNTED_KINDS = {
         notices.SERIALISED,
         notices.UNCOUNTED,
         notices.FALLBACK,
+        notices.FALLBACK_BY_DEFAULT,
+        notices.TIMED_ALONE,
         notices.LOST_IN_FLIGHT,
     )
 }
@@ -43,10 +46,15 @@ def note_commands(timeline: TimelineData) -> None:
     if timeline.timing != "batches" and counts[Measure.ENCLOSED]:
         shared = (commands.measure == Measure.ENCLOSED) & (commands.parent >= 0)
         if timeline.timing == "auto":  # which promises only dispatches a time of their own
-            shared &= commands.category == Category.GPU_DISPATCH
-        note(notices.ENCLOSED, np.count_nonzero(shared))
+            _note_shared(timeline, commands, shared & (commands.category == Category.GPU_DISPATCH))
+        else:
+            note(notices.ENCLOSED, np.count_nonzero(shared))
+    alone = commands.traits & Trait.TIMED_ALONE != 0
+    serialised = commands.traits & Trait.SERIALISED != 0
+    if (alone & serialised).any():  # or else they ran as they would have anyway
+        note(notices.TIMED_ALONE, np.count_nonzero(alone))
     kind = notices.SERIALISED_BY_CHOICE if timeline.timing == "commands" else notices.SERIALISED
-    note(kind, np.count_nonzero(commands.traits & Trait.SERIALISED))
+    note(kind, np.count_nonzero(serialised & ~alone))
     if counts_invocations:
         runs_shaders = among(commands.category, (Category.GPU_DISPATCH, Category.GPU_DRAW))
         note(notices.UNCOUNTED, np.count_nonzero(runs_shaders & (commands.invocations == ABSENT)))
@@ -57,6 +65,24 @@ def note_commands(timeline: TimelineData) -> None:
         names = commands.name[lost[commands.submission]]
         listed = some([timeline.strings[name] for name in dict.fromkeys(names.tolist())])
         notices.LOST_IN_FLIGHT.add_to(timeline, int(count), names=listed)
+
+
+def _note_shared(timeline: TimelineData, commands: Commands, shared: Mask) -> None:
+    """Say how much time the `shared` dispatches have only together, and which have no figures."""
+    if not shared.any():
+        return
+    every = timeline.commands
+    time_ns = inside_ns(timeline, every.start_ns, every.end_ns) * every.in_totals
+    shared_ns = int(time_ns[np.unique(commands.parent[shared])].sum())
+    never_alone = np.setdiff1d(commands.name[shared], commands.name[commands.timed])
+    kind = notices.SHARED_WITHOUT_FIGURES if len(never_alone) else notices.SHARED
+    kind.add_to(
+        timeline,
+        int(np.count_nonzero(shared)),
+        time=format_time(shared_ns),
+        share=format_share(shared_ns / max(time_ns.sum(), 1)),
+        names=some([timeline.strings[name] for name in never_alone.tolist()]),
+    )
 
 
 def _note_fallbacks(timeline: TimelineData, commands: Commands) -> None:
@@ -71,4 +97,5 @@ def _note_fallbacks(timeline: TimelineData, commands: Commands) -> None:
             names.setdefault(kernel.fallback, []).append(kernel.name)
     for reason, count in counts.items():
         listed = some(list(dict.fromkeys(names[reason])))
-        notices.FALLBACK.add_to(timeline, count, names=listed, reason=reason)
+        kind = notices.FALLBACK_BY_DEFAULT if timeline.timing == "auto" else notices.FALLBACK
+        kind.add_to(timeline, count, names=listed, reason=reason)

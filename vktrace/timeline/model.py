@@ -62,6 +62,7 @@ class Trait(IntFlag):
     SERIALISED = 2  # could have overlapped the command before, but was timed alone
     CLAMPED = 4  # moved, within the clock's error, to lie between its submit and its wait
     SAMPLED = 8  # only some of its workgroups were kept
+    TIMED_ALONE = 16  # in one of the few recordings that `auto` times as `commands` does
 
 
 class State(IntEnum):

@@ -201,6 +201,21 @@ ENCLOSED = NoticeKind(
     "{commands} could not be timed alone; the pass or batch that encloses them was.",
     loss=False,
 )
+SHARED = ENCLOSED.because(
+    "{commands} have no time of their own, and share batches: {time}, or {share} of GPU time.",
+    "Use --timing commands to split them, at the cost of their overlap.",
+)
+SHARED_WITHOUT_FIGURES = SHARED.because(
+    SHARED.cause + " No run of {names} was timed alone, as happens in a buffer that is recorded "
+    "only once or twice.",
+    SHARED.remedy,
+)
+TIMED_ALONE = NoticeKind(
+    "timed_alone",
+    "{commands}, in a small share of recordings, ran one at a time and are marked `timed_alone`. "
+    "They give the kernels of a batch their medians, while the batch keeps the rest of their time.",
+    loss=False,
+)
 SERIALISED = NoticeKind(
     "serialised",
     "{commands} could have overlapped the one before, but ran alone to be timed.",
@@ -210,6 +225,8 @@ SERIALISED_BY_CHOICE = SERIALISED.because(
     SERIALISED.cause, "Use --timing batches or --timing shader to keep the overlap."
 )
 FALLBACK = NoticeKind("fallback", "Timed by timestamps: {names} ({reason}).")
+# Nobody asked for the shader clock, so nothing that was asked for is lost.
+FALLBACK_BY_DEFAULT = NoticeKind("timestamps", FALLBACK.cause, loss=False)
 NO_SLOT = NoticeKind(
     "no_slot",
     "Timed by timestamps: some dispatches (their command buffer held too many others; "

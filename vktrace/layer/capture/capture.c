@@ -16,6 +16,7 @@ static const struct {
 typedef struct {
     char *window;
     uint64_t window_start, window_end, length;
+    uint64_t file_bytes, wanted_bytes; /* the file may have been grown past the window */
 } Stream;
 
 static ControlRecord switched_off;
@@ -132,26 +133,67 @@ void capture_count_devices(int change) {
 
 uint32_t new_object_id(void) { return ADD(last_object_id, 1); }
 
-static bool move_window(StreamId id) {
-    Stream *stream = &streams[id];
-    size_t least = GREATER(MIN_WINDOW_BYTES, page_bytes()), bytes = least;
-    while (bytes < MAX_WINDOW_BYTES && bytes < stream->length / 4) bytes *= 2;
+static File file_of(StreamId id) {
+    return (File){.folder = folder, .name = FILES[id].name, .borrow = vktrace_borrow_file};
+}
+
+/* Adds one step to a file of `from_bytes`. Returns the step, or 0 after stopping the capture. */
+static size_t grow_file(StreamId id, uint64_t from_bytes) {
+    size_t bytes = GREATER(MIN_WINDOW_BYTES, page_bytes());
+    while (bytes < MAX_WINDOW_BYTES && bytes < from_bytes / 4) bytes *= 2;
     if (ADD(control->used_bytes, bytes) > LOAD(control->max_bytes)) {
         ADD(control->used_bytes, -bytes);
         capture_stop(STOP_REASON_MAX_SIZE, 0);
-        return false;
+        return 0;
     }
-    File file = {.folder = folder, .name = FILES[id].name, .borrow = vktrace_borrow_file};
+    int error = file_grow(file_of(id), from_bytes, bytes);
+    if (error) capture_stop(STOP_REASON_DISK, error);
+    return error ? 0 : bytes;
+}
+
+static bool move_window(StreamId id) {
+    Stream *stream = &streams[id];
+    if (stream->file_bytes == stream->length) stream->file_bytes += grow_file(id, stream->length);
+    size_t bytes = stream->file_bytes - stream->length;
+    if (!bytes) return false;
     void *window = NULL;
-    int error = file_grow(file, stream->length, bytes);
-    if (!error) error = file_map(file, stream->length, bytes, &window);
+    int error = file_map(file_of(id), stream->length, bytes, &window);
     if (error) {
         capture_stop(STOP_REASON_DISK, error);
         return false;
     }
     if (stream->window) file_unmap(stream->window, stream->window_end - stream->window_start);
-    *stream = (Stream){window, stream->length, stream->length + bytes, stream->length};
+    stream->window = window;
+    stream->window_start = stream->length;
+    stream->window_end = stream->file_bytes;
     return true;
+}
+
+bool capture_has_room(StreamId id, size_t count) {
+    lock(&capture_lock);
+    Stream *stream = &streams[id];
+    uint64_t needed_bytes = stream->length + count * FILES[id].record_bytes;
+    stream->wanted_bytes = GREATER(stream->wanted_bytes, needed_bytes);
+    bool roomy = needed_bytes <= stream->file_bytes || !capture_running();
+    unlock(&capture_lock);
+    return roomy;
+}
+
+void capture_make_room(void) {
+    lock(&capture_lock);
+    for (StreamId id = 0; id < STREAM_COUNT; id++) {
+        Stream *stream = &streams[id];
+        while (stream->file_bytes < stream->wanted_bytes && capture_running()) {
+            uint64_t from_bytes = stream->file_bytes;
+            unlock(&capture_lock);
+            size_t bytes = grow_file(id, from_bytes);
+            lock(&capture_lock);
+            /* Another thread may have taken the same step meanwhile. */
+            if (stream->file_bytes == from_bytes) stream->file_bytes += bytes;
+            else ADD(control->used_bytes, -bytes);
+        }
+    }
+    unlock(&capture_lock);
 }
 
 uint64_t capture_count(StreamId id) {
@@ -172,7 +214,7 @@ bool capture_append(StreamId id, const void *records, size_t count) {
     ASSERT_HELD(&capture_lock);
     Stream *stream = &streams[id];
     size_t bytes = count * FILES[id].record_bytes;
-    if (!capture_running() && (!process || bytes > stream->window_end - stream->length))
+    if (!capture_running() && (!process || bytes > stream->file_bytes - stream->length))
         return false;
     for (size_t done = 0; done < bytes;) {
         if (stream->length == stream->window_end && !move_window(id)) return false;

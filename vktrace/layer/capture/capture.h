@@ -27,6 +27,11 @@ void capture_count_dropped(uint64_t commands);
 void capture_count_devices(int change);
 uint32_t new_object_id(void);
 
+/* For a thread that must not grow a file under a lock. Where there is no room for `count` more
+   records, the next capture_make_room makes it, holding no lock while the file grows. */
+bool capture_has_room(StreamId stream, size_t count);
+void capture_make_room(void);
+
 uint64_t capture_count(StreamId stream);
 bool capture_append(StreamId stream, const void *records, size_t count);
 uint64_t capture_blob(const void *data, size_t bytes);

@@ -21,12 +21,15 @@ typedef struct Device {
     DeviceTable next;
     uint32_t id, api_version, push_bytes;
     uint32_t abilities, quirks; /* sets of Ability and of Quirk */
-    bool grouped, reads_on_host, has_host_clock, wants_shader_timing, times_shaders, validated;
+    bool grouped, reads_on_host, has_host_clock, times_shaders, validated;
     bool has_vulkan_1_1, on_cpu;
+    Rewrite rewrite;   /* REWRITE_DONE if it times shaders, or else why not */
     bool keeps_ranges; /* no range of push constants may be stretched */
     VkPhysicalDeviceMemoryProperties memory;
     VkQueueFamilyProperties *families;
+    uint32_t *queues_in_family; /* those that the program created */
     uint32_t family_count, queue_count;
+    uint32_t passing_recordings; /* a count of those that may be timed alone */
     struct Store *store;
     struct Queue *queues;
     struct Monitor *monitor;
@@ -54,10 +57,19 @@ static inline bool rewrites_shaders(TimingMode timing) {
     return timing == TIMING_MODE_AUTO || timing == TIMING_MODE_SHADER;
 }
 
+/* Makes a queue or command buffer that the loader has not seen usable in the layers below. The
+   loader's callback for this takes its global lock, which is outside all of the layer's. */
+static inline void adopt(const Device *device, void *handle) {
+    *(void **)handle = *(void **)device->handle;
+}
+
 /* abilities.c */
 uint32_t wanted_abilities(void);
 uint32_t add_abilities(Device *device, VkDeviceCreateInfo *info, Scratch *scratch);
 bool can_time_shaders(const Device *device, const VkDeviceCreateInfo *info);
+
+/* proof.c */
+Rewrite prove_shader_clock(Device *device, const VkDeviceCreateInfo *info);
 
 /* quirks.c */
 uint32_t find_quirks(const VkPhysicalDeviceDriverProperties *driver);

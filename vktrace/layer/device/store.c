@@ -201,6 +201,24 @@ void space_release(Device *device, Space *space) {
     unlock(&device->store->lock);
 }
 
+const Slab *store_add_slab(Device *device, uint32_t stamps, uint32_t words) {
+    lock(&device->store->lock);
+    Slab *slab = new_slab(device, 0);
+    bool created =
+        slab && create_pool(device, slab, stamps, 0) && create_memory(device, slab, words, true);
+    unlock(&device->store->lock);
+    return created ? slab : NULL;
+}
+
+VkCommandBuffer new_own_buffer(const Device *device, VkCommandPool pool) {
+    VkCommandBufferAllocateInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL, pool,
+                                        VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
+    VkCommandBuffer commands;
+    if (device->next.AllocateCommandBuffers(device->handle, &info, &commands)) return NULL;
+    adopt(device, commands);
+    return commands;
+}
+
 void store_destroy(Device *device) {
     for (Slab *slab = device->store->slabs, *next; slab; slab = next) {
         next = slab->next;

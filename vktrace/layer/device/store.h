@@ -61,4 +61,7 @@ uint32_t chunk_size(int kind);
 bool space_add_run(Space *space, Run run);
 bool space_take_landing(Device *device, FreeChunks *home, Space *space, uint32_t words);
 void space_release(Device *device, Space *space);
+/* Timestamps and words that shaders can reach, for the caller alone. NULL on failure. */
+const Slab *store_add_slab(Device *device, uint32_t stamps, uint32_t words);
+VkCommandBuffer new_own_buffer(const Device *device, VkCommandPool pool);
 void store_destroy(Device *device);

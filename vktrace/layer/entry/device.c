@@ -7,6 +7,7 @@
 
 static void device_free(Device *device) {
     free(device->families);
+    free(device->queues_in_family);
     free(device->queues);
     free(device->store);
     free(device->monitor);
@@ -38,7 +39,16 @@ static uint32_t count_compute_units(const Device *device,
     return nvidia.shaderSMCount + amd_arrays * amd.computeUnitsPerShaderArray;
 }
 
-static void describe(Device *device, const VkPhysicalDeviceProperties *properties) {
+/* Tests of a driver that executes nothing have its clock trusted. */
+static Rewrite choose_rewriting(Device *device, const VkDeviceCreateInfo *info) {
+    if (!(wanted_abilities() & ABILITY_SHADER_CLOCK)) return REWRITE_NOT_ASKED;
+    if (!can_time_shaders(device, info)) return REWRITE_DEVICE_UNFIT;
+    const char *clock = process_variable("VKTRACE_SHADER_CLOCK");
+    return clock && !strcmp(clock, "trusted") ? REWRITE_DONE : prove_shader_clock(device, info);
+}
+
+static void describe(Device *device, const VkDeviceCreateInfo *info,
+                     const VkPhysicalDeviceProperties *properties) {
     VkPhysicalDeviceDriverProperties driver = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
     VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
@@ -47,13 +57,15 @@ static void describe(Device *device, const VkPhysicalDeviceProperties *propertie
         device->instance->next.GetPhysicalDeviceProperties2(device->physical, &all);
     device->quirks = find_quirks(&driver);
     if (device->quirks & QUIRK_NARROW_CLOCK) device->abilities |= ABILITY_NARROW_CLOCK;
+    device->rewrite = choose_rewriting(device, info);
+    device->times_shaders = device->rewrite == REWRITE_DONE;
     char text[sizeof driver.driverName + sizeof driver.driverInfo + 1];
     snprintf(text, sizeof text, "%s %s", driver.driverName, driver.driverInfo);
     device->validated = process_has_library("libVkLayer_khronos_validation.so");
     CAPTURE(STREAM_DEVICE, DeviceRecord, .name_text = capture_text(properties->deviceName),
             .driver_text = capture_text(text), .id = device->id, .api_version = device->api_version,
             .period_ns = properties->limits.timestampPeriod, .wanted = wanted_abilities(),
-            .abilities = device->abilities, .quirks = device->quirks,
+            .abilities = device->abilities, .quirks = device->quirks, .rewrite = device->rewrite,
             .validated = device->validated,
             .compute_units = count_compute_units(device, properties));
 }
@@ -85,7 +97,6 @@ VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *
         .has_vulkan_1_1 = instance->has_vulkan_1_1 && properties.apiVersion >= VK_API_VERSION_1_1,
         .on_cpu = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU,
         .grouped = group && group->physicalDeviceCount > 1,
-        .wants_shader_timing = wanted_abilities() & ABILITY_SHADER_CLOCK,
         .store = allocate(sizeof(Store)),
         .monitor = allocate(sizeof(Monitor)),
     };
@@ -110,10 +121,9 @@ VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *
     if (result == VK_SUCCESS) {
         device->handle = *handle;
         device->reads_on_host = can_read_on_host(device);
-        device->times_shaders = can_time_shaders(device, info);
         fill_table(&device->next, DEVICE_ENTRIES, device->api_version, instance, device);
         if (handle_add(NULL, VK_OBJECT_TYPE_DEVICE, DISPATCH_KEY(*handle), device, NULL)) {
-            describe(device, &properties);
+            describe(device, info, &properties);
             device->keeps_ranges = device->quirks & QUIRK_SIZED_BINARIES &&
                                    has_name(info->ppEnabledExtensionNames,
                                             info->enabledExtensionCount, "VK_EXT_shader_object");

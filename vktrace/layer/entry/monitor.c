@@ -13,23 +13,39 @@ static Device *devices;
 #define EACH_DEVICE(device) \
     for (Device *device = devices; device; device = device->monitor->next_device)
 
-static void tick(Device *device) {
-    collect(device);
+/* A tick samples at most twice: when one is due, and for a new window. */
+static bool has_room_for_samples(const Device *device) {
+    size_t calibrations = device->abilities & ABILITY_CALIBRATION ? 2 : 0;
+    return capture_has_room(STREAM_CALIBRATION, calibrations) &&
+           capture_has_room(STREAM_HEAP, 2 * device->memory.memoryHeapCount);
+}
+
+/* Returns false if it stopped because a file must grow first. */
+static bool tick(Device *device) {
+    if (!collect_without_growing(device)) return false;
     int64_t time_ns = now_ns(), age_ns = time_ns - device->calibrated_ns;
     bool tracing = tracing_at(time_ns) && capture_running();
+    if ((tracing || device->busy) && !has_room_for_samples(device)) return false;
     if (device->busy ? age_ns > BUSY_CALIBRATION_NS : tracing && age_ns > IDLE_CALIBRATION_NS) {
         calibrate(device);
         if (tracing) sample_heaps(device, false);
     }
     if (tracing) note_window(device);
+    return true;
 }
 
 static void *watch(void *argument) {
     Device *device = argument;
     lock(&device->lock);
     while (!device->monitor->stopping) {
-        tick(device);
-        alarm_wait(&device->monitor->wake, &device->lock, TICK_NS);
+        if (tick(device)) {
+            alarm_wait(&device->monitor->wake, &device->lock, TICK_NS);
+            continue;
+        }
+        /* A disk can be slow, and the program's submits and waits need this lock. */
+        unlock(&device->lock);
+        capture_make_room();
+        lock(&device->lock);
     }
     unlock(&device->lock);
     return NULL;

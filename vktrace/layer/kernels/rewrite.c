@@ -50,9 +50,9 @@ typedef struct {
 /* Points `code`, which is the layer's own and may be NULL, at the rewritten SPIR-V. */
 static Rewritten rewrite(Device *device, Original original, VkShaderModuleCreateInfo *code,
                          Scratch *scratch) {
-    if (!device->wants_shader_timing || !capture_running()) return refused(REWRITE_NOT_ASKED);
-    if (!device->times_shaders || original.stage != VK_SHADER_STAGE_COMPUTE_BIT)
-        return refused(REWRITE_DEVICE_UNFIT);
+    if (!capture_running()) return refused(REWRITE_NOT_ASKED);
+    if (!device->times_shaders) return refused(device->rewrite);
+    if (original.stage != VK_SHADER_STAGE_COMPUTE_BIT) return refused(REWRITE_DEVICE_UNFIT);
     if (!original.room.layout) return refused(REWRITE_LAYOUT_FULL);
     if (!code || !code->codeSize) return refused(REWRITE_NO_CODE);
 

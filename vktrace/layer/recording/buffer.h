@@ -49,7 +49,11 @@ typedef struct {
     TimingMode timing;
     Obstacle obstacle;
     bool labels, counters, per_tile;
-    bool repeats;          /* a secondary whose only obstacle is that it is for simultaneous use */
+    bool repeats;     /* a secondary whose only obstacle is that it is for simultaneous use */
+    bool timed_alone; /* one of the few recordings that `auto` times as `commands` does */
+    bool stamps_draws;
+    bool stamped_outside; /* couriers write its only two stamps, of which this is the first: */
+    uint32_t outer_stamp;
     bool query_ended;      /* the program's, and no work has come since */
     bool graphics_touched; /* graphics stages may have constants or descriptors */
     uint32_t active_queries, open_labels;
@@ -79,6 +83,7 @@ struct Buffer {
     Buffer *next, **link;
     bool secondary;
     char *name;
+    uint32_t recording_count;
     Recording *recording;
     RecordingState state;
 };
@@ -90,6 +95,9 @@ static inline bool keeps_overlap(const RecordingState *state) {
 
 /* buffers.c */
 Buffer *find_buffer(VkCommandBuffer handle);
+
+/* modes.c */
+void choose_timing(Buffer *buffer, VkCommandBufferUsageFlags usage);
 
 /* commands.c */
 typedef struct {
@@ -124,6 +132,7 @@ uint32_t write_stamp(Buffer *buffer);
 void join_batch(Buffer *buffer, Stage stage, bool by_shader, CommandRecord *command);
 void end_batch_at(Buffer *buffer, uint32_t stamp);
 void close_batch(Buffer *buffer);
+void close_outer_batch(Buffer *buffer);
 void break_batch(Buffer *buffer);
 void note_barrier(Buffer *buffer, VkPipelineStageFlags2 from, VkPipelineStageFlags2 to,
                   uint32_t image_count, const VkImageMemoryBarrier *images);

@@ -162,7 +162,7 @@ static void start_recording(Buffer *buffer, const VkCommandBufferBeginInfo *info
     buffer->recording = allocate(sizeof *buffer->recording);
     if (!buffer->recording) return;
     *buffer->recording = (Recording){1, device, .simultaneous = simultaneous};
-    state->timing = LOAD(control->timing);
+    choose_timing(buffer, info->flags);
     state->obstacle = find_obstacle(buffer, simultaneous);
     state->repeats = simultaneous && buffer->secondary && !find_obstacle(buffer, false);
     state->labels = LOAD(control->labels) && device->instance->has_labels &&
@@ -193,6 +193,7 @@ VkResult hook_EndCommandBuffer(VkCommandBuffer handle) {
     int64_t start_ns = now_ns();
     send_slots_back(buffer);
     close_batch(buffer);
+    close_outer_batch(buffer);
     VkResult result = buffer->device->next.EndCommandBuffer(handle);
     add_recording_time(start_ns, now_ns(), 0);
     end_recording_time();

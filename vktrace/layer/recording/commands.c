@@ -22,7 +22,7 @@ static void begin_statistic(Buffer *buffer, CommandTraits traits, CommandRecord 
     RecordingState *state = &buffer->state;
     bool multiview = state->pass.inside && state->pass.view_mask;
     if (!buffer->recording || state->obstacle || state->active_queries || state->per_tile ||
-        multiview)
+        state->stamped_outside || multiview)
         return;
     if (buffer->device->quirks & QUIRK_FRAGILE_QUERIES && state->graphics_touched &&
         !state->bound[BIND_GRAPHICS].id)
@@ -65,7 +65,7 @@ void begin_command(Buffer *buffer, CommandTraits traits, Size size) {
     }
     if (state->pass.inside) {
         command.flags |= COMMAND_FLAG_IN_PASS;
-        if (!keeps_overlap(state))
+        if (state->stamps_draws)
             command.begin_stamp =
                 state->pass.last_stamp != NO_INDEX ? state->pass.last_stamp : write_stamp(buffer);
     } else {

@@ -23,6 +23,7 @@ typedef struct Recording {
     VECTOR(char) label_texts;
     VECTOR(struct Recording *) secondaries; /* those that own some of its queries */
     Space spaces[VALUE_KINDS];
+    Run outer_stamps; /* two that couriers write around it; their slab is NULL if it has none */
     SlotRoute slot_route;
     uint32_t lean_rows; /* the most that any of its lean slots uses */
     bool simultaneous;

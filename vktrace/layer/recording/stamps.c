@@ -87,7 +87,7 @@ static void barrier(const Buffer *buffer, VkPipelineStageFlags from, VkPipelineS
 
 /* The last stage waits for all earlier work, and for the submission's semaphores whatever their mask. */
 uint32_t write_stamp(Buffer *buffer) {
-    if (!can_stamp(buffer)) return NO_INDEX;
+    if (!can_stamp(buffer) || buffer->state.stamped_outside) return NO_INDEX;
     Space *stamps = &buffer->recording->spaces[VALUE_KIND_STAMP];
     uint32_t view_mask = buffer->state.pass.inside ? buffer->state.pass.view_mask : 0;
     uint32_t other_views = view_mask ? __builtin_popcount(view_mask) - 1 : 0;
@@ -139,10 +139,40 @@ static void start_batch(Buffer *buffer, Stage stage, bool by_shader, CommandReco
         (Batch){stamp != NO_INDEX, by_shader, buffer->recording->commands.count, stamp, 0};
 }
 
+/* A buffer that is stamped from outside is one batch. */
+static void join_outer_batch(Buffer *buffer, CommandRecord *command) {
+    Recording *recording = buffer->recording;
+    Space *stamps = &recording->spaces[VALUE_KIND_STAMP];
+    if (!recording->outer_stamps.slab) {
+        Run pair;
+        if (!space_take(buffer->device, VALUE_KIND_STAMP, stamps, 2, 0, &pair)) return;
+        recording->outer_stamps = pair;
+        buffer->state.outer_stamp = stamps->count - 2;
+    }
+    command->begin_stamp = buffer->state.outer_stamp;
+}
+
+/* Its stamps enclose other work too if it ends inside a pass, or runs secondaries that have stamps
+   of their own. They then serve only to check the dispatches that time themselves. */
+void close_outer_batch(Buffer *buffer) {
+    Recording *recording = buffer->recording;
+    if (!recording || !recording->outer_stamps.slab) return;
+    bool exact = !recording->suspended && !recording->resumes && recording->simultaneous;
+    EACH(command, recording->commands)
+        if (command->begin_stamp == buffer->state.outer_stamp &&
+            (exact || command->slot != NO_INDEX))
+            command->end_stamp = command->begin_stamp + 1;
+}
+
 /* Gives the command that is about to be recorded its begin stamp. */
 void join_batch(Buffer *buffer, Stage stage, bool by_shader, CommandRecord *command) {
     RecordingState *state = &buffer->state;
     if (!can_stamp(buffer)) return;
+    if (state->stamped_outside) {
+        join_outer_batch(buffer, command);
+        return;
+    }
+    if (state->timed_alone) command->flags |= COMMAND_FLAG_TIMED_ALONE;
     bool overlaps = keeps_overlap(state) && state->unordered[stage] & state->batch.stages;
     bool needs_no_stamp = by_shader && state->batch.by_shader;
     if (!state->batch.open || !(overlaps || needs_no_stamp))

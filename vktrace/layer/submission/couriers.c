@@ -36,13 +36,7 @@ static VkCommandBuffer new_courier(Queue *queue) {
     if (!pool && device->next.CreateCommandPool(device->handle, &pool_info, NULL, &pool))
         return NULL;
     queue->courier_pool = pool;
-    VkCommandBufferAllocateInfo info = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, NULL, pool,
-                                        VK_COMMAND_BUFFER_LEVEL_PRIMARY, 1};
-    VkCommandBuffer courier;
-    if (device->next.AllocateCommandBuffers(device->handle, &info, &courier)) return NULL;
-    /* The loader's callback for this takes its global lock, which is outside all of the layer's. */
-    *(void **)courier = *(void **)device->handle;
-    return courier;
+    return new_own_buffer(device, pool);
 }
 
 static VkCommandBuffer begin_courier(Plan *plan) {
@@ -65,6 +59,16 @@ static void barrier(const Plan *plan, VkCommandBuffer courier, VkPipelineStageFl
                                                  NULL);
 }
 
+static void write_outer_stamps(const Device *device, VkCommandBuffer courier,
+                               Recording *const *recordings, size_t count, bool after) {
+    for (size_t i = 0; i < count; i++) {
+        Run pair = recordings[i]->outer_stamps;
+        if (pair.slab && !recordings[i]->contested)
+            device->next.CmdWriteTimestamp(courier, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                                           pair.slab->pool, pair.first + after);
+    }
+}
+
 static void add_reset(Plan *plan, Recording *const *recordings, size_t count) {
     Device *device = plan->queue->device;
     VkCommandBuffer courier = begin_courier(plan);
@@ -83,6 +87,7 @@ static void add_reset(Plan *plan, Recording *const *recordings, size_t count) {
                 device->next.CmdResetQueryPool(courier, run->slab->pool, run->first,
                                                run->count + run->padding);
     }
+    write_outer_stamps(device, courier, recordings, count, false);
     plan->failed |= device->next.EndCommandBuffer(courier) != VK_SUCCESS;
 }
 
@@ -122,9 +127,11 @@ static void move_slots_out(Plan *plan, VkCommandBuffer courier, Recording *recor
 
 static void add_copy(Plan *plan, Recording *const *recordings, size_t count) {
     bool needed = plan->copies;
-    for (size_t i = 0; i < count; i++) needed |= recordings[i]->slot_route == SLOTS_MOVED;
+    for (size_t i = 0; i < count; i++)
+        needed |= recordings[i]->slot_route == SLOTS_MOVED || recordings[i]->outer_stamps.slab;
     VkCommandBuffer courier = needed ? begin_courier(plan) : NULL;
     if (!courier) return;
+    write_outer_stamps(plan->queue->device, courier, recordings, count, true);
     for (size_t i = 0; i < count; i++)
         if (recordings[i]->slot_route == SLOTS_MOVED) move_slots_out(plan, courier, recordings[i]);
     for (size_t i = 0; plan->copies && i < count; i++)
@@ -149,8 +156,16 @@ static bool take_landings(Queue *queue, Pending *pending) {
     return true;
 }
 
-/* Couriers go at the submission's ends, where no render pass is suspended, and also just before a
-   recording that comes round again. Such a recording never begins by resuming a pass. */
+/* Whether couriers must stand between a submission's buffer and the one before, to stamp either. */
+static bool has_stamp_before(Submission submission, uint32_t index) {
+    const Recording *before = submission_buffer(submission, index - 1).recording;
+    const Recording *after = submission_buffer(submission, index).recording;
+    bool ends = before && before->outer_stamps.slab && !before->suspended;
+    return ends || (after && after->outer_stamps.slab && !after->resumes);
+}
+
+/* Couriers go at the submission's ends, where no render pass is suspended, around a recording that
+   they stamp, and just before one that comes round again, which never begins by resuming a pass. */
 void add_couriers(Queue *queue, Pending *pending, Submission submission, Scratch *scratch) {
     static uint64_t last_round;
     ASSERT_HELD(&queue->device->lock);
@@ -163,6 +178,7 @@ void add_couriers(Queue *queue, Pending *pending, Submission submission, Scratch
         size_t count = 0;
         for (; end < submission_buffer_count(submission); end++) {
             Recording *recording = submission_buffer(submission, end).recording;
+            if (end > first && has_stamp_before(submission, end)) break;
             if (count == left || recording != recordings[count]) continue;
             if (recording->courier_round == round) break;
             recording->courier_round = round;

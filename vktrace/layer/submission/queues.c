@@ -11,10 +11,12 @@ bool queues_create(Device *device, const VkDeviceCreateInfo *info) {
         device->queue_count += info->pQueueCreateInfos[i].queueCount;
     device->families = allocate(device->family_count * sizeof *device->families);
     Queue *queue = device->queues = allocate(device->queue_count * sizeof *queue);
-    if (!device->families || !queue) return false;
+    device->queues_in_family = allocate(device->family_count * sizeof(uint32_t));
+    if (!device->families || !device->queues_in_family || !queue) return false;
     list_families(device->physical, &device->family_count, device->families);
     for (uint32_t i = 0; i < info->queueCreateInfoCount; i++) {
         const VkDeviceQueueCreateInfo *group = &info->pQueueCreateInfos[i];
+        device->queues_in_family[group->queueFamilyIndex] += group->queueCount;
         for (uint32_t index = 0; index < group->queueCount; index++)
             *queue++ = (Queue){device, .family = group->queueFamilyIndex, .index = index,
                                .flags = group->flags};

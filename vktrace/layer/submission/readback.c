@@ -132,7 +132,16 @@ static void poll_markers(Queue *queue) {
     }
 }
 
-void collect_queue(Queue *queue) {
+static bool has_room_for(const Pending *pending) {
+    size_t count = 0;
+    EACH(recording, pending->recordings)
+        for (int kind = 0; kind < VALUE_KINDS; kind++)
+            count += (*recording)->spaces[kind].count * VALUES_PER_QUERY[kind];
+    return capture_has_room(STREAM_VALUE, count) && capture_has_room(STREAM_COMPLETION, 1);
+}
+
+/* Returns false if it stopped because a file would have had to grow. */
+static bool collect_finished(Queue *queue, bool may_grow) {
     Device *device = queue->device;
     ASSERT_HELD(&device->lock);
     poll_markers(queue);
@@ -144,6 +153,7 @@ void collect_queue(Queue *queue) {
             device->busy |= traced;
             break;
         }
+        if (traced && !may_grow && !has_room_for(pending)) return false;
         if (traced) write_completion(queue, pending);
         pending_pop(&queue->running);
         if (pending->on_device) pending_append(&queue->collected, pending);
@@ -151,6 +161,15 @@ void collect_queue(Queue *queue) {
     }
     while (queue->collected.first && queue->collected.first->serial <= queue->marked_serial)
         pending_free(queue, pending_pop(&queue->collected));
+    return true;
+}
+
+void collect_queue(Queue *queue) { collect_finished(queue, true); }
+
+bool collect_without_growing(Device *device) {
+    for (uint32_t i = 0; i < device->queue_count; i++)
+        if (!collect_finished(&device->queues[i], false)) return false;
+    return true;
 }
 
 void collect(Device *device) {

@@ -5,4 +5,6 @@
 bool queues_create(Device *device, const VkDeviceCreateInfo *info);
 void queues_destroy(Device *device);
 uint32_t queue_id(const struct Queue *queue);
-void collect(Device *device); /* needs the device's lock */
+/* These need the device's lock. The second returns false where it stops for lack of room. */
+void collect(Device *device);
+bool collect_without_growing(Device *device);

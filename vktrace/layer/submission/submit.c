@@ -59,7 +59,7 @@ static void prepare_queries(Submission submission, Use use, uint32_t record, Scr
             pending->recordings.items[pending->recordings.count++] = recording_hold(recording);
         else pending->outcome = OUTCOME_UNREAD; /* the others' values would pass for this one's */
         pending->on_device |= !device->reads_on_host || recording->simultaneous ||
-                              recording->slot_route == SLOTS_MOVED;
+                              recording->outer_stamps.slab || recording->slot_route == SLOTS_MOVED;
     }
     if (!pending) return;
     pending->serial = use.serial;

@@ -53,6 +53,7 @@ def time_commands(draft: Draft, work: Work, stamps: Stamps, kernel: I32) -> Time
     measure = np.full(count, Measure.TIMESTAMPS, np.uint8)
     in_pass = flags & CommandFlag.IN_PASS != 0
     traits = (flags & CommandFlag.SERIALISED != 0) * np.uint8(Trait.SERIALISED)
+    traits |= (flags & CommandFlag.TIMED_ALONE != 0) * np.uint8(Trait.TIMED_ALONE)
     traits |= in_pass * np.uint8(Trait.MAY_OVERLAP)
     if stamps.clamped.any():
         traits |= (stamps.clamped[begin] | stamps.clamped[end]) * np.uint8(Trait.CLAMPED)

@@ -22,9 +22,11 @@ from vktrace.timeline.model import Kernel
 from vktrace.timeline.naming import is_placeholder
 
 _MAP_ENTRY = struct.Struct("IIN")  # VkSpecializationMapEntry
-_FALLBACKS: dict[int, str] = {
+FALLBACKS: dict[int, str] = {
     Rewrite.DEVICE_UNFIT: "the device lacks what shader timing needs, or has an extension "
     "enabled that rules it out",
+    Rewrite.CLOCK_UNRELATED: "the clock that the device offers to shaders is not its timestamps'",
+    Rewrite.CLOCK_UNTRIED: "the trial of the device's shader clock could not be run",
     Rewrite.LAYOUT_FULL: "its pipeline layout leaves no room in the push constants",
     Rewrite.NO_CODE: "its SPIR-V was not available",
     Rewrite.NO_ANSWER: "the rewriter was too slow or gone",
@@ -114,7 +116,7 @@ class _Describer:
             description.constants,
             description.identifiers,
             {f"{part}: {what}" if several else what: value for part, what, value in figures},
-            fallback=_FALLBACKS.get(int(record["rewrite"]), capture.text(record["refusal_text"])),
+            fallback=FALLBACKS.get(int(record["rewrite"]), capture.text(record["refusal_text"])),
         )
 
     def _read_code(self, blob: int) -> tuple[bytes, str]:
