@@ -158,7 +158,7 @@ def translate(keys: Integers, known: Integers, rows: Integers) -> I32:
 
 def pick(values: NDArray[Any], rows: Integers, absent: object = ABSENT) -> NDArray[Any]:
     """`values[rows]`, with `absent` for each row that is ABSENT."""
-    picked: NDArray[Any] = np.append(values, np.array(absent).astype(values.dtype))[rows]
+    picked: NDArray[Any] = np.append(values, np.array(absent).astype(values.dtype)).take(rows)
     return picked
 
 
@@ -211,6 +211,18 @@ def _dense(values: I64) -> tuple[I64, int]:
         return ranks[values], int(ranks[-1]) + 1
     distinct, numbers = np.unique(values, return_inverse=True)
     return numbers, len(distinct)
+
+
+def scrambled(count: int) -> U64:
+    """Fixed numbers that look random, so that different choices of them have different sums.
+
+    This is SplitMix64 (Steele, Lea and Flood, 2014). `numpy.random` takes 10 ms to import.
+    """
+    numbers = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        numbers = (numbers ^ numbers >> np.uint64(shift)) * np.uint64(factor)
+    numbers ^= numbers >> np.uint64(31)
+    return numbers
 
 
 def sum_by(groups: NDArray[Any], values: NDArray[Any], count: int) -> I64:

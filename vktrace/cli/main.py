@@ -1,5 +1,7 @@
 """The `vktrace` command. Each subcommand imports its heavy modules only when it runs."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -17,6 +19,7 @@ from vktrace.errors import VktraceError
 from vktrace.version import __version__
 
 ERROR_STATUS = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     help="Show which shader of a Vulkan program took how long.",
@@ -50,6 +53,10 @@ def _options(
 
 
 def main() -> None:
+    # Imports leave many objects and no garbage. Searching them, as they come and again at exit,
+    # would take a sixth of a small command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Latin-1 terminal has no room for every name
     try:

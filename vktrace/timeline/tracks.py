@@ -30,6 +30,8 @@ def union(start_ns: I64, end_ns: I64) -> tuple[I64, I64]:
         return start_ns, end_ns
     starts, ends = (t if (t[1:] >= t[:-1]).all() else np.sort(t) for t in (start_ns, end_ns))
     gap = starts[1:] > ends[:-1]
+    if gap.all():
+        return starts, ends
     return starts[np.append(True, gap)], ends[np.append(gap, True)]
 
 
@@ -57,14 +59,16 @@ def extent_ns(timeline: TimelineData) -> tuple[int, int]:
     """The first and last known time, or two zeros."""
     commands, submissions = timeline.commands, timeline.submissions
     timed = commands.timed
-    times = [commands.start_ns[timed], commands.end_ns[timed], timeline.counters.time_ns]
-    for column in submissions.submit_ns, submissions.start_ns, submissions.end_ns:
-        times.append(column[column != ABSENT])
+    rows = slice(None) if timed.all() else timed
+    times = [commands.start_ns[rows], commands.end_ns[rows], timeline.counters.time_ns]
+    times += [submissions.submit_ns, submissions.start_ns, submissions.end_ns]
     for table in timeline.labels, timeline.host, timeline.workgroups:
         times += [table.start_ns, table.end_ns]
-    known = [column for column in times if len(column)]
-    first = min((int(column.min()) for column in known), default=0)
-    return first, max((int(column.max()) for column in known), default=0)
+    last = max(int(column.max(initial=ABSENT)) for column in times)
+    if last == ABSENT:
+        return 0, 0
+    # As an unsigned number, ABSENT is later than any time.
+    return min(int(column.view(np.uint64).min(initial=last)) for column in times), last
 
 
 def stable_order(keys: NDArray[np.integer]) -> I32:

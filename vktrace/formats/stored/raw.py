@@ -28,10 +28,12 @@ class RawColumn:
         """A column that holds one value throughout becomes a view that takes no memory."""
         rows, front = sum(block.rows for block in self.blocks), self.blocks[0]
         if all(not block.planes and block.first == front.first for block in self.blocks):
-            return np.broadcast_to(_unpack(front, dtype)[0], rows)
+            value = np.empty(1, dtype)
+            _unpack_into(value, front)
+            return np.broadcast_to(value[0], rows)
         values, filled = np.empty(rows, dtype), 0
         for block in self.blocks:
-            values[filled : filled + block.rows] = _unpack(block, dtype)
+            _unpack_into(values[filled : filled + block.rows], block)
             filled += block.rows
         return values
 
@@ -58,25 +60,42 @@ def pack(values: NDArray[Any]) -> Packed:
     is_float = values.dtype.kind == "f"
     wide = values.view(np.int64) if is_float else values.astype(np.int64, copy=False)
     steps = np.diff(wide)
-    zigzag = ((steps << 1) ^ (steps >> 63)).view(np.uint64)
-    width = (int(zigzag.max(initial=0)).bit_length() + 7) // 8
-    planes = [(zigzag >> 8 * k).astype(np.uint8).tobytes() for k in range(width)]
-    return Packed(rows, int(wide[0]), planes)
+    # Steps are small, and arithmetic in the narrowest type that holds them is much faster.
+    largest = max(2 * int(steps.max(initial=0)), -2 * int(steps.min(initial=0)) - 1)
+    width = (largest.bit_length() + 7) // 8
+    size = _word_bytes(width)
+    narrow = steps.astype(f"<i{size}", copy=False)
+    zigzag = (narrow << 1) ^ (narrow >> 8 * size - 1)
+    octets = zigzag.view(np.uint8).reshape(-1, size)
+    return Packed(rows, int(wide[0]), [octets[:, k].copy().tobytes() for k in range(width)])
 
 
-def _unpack(block: Packed, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """One value for a constant block, or else one for each row."""
-    wide = np.full(block.rows if block.planes else 1, block.first, np.int64)
+def _unpack_into(values: NDArray[Any], block: Packed) -> None:
+    is_wide = values.itemsize == 8
+    wide = values.view(np.int64) if is_wide else np.empty(len(values), np.int64)
     if block.planes:
-        highest, *lower = reversed(block.planes)
-        zigzag = np.frombuffer(highest, np.uint8).astype(np.uint64)
-        for plane in lower:
-            zigzag <<= 8
-            zigzag |= np.frombuffer(plane, np.uint8)
-        wide[1:] = ((zigzag >> 1) ^ -(zigzag & 1)).view(np.int64)
+        wide[0], wide[1:] = block.first, _steps(block.planes)
         np.cumsum(wide, out=wide)
-    if dtype.itemsize == 8:
-        return wide.view(dtype)
-    values = wide.astype(dtype)
-    require(np.array_equal(values, wide), "a column does not fit its type")
-    return values
+    else:
+        wide[:] = block.first
+    if not is_wide:
+        limits = np.iinfo(values.dtype)
+        fits = limits.min <= wide.min() and wide.max() <= limits.max
+        require(fits, "a column does not fit its type")
+        values[:] = wide
+
+
+def _steps(planes: list[bytes]) -> NDArray[Any]:
+    size = _word_bytes(len(planes))
+    highest, *lower = reversed(planes)
+    zigzag = np.frombuffer(highest, np.uint8).astype(f"u{size}")
+    for plane in lower:
+        zigzag <<= 8
+        zigzag |= np.frombuffer(plane, np.uint8)
+    steps: NDArray[Any] = ((zigzag >> 1) ^ -(zigzag & 1)).view(f"i{size}")
+    return steps
+
+
+def _word_bytes(width: int) -> int:
+    """The size of the narrowest integer with so many bytes."""
+    return next(size for size in (1, 2, 4, 8) if size >= width)

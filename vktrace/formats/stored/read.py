@@ -170,7 +170,9 @@ def _refuse_another_trace(text: bytes, chunks: Iterator[bytes]) -> None:
     """Joined traces may come from different boots, and Perfetto confuses their tracks."""
     for chunk in itertools.chain([b""], chunks):
         text += chunk
-        if _JSON_KEY.search(text) or _RECORD_START.search(text):
+        # A plain search rules out nearly every chunk, and is several times as fast as a pattern.
+        has_json = codec.JSON_KEY.encode() in text and _JSON_KEY.search(text)
+        if has_json or (_RECORD_TAG[:1] in text and _RECORD_START.search(text)):
             raise VktraceError(
                 "it holds several traces, joined end to end. Give them one at a time, or give "
                 "`vktrace diff` their folder."

@@ -4,7 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, U8, U64, Mask, StringTable, changes, pick, sum_by
+from vktrace.columns import (
+    ABSENT,
+    I32,
+    I64,
+    U8,
+    U64,
+    Mask,
+    StringTable,
+    changes,
+    pick,
+    scrambled,
+    sum_by,
+)
 from vktrace.timeline.model import Category, TimelineData
 
 KERNEL_BITS = 64
@@ -65,7 +77,7 @@ def work_of(timeline: TimelineData) -> Work:
     identities, count = _identities(timeline, chosen)
     used = np.bincount(identities, minlength=count) > 0
     bits = ((np.cumsum(used) - 1) % KERNEL_BITS).astype(np.uint8)[identities]
-    salt = np.random.default_rng(0).integers(2**63, size=count, dtype=np.uint64)
+    salt = scrambled(count)
     groups = commands.groups_x[chosen].astype(np.int64)
     groups *= commands.groups_y[chosen]
     groups *= commands.groups_z[chosen]
