@@ -66,7 +66,7 @@ def stretches(count: int, length: int) -> list[list[int]]:
 
 def victims(slowed: Run) -> dict[str, int]:
     """Each slowed kernel's place among a run's kinds of work."""
-    named = {w.name: i for i, w in enumerate(slowed.works) if w.kernel.named_by == "pipeline"}
+    named = {w.name: i for i, w in enumerate(slowed.workloads) if w.kernel.named_by == "pipeline"}
     return {"edited": gate_program.EDITED} | named
 
 
@@ -126,7 +126,7 @@ def score(folder: Path) -> None:
         print(f"{length} a side\n  unchanged: failed {failed}, could not judge {undecided}")
         proved = [names for _, names in outcomes(slowed, length)]
         for name, place in victims(slowed[0]).items():
-            caught = [slowed[0].works[place].name in names for names in proved]
+            caught = [slowed[0].workloads[place].name in names for names in proved]
             print(f"  {name}: caught {rate(caught)}")
 
 

@@ -157,7 +157,7 @@ def translate(keys: Integers, known: Integers, rows: Integers) -> I32:
 
 
 def pick(values: NDArray[Any], rows: Integers, absent: object = ABSENT) -> NDArray[Any]:
-    """`values[rows]`, with `absent` for each row that is ABSENT."""
+    """`values[rows]`, with `absent` for each row that is ABSENT or just past the end."""
     picked: NDArray[Any] = np.append(values, np.array(absent).astype(values.dtype)).take(rows)
     return picked
 

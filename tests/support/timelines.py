@@ -186,7 +186,7 @@ def tangle(seed, rows=60, reach=40):
         rows,
         **spans("h"),
         thread=pick(2),
-        category=Category.HOST_API + pick(3),
+        category=np.array([Category.HOST_API, Category.HOST_SPAN, Category.HOST_PYTHON])[pick(3)],
         activity=pick(len(Activity)),
     )
     timeline.labels = model.Labels.of(rows, **spans("l"), queue=pick(2))

@@ -253,9 +253,9 @@ def _number_distinct_rows(columns: Sequence[NDArray[Any]]) -> NDArray[np.intp] |
     key, room = np.zeros(len(columns[0]), np.int64), 1
     for values in columns:
         low = int(values.min())
-        if (span := int(values.max()) - low + 1) > 1:
-            room *= span
+        if (value_count := int(values.max()) - low + 1) > 1:
+            room *= value_count
             if room >> 62:
                 return None
-            key = key * span + (values - low)
+            key = key * value_count + (values - low)
     return np.unique(key, return_inverse=True)[1]

@@ -142,7 +142,7 @@ class Commands(Table):
 
 @dataclass(eq=False)
 class Submissions(Table):
-    """One row for each batch of a submit call, ordered by queue and then as submitted."""
+    """One row for each `VkSubmitInfo`, ordered by queue and then as submitted."""
 
     submit_ns: I64 = column(np.int64)
     start_ns: I64 = column(np.int64)  # of its first timed command

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from vktrace.columns import I32, I64, U64, StringTable, number_distinct, pick
+from vktrace.columns import I32, I64, U64, StringTable, number_distinct, pick, scrambled
 from vktrace.timeline.attributes import attributes_of
 from vktrace.timeline.model import Category, Commands, TimelineData
 
@@ -82,7 +82,7 @@ def _pipeline_sets(
 
 def salted(names: I32, string_count: int) -> U64:
     """A random number for each name, so that equal sums mean equal collections of names."""
-    return np.random.default_rng(0).integers(2**63, size=string_count, dtype=np.uint64)[names]
+    return scrambled(string_count)[names]
 
 
 def _titles(target: _Target, runs: Counter[_Pipelines]) -> dict[_Pipelines, str]:

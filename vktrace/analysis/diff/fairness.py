@@ -30,7 +30,9 @@ def check_fairness(
         notices.append(handicap)
         if gate.fail_above is not None and not gate.force:
             problems.append(f"{handicap} {_ALIKE}")
-    shaders = [m for m in matches if m.work.category in (Category.GPU_DISPATCH, Category.GPU_DRAW)]
+    shaders = [
+        m for m in matches if m.workload.category in (Category.GPU_DISPATCH, Category.GPU_DRAW)
+    ]
     if not any(match.by for match in shaders or matches):
         problems.append(
             "No kernel of one side matches any of the other. Are they traces of one program?"
@@ -84,7 +86,7 @@ def _handicaps(base: Side, new: Side, matches: list[Match]) -> Iterator[str]:
     by_clock = [side.figures.shader_clock_calls.any(axis=0) for side in (base, new)]
     unlike = np.flatnonzero(base.always_timed & new.always_timed & (by_clock[0] != by_clock[1]))
     if len(unlike) and len({run.timing for run in runs}) == 1:
-        kernels = some([matches[column].work.name for column in unlike])
+        kernels = some([matches[column].workload.name for column in unlike])
         yield (
             f"One side timed {kernels} inside the shader, "
             "and the other with timestamps, which include the launch. `--timing commands` times "

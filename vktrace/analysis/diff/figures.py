@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vktrace.analysis.work import Work, first_runs, shape_columns, workgroup_counts
+from vktrace.analysis.workloads import Workload, first_runs, shape_columns, workgroup_counts
 from vktrace.columns import ABSENT, F64, I64, Mask, SortedGroups, among, number_distinct
 from vktrace.timeline.model import Category, Commands, Measure, TimelineData
 
@@ -39,9 +39,9 @@ class Figures(NamedTuple):
     invocations: F64
 
     @classmethod
-    def of_nothing(cls, works: int) -> "Figures":
+    def of_nothing(cls, workloads: int) -> "Figures":
         """All zero, in views that take no memory."""
-        return cls(*np.broadcast_to(0.0, (len(cls._fields), works)))
+        return cls(*np.broadcast_to(0.0, (len(cls._fields), workloads)))
 
     @classmethod
     def of_times(cls, times_ns: I64) -> "Figures":
@@ -57,15 +57,15 @@ class Figures(NamedTuple):
 class Tally:
     """Gives the figures of any part of a run. Command i is of the kind `works[numbers[i]]`."""
 
-    def __init__(self, timeline: TimelineData, numbers: I64, works: list[Work]) -> None:
-        self._commands, self._numbers, self._works = timeline.commands, numbers, works
+    def __init__(self, timeline: TimelineData, numbers: I64, workloads: list[Workload]) -> None:
+        self._commands, self._numbers, self._works = timeline.commands, numbers, workloads
         self._rows = rows = np.flatnonzero(timeline.commands.in_totals)
-        work = numbers[rows]
+        workload = numbers[rows]
         self._size = _sizes(timeline.commands)[rows]
         self._first = np.zeros(len(rows), bool)
-        self._first[first_runs(timeline, work, rows)] = True
+        self._first[first_runs(timeline, workload, rows)] = True
         shapes = (column[rows] for column in shape_columns(timeline.commands))
-        self._shape, _ = number_distinct(work, self._first, *shapes)
+        self._shape, _ = number_distinct(workload, self._first, *shapes)
 
     def figures(self, chosen: Mask) -> Figures:
         commands, count = self._commands, len(self._works)
@@ -73,16 +73,18 @@ class Tally:
             return Figures.of_nothing(count)
         calls = chosen[self._rows]
         rows, first, size = self._rows[calls], self._first[calls], self._size[calls]
-        work, time_ns, later = self._numbers[rows], commands.duration_ns[rows], ~first
+        workload, time_ns, later = self._numbers[rows], commands.duration_ns[rows], ~first
 
         def summed(values: F64 | I64 | Mask) -> F64:
-            return np.bincount(work, values, count).astype(float)
+            return np.bincount(workload, values, count).astype(float)
 
         largest_later = np.zeros(count, np.int64)
-        np.maximum.at(largest_later, work, size * later)
-        lone = first & (size > largest_later[work])
+        np.maximum.at(largest_later, workload, size * later)
+        lone = first & (size > largest_later[workload])
         later_call_ns = summed(time_ns * later) / summed(later).clip(1)
-        quick_call_ns = SortedGroups(work[later], time_ns[later], count).mean_of_least(_QUICK_SHARE)
+        quick_call_ns = SortedGroups(workload[later], time_ns[later], count).mean_of_least(
+            _QUICK_SHARE
+        )
         shape = self._shape[calls]
         shape_mean_ns = np.bincount(shape, time_ns) / np.bincount(shape).clip(1)
         return Figures(
@@ -94,7 +96,7 @@ class Tally:
             first_calls=summed(first),
             first_ns=summed(time_ns * first),
             lone_first_ns=summed(time_ns * lone),
-            warmed_ns=summed(np.where(first & ~lone, later_call_ns[work], time_ns)),
+            warmed_ns=summed(np.where(first & ~lone, later_call_ns[workload], time_ns)),
             quick_ns=np.nan_to_num(quick_call_ns) * summed(later),
             scatter_ns2=summed(later * (time_ns - shape_mean_ns[shape]) ** 2),
             **_amounts(commands, self._numbers, self._works, chosen),
@@ -110,11 +112,13 @@ def _sizes(commands: Commands) -> I64:
     return sizes
 
 
-def _amounts(commands: Commands, numbers: I64, works: list[Work], chosen: Mask) -> dict[str, F64]:
+def _amounts(
+    commands: Commands, numbers: I64, workloads: list[Workload], chosen: Mask
+) -> dict[str, F64]:
     # An indirect dispatch has no workgroup count, but its invocations may have been counted.
     groups = workgroup_counts(commands)
     local_sizes = np.array(
-        [math.prod(w.kernel.local_size or [0]) if w.kernel else 0 for w in works]
+        [math.prod(w.kernel.local_size or [0]) if w.kernel else 0 for w in workloads]
     )
     indirect = np.flatnonzero((groups == ABSENT) & (commands.invocations != ABSENT))
     indirect = indirect[local_sizes[numbers[indirect]] > 0]
@@ -123,7 +127,7 @@ def _amounts(commands: Commands, numbers: I64, works: list[Work], chosen: Mask) 
     def summed(values: I64, *categories: Category) -> F64:
         rows = chosen & among(commands.category, categories)
         known_or_nan = np.where(values[rows] == ABSENT, np.nan, values[rows])
-        return np.bincount(numbers[rows], known_or_nan, len(works)).astype(float)
+        return np.bincount(numbers[rows], known_or_nan, len(workloads)).astype(float)
 
     dispatch, draw, ones = Category.GPU_DISPATCH, Category.GPU_DRAW, np.ones_like(groups)
     return {

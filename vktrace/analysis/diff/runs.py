@@ -7,7 +7,7 @@ import numpy as np
 from vktrace.analysis.diff.figures import Figures, Tally
 from vktrace.analysis.steps.analysis import analyse_steps
 from vktrace.analysis.summary.overview import peak_memory
-from vktrace.analysis.work import Identity, Work, identify_work, lost_timings
+from vktrace.analysis.workloads import Identity, Workload, identify_workloads, lost_timings
 from vktrace.columns import ABSENT, F64, I64, Mask, number_distinct, pick
 from vktrace.timeline.model import Device, TimelineData
 from vktrace.timeline.span_arguments import group_by_arguments
@@ -49,7 +49,7 @@ class Run:
     devices: list[Device]  # those that ran something
     tick_ns: int
     peak_memory_bytes: int | None
-    works: list[Work]  # in order of appearance
+    workloads: list[Workload]  # in order of appearance
     figures: Figures  # with an entry for each of `works`
     steps: RunSteps | None
     shared_over: int = 1
@@ -61,7 +61,7 @@ class Run:
 def reduce_run(
     timeline: TimelineData,
     source: str = "",
-    known: dict[Identity, Work] | None = None,
+    known: dict[Identity, Workload] | None = None,
     step: str | None = None,
     by: str | None = None,
 ) -> Run:
@@ -71,10 +71,10 @@ def reduce_run(
     tell kinds of work apart; such a sweep has no steps that are alike.
     """
     known = {} if known is None else known
-    numbers, works = identify_work(timeline)
+    numbers, workloads = identify_workloads(timeline)
     if by:
-        numbers, works = _split_by_arguments(timeline, by, numbers, works)
-    tally, counted = Tally(timeline, numbers, works), counted_commands(timeline)
+        numbers, workloads = _split_by_arguments(timeline, by, numbers, workloads)
+    tally, counted = Tally(timeline, numbers, workloads), counted_commands(timeline)
     used = {timeline.queues[queue].device for queue in np.unique(timeline.submissions.queue)}
     peaks = [peak.peak_bytes for peak in peak_memory(timeline) if peak.kind == "allocated"]
     return Run(
@@ -85,23 +85,25 @@ def reduce_run(
         devices=[timeline.devices[device] for device in sorted(used)],
         tick_ns=_tick_ns(timeline.commands.duration_ns[timeline.commands.in_totals]),
         peak_memory_bytes=sum(peaks) if peaks else None,
-        works=[known.setdefault(work.identity, work) for work in works],
+        workloads=[known.setdefault(workload.identity, workload) for workload in workloads],
         figures=tally.figures(counted),
         steps=None if by else _steps(timeline, step, tally, counted),
     )
 
 
 def _split_by_arguments(
-    timeline: TimelineData, by: str, numbers: I64, works: list[Work]
-) -> tuple[I64, list[Work]]:
+    timeline: TimelineData, by: str, numbers: I64, workloads: list[Workload]
+) -> tuple[I64, list[Workload]]:
     values, titles = group_by_arguments(timeline, by)
     split, first_rows = number_distinct(numbers, values)
     in_order = np.argsort(first_rows)
     parts = []
     for row in first_rows[in_order].tolist():
-        work, arguments = works[numbers[row]], titles[values[row]]
-        name, title = (f"{text} ({arguments})" for text in (work.name, work.title or work.name))
-        parts.append(replace(work, name=name, title=title, arguments=arguments))
+        workload, arguments = workloads[numbers[row]], titles[values[row]]
+        name, title = (
+            f"{text} ({arguments})" for text in (workload.name, workload.title or workload.name)
+        )
+        parts.append(replace(workload, name=name, title=title, arguments=arguments))
     return np.argsort(in_order)[split], parts
 
 

@@ -13,7 +13,7 @@ from vktrace.analysis.diff.ratios import median_run
 from vktrace.analysis.diff.results import VERDICTS, KernelDiff, Pair, Row, Section
 from vktrace.analysis.diff.sides import Side, groups_of
 from vktrace.analysis.diff.timing import Judgement, judge
-from vktrace.analysis.work import Work, titles
+from vktrace.analysis.workloads import Workload, titles
 from vktrace.columns import F64, optional
 
 _TOTAL_SHARE_OF_RISK = 0.2
@@ -34,7 +34,7 @@ def compare_section(
         sum_base, sum_new, np.zeros(1, bool), conditions, risk * _TOTAL_SHARE_OF_RISK
     )
 
-    rows = rows_of([*titles([m.work for m in matches]), *groups], base, new, judged, tolerance)
+    rows = rows_of([*titles([m.workload for m in matches]), *groups], base, new, judged, tolerance)
     (all_work,) = rows_of(["total"], sum_base, sum_new, sum_judged, tolerance)
     return Section(
         of=of,
@@ -95,9 +95,9 @@ def _kernels(rows: list[Row], base: Side, new: Side, matches: list[Match]) -> It
         old, young = _statistics(match.base), _statistics(match.new)
         yield KernelDiff(
             **vars(row),
-            name=match.work.name,
+            name=match.workload.name,
             base_name=match.base.name if match.base else None,
-            category=match.work.category.text,
+            category=match.workload.category.text,
             matched_by=match.by,
             count=_whole(counts[column]),
             count_varies=varies[column],
@@ -108,8 +108,8 @@ def _kernels(rows: list[Row], base: Side, new: Side, matches: list[Match]) -> It
         )
 
 
-def _statistics(work: Work | None) -> dict[str, float]:
-    return work.kernel.statistics if work and work.kernel else {}
+def _statistics(workload: Workload | None) -> dict[str, float]:
+    return workload.kernel.statistics if workload and workload.kernel else {}
 
 
 def _steady(values: F64) -> F64:

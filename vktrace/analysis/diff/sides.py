@@ -11,7 +11,7 @@ import numpy as np
 from vktrace.analysis.diff.figures import Figures
 from vktrace.analysis.diff.matching import Match, lasting_name
 from vktrace.analysis.diff.runs import Run
-from vktrace.analysis.work import Work
+from vktrace.analysis.workloads import Workload
 from vktrace.columns import F64, Mask
 
 REPLACED = "added, removed and displaced work, together"
@@ -88,11 +88,11 @@ def side_of_one(runs: list[Run]) -> Side:
     return Side(runs, figures, np.zeros_like(figures.total_ns))
 
 
-def _side(runs: list[Run], works: list[Work | None]) -> Side:
-    column_of = {work.identity: column for column, work in enumerate(works) if work}
-    figures = np.zeros((len(Figures._fields), len(runs), len(works)))
+def _side(runs: list[Run], workloads: list[Workload | None]) -> Side:
+    column_of = {workload.identity: column for column, workload in enumerate(workloads) if workload}
+    figures = np.zeros((len(Figures._fields), len(runs), len(workloads)))
     for row, run in enumerate(runs):
-        figures[:, row, [column_of[work.identity] for work in run.works]] = run.figures
+        figures[:, row, [column_of[workload.identity] for workload in run.workloads]] = run.figures
     return Side(runs, Figures(*figures), np.zeros(figures.shape[1:]))
 
 
@@ -118,7 +118,7 @@ def groups_of(base: Side, new: Side, matches: list[Match]) -> dict[str, list[int
 
     namesakes = defaultdict(list)
     for column, match in enumerate(matches):
-        if name := lasting_name(match.work):
+        if name := lasting_name(match.workload):
             namesakes[f"{name}, all variants"].append(column)
     groups = {title: columns for title, columns in namesakes.items() if len(columns) > 1}
     moved = np.flatnonzero(unpaired | displaced).tolist()

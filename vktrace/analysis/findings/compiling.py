@@ -8,7 +8,7 @@ import numpy as np
 from vktrace.analysis.findings.finding import Finding, about_scope
 from vktrace.analysis.steps.parts import Part
 from vktrace.analysis.steps.scope import Scope
-from vktrace.analysis.work import titles
+from vktrace.analysis.workloads import titles
 from vktrace.columns import (
     ABSENT,
     I64,

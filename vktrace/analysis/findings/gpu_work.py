@@ -8,7 +8,7 @@ from vktrace.analysis.findings.finding import Finding, about_scope, time_in_scop
 from vktrace.analysis.steps.parts import Part
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.summary.kernels import KernelSummary
-from vktrace.analysis.work import titles, workgroup_counts
+from vktrace.analysis.workloads import titles, workgroup_counts
 from vktrace.columns import ABSENT, I64, Mask, pick, sum_by
 from vktrace.timeline.model import Category
 from vktrace.units import format_bytes, format_share, format_time, plural

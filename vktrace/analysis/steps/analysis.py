@@ -8,7 +8,7 @@ import numpy as np
 from vktrace.analysis.steps.chain import find_chain
 from vktrace.analysis.steps.parts import Part, parts_of_commands
 from vktrace.analysis.steps.path import Path, trace_path
-from vktrace.analysis.work import Work, identify_work
+from vktrace.analysis.workloads import Workload, identify_workloads
 from vktrace.columns import ABSENT, I64, U8, number_distinct, sum_by
 from vktrace.timeline.model import Activity, TimelineData
 from vktrace.timeline.steps.find import find_steps
@@ -49,8 +49,8 @@ class StepAnalysis:
         return firsts
 
     @cached_property
-    def workloads(self) -> tuple[I64, list[Work]]:
-        return identify_work(self.timeline)
+    def workloads(self) -> tuple[I64, list[Workload]]:
+        return identify_workloads(self.timeline)
 
 
 def analyse_steps(timeline: TimelineData, name: str | None = None) -> StepAnalysis:

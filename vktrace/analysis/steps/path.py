@@ -171,7 +171,7 @@ def _gpu_pieces(timeline: TimelineData, legs: Path, queues: I32) -> Iterator[Pat
         pieces, tile, source = pieces.cut(tiling)
         # Tiles alternate between a gap and a command, and begin with a gap.
         runs = (tile & 1) == 1
-        pieces.command = np.append(tiling.owner, np.int32(ABSENT))[tile | 1]
+        pieces.command = pick(tiling.owner, tile | 1)
         pieces.part = np.where(runs, pick(parts, pieces.command, 0), pieces.part)
         return pieces, runs, source
 

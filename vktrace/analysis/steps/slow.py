@@ -8,7 +8,7 @@ import numpy as np
 from vktrace.analysis.steps.analysis import StepAnalysis
 from vktrace.analysis.steps.parts import GPU_PARTS, HOST_PARTS, Part
 from vktrace.analysis.steps.path import Path
-from vktrace.analysis.work import titles
+from vktrace.analysis.workloads import titles
 from vktrace.columns import ABSENT, I32, I64, among, number_distinct, pick, sum_by
 from vktrace.timeline.titles import kernel_titles
 from vktrace.units import format_time

@@ -7,7 +7,7 @@ import numpy as np
 from vktrace.analysis.steps.parts import BOUNDS, GPU_PARTS, HOST_PARTS, Part
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.slow import SlowStep, slowest_steps, typical_steps
-from vktrace.analysis.work import titles
+from vktrace.analysis.workloads import titles
 from vktrace.columns import ABSENT, SortedGroups, pick, sum_by
 from vktrace.timeline.steps.kinds import MOST_KINDS
 from vktrace.timeline.steps.table import Phase

@@ -7,8 +7,14 @@ from itertools import accumulate
 
 import numpy as np
 
-from vktrace.analysis.work import Work, identify_work, queue_of_commands, shape_columns, titles
-from vktrace.columns import ABSENT, I64, Mask, SortedGroups, number_distinct, optional, sum_by
+from vktrace.analysis.workloads import (
+    Workload,
+    identify_workloads,
+    queue_of_commands,
+    shape_columns,
+    titles,
+)
+from vktrace.columns import ABSENT, I64, Mask, SortedGroups, number_distinct, optional, pick, sum_by
 from vktrace.errors import VktraceError
 from vktrace.text import printable, some
 from vktrace.timeline.model import Category, Commands, TimelineData
@@ -22,7 +28,7 @@ from vktrace.units import format_bytes
 class Heading:
     name: str
     title: str
-    work: Work | None = None
+    workload: Workload | None = None
     shape: str | None = None
     regions: int | None = None
     region_median_ns: float | None = None
@@ -51,11 +57,11 @@ class Grouping:
 
 
 def _by_kernel(timeline: TimelineData) -> Grouping:
-    numbers, works = identify_work(timeline)
-    orders = accumulate(int(work.kernel is not None) for work in works)
+    numbers, workloads = identify_workloads(timeline)
+    orders = accumulate(int(workload.kernel is not None) for workload in workloads)
     headings = [
-        Heading(work.name, title, work, order=order if work.kernel else None)
-        for work, title, order in zip(works, titles(works), orders, strict=True)
+        Heading(workload.name, title, workload, order=order if workload.kernel else None)
+        for workload, title, order in zip(workloads, titles(workloads), orders, strict=True)
     ]
     return Grouping(np.arange(len(numbers)), numbers, headings)
 
@@ -71,7 +77,7 @@ def _by_shape(timeline: TimelineData) -> Grouping:
             shape = f"{x}×{y}×{z}"
         elif amount == ABSENT:
             shape = None
-        elif whole.work and whole.work.category == Category.GPU_DISPATCH:
+        elif whole.workload and whole.workload.category == Category.GPU_DISPATCH:
             shape = f"{amount:,} invocations"
         else:
             shape = format_bytes(amount) if amount.bit_count() == 1 else f"{amount:,} B"
@@ -120,8 +126,8 @@ def _by_names(numbers: I64, names: list[str]) -> Grouping:
 def _by_span(timeline: TimelineData) -> Grouping:
     paths = span_titles(timeline)
     places = {text: place for place, text in enumerate(dict.fromkeys(paths))}
-    place_of = np.array([*(places[text] for text in paths), ABSENT])
-    spans = np.append(place_of[timeline.submissions.span], ABSENT)[timeline.commands.submission]
+    place_of = np.array([places[text] for text in paths], np.int64)
+    spans = pick(pick(place_of, timeline.submissions.span), timeline.commands.submission)
     return _by_names(spans, [*places, "(no span)"])
 
 

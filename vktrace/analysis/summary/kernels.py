@@ -7,7 +7,7 @@ import numpy as np
 
 from vktrace.analysis.summary.grouping import Grouping, Heading
 from vktrace.analysis.summary.occupancy import tails_ns
-from vktrace.analysis.work import first_runs, workgroup_counts
+from vktrace.analysis.workloads import first_runs, workgroup_counts
 from vktrace.columns import ABSENT, I64, SortedGroups, number_distinct, optional, sum_by
 from vktrace.timeline.model import Category, Commands, Measure, TimelineData, Trait
 from vktrace.timeline.window import counted_commands, inside_ns
@@ -74,7 +74,7 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
     selected_ns = inside_ns(timeline, commands.start_ns, commands.end_ns)
 
     begun = counted = counted_commands(timeline)[rows]
-    if count and grouping.headings[0].work is None:  # a batch or pass is not one more command
+    if count and grouping.headings[0].workload is None:  # a batch or pass is not one more command
         counted = begun & ~commands.is_holder[rows]
     measure = commands.measure[rows]
     part_ns = selected_ns[timed_rows]
@@ -123,9 +123,9 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
         "invocations_per_s": per_time(commands.invocations, 1e9),
     }
     columns |= _draw_columns(commands, rows[counted], groups[counted], count)
-    if len(timeline.labels) and count and grouping.headings[0].work:
+    if len(timeline.labels) and count and grouping.headings[0].workload:
         columns["first_label"] = _first_labels(timeline, grouping)
-    if len(timeline.workgroups) and grouping.headings[0].work:
+    if len(timeline.workgroups) and grouping.headings[0].workload:
         columns |= _workgroup_columns(timeline, groups, count)
         columns["tail_share"] = per_time(tails_ns(timeline), 1)
     present = np.bincount(groups, minlength=count) > 0
@@ -194,9 +194,9 @@ def _workgroup_columns(timeline: TimelineData, groups: I64, count: int) -> dict[
 
 def _described(heading: Heading) -> dict[str, Any]:
     facts = {name: value for name, value in vars(heading).items() if name != "work"}
-    if heading.work:
-        facts["category"] = heading.work.category.text
-    if heading.work and (kernel := heading.work.kernel):
+    if heading.workload:
+        facts["category"] = heading.workload.category.text
+    if heading.workload and (kernel := heading.workload.kernel):
         names = ("hash", "named_by", "local_size", "constants", "identifiers", "statistics")
         names_of_text = ("created_in", "recorded_in", "fallback")
         facts |= {name: getattr(kernel, name) for name in names}

@@ -19,7 +19,7 @@ from vktrace.timeline.steps.table import Phase
 from vktrace.timeline.tracks import counter_series, extent_ns, groups
 from vktrace.timeline.window import bounds_ns
 
-Spans = TypeVar("Spans", model.Commands, model.HostSlices, model.Labels, model.Submissions)
+Intervals = TypeVar("Intervals", model.Commands, model.HostSlices, model.Labels, model.Submissions)
 
 _NO_ROWS = np.zeros(0, np.int64)
 
@@ -107,13 +107,13 @@ class Layout:
         merged = np.array([latest[key] for key in ids], np.int32)
         host = self.timeline.host
         keys, is_mark = merged[host.thread], host.category == Category.HOST_MARK
-        spans, marks = dict(groups(keys, ~is_mark)), dict(groups(keys, is_mark))
+        lasting, marks = dict(groups(keys, ~is_mark)), dict(groups(keys, is_mark))
         del keys, is_mark
-        for row in sorted(spans.keys() | marks.keys()):
+        for row in sorted(lasting.keys() | marks.keys()):
             thread = threads[row]
             track = self._track(thread.name, self._processes[thread.process], tid=thread.tid)
             yield track
-            yield from self._host_slices(track, spans.pop(row, _NO_ROWS))
+            yield from self._host_slices(track, lasting.pop(row, _NO_ROWS))
             for _, _, part in self._chunks(host, marks.pop(row, _NO_ROWS)):
                 tracks = np.full(len(part), track.number, np.int32)
                 args = self._arguments.of_host(part)
@@ -122,7 +122,7 @@ class Layout:
     def _host_slices(self, track: Track, rows: I64) -> Iterator[Item]:
         host = self.timeline.host
         start_ns, end_ns = lanes.sort_for_drawing(rows, host.start_ns, host.end_ns)
-        recording = host.activity[rows] == Activity.RECORD  # spans calls, so it need not nest
+        recording = host.activity[rows] == Activity.RECORD  # covers calls, so it need not nest
         tracks = yield from self._lanes(track, lanes.nested(start_ns, end_ns, recording))
         for chunk, some, part in self._chunks(host, rows):
             args, arrows = self._arguments.of_host(part), self._arrows.at_calls(some)
@@ -218,7 +218,7 @@ class Layout:
             yield track._replace(number=numbers[-1], lane=lane, first_lane=track)
         return np.array(numbers, np.int32)[lane_of]
 
-    def _chunks(self, table: Spans, rows: I64) -> Iterator[tuple[slice, I64, Spans]]:
+    def _chunks(self, table: Intervals, rows: I64) -> Iterator[tuple[slice, I64, Intervals]]:
         for chunk in _chunks_of(len(rows)):
             some = rows[chunk]
             in_a_row = (np.diff(some) == 1).all()

@@ -14,7 +14,7 @@ from vktrace.formats.layout.scene import Arg, Kind, Samples, Slices, Strings
 from vktrace.formats.perfetto import wire
 from vktrace.timeline.tracks import groups
 
-BATCH_BYTES = 480_000  # a compressed packet must stay under 512 KB
+BUNDLE_BYTES = 480_000  # a compressed packet must stay under 512 KB
 
 Packets = bytes | memoryview  # whole ones, as a Trace holds them
 _Some = slice | I64  # rows of a chunk
@@ -52,14 +52,14 @@ def samples(chunk: Samples) -> list[Packets]:
         track_uuid=chunk.track.number,
         double_counter_value=chunk.value,
     )
-    return _batches(_event(chunk.time_ns, event).matrix(len(chunk.value)))
+    return _bundles(_event(chunk.time_ns, event).matrix(len(chunk.value)))
 
 
 def runs(sizes: I64) -> Iterator[slice]:
-    """Cut a sequence into runs that fit a batch, or that have one member."""
+    """Cut a sequence into runs that fit a bundle, or that have one member."""
     ends, first = sizes.cumsum(), 0
     while first < len(sizes):
-        room = ends[first] - sizes[first] + BATCH_BYTES
+        room = ends[first] - sizes[first] + BUNDLE_BYTES
         stop = max(first + 1, int(np.searchsorted(ends, room, "right")))
         yield slice(first, stop)
         first = stop
@@ -95,7 +95,7 @@ class SliceEncoder:
         tails = list(self._tails(slices))
         if not optional and not tails:
             begin = self._begin(slices, slice(None), args, chain, 0)
-            return _batches(wire.join(begin, _end(slices, slice(None))).matrix(count))
+            return _bundles(wire.join(begin, _end(slices, slice(None))).matrix(count))
         shape = np.zeros(count, np.int64)
         for bit, values in enumerate(optional):
             shape |= (values != ABSENT).astype(np.int64) << bit
@@ -199,6 +199,6 @@ def _event(time_ns: I64, event: wire.Rows, tail_bytes: int | I64 = 0) -> wire.Ro
     return wire.nested(pf.Trace, "packet", packet, tail_bytes)
 
 
-def _batches(matrix: U8) -> list[Packets]:
-    step = BATCH_BYTES // matrix.shape[1]
+def _bundles(matrix: U8) -> list[Packets]:
+    step = BUNDLE_BYTES // matrix.shape[1]
     return [matrix[first : first + step].reshape(-1).data for first in range(0, len(matrix), step)]

@@ -21,23 +21,23 @@ def write(layout: Layout, sink: Sink) -> None:
     pending: list[Packets] = []
     size = 0
     for item in layout:
-        batches: list[Packets]
+        bundles: list[Packets]
         if isinstance(item, Track):
-            batches = [packets.one(track_descriptor=_descriptor(item))]
+            bundles = [packets.one(track_descriptor=_descriptor(item))]
         else:
-            batches = encoder.encode(item) if isinstance(item, Slices) else packets.samples(item)
-        pending += batches
-        size += sum(map(len, batches))
-        if size > packets.BATCH_BYTES:
+            bundles = encoder.encode(item) if isinstance(item, Slices) else packets.samples(item)
+        pending += bundles
+        size += sum(map(len, bundles))
+        if size > packets.BUNDLE_BYTES:
             sink.write_later(_compress, pending)
             pending, size = [], 0
     sink.write_later(_compress, pending)
 
 
-def _compress(batches: list[Packets]) -> bytes:
+def _compress(bundles: list[Packets]) -> bytes:
     trace = pf.Trace()
-    for run in packets.runs(np.array([len(batch) for batch in batches])):
-        raw = batches[run.start] if run.stop == run.start + 1 else b"".join(batches[run])
+    for run in packets.runs(np.array([len(bundle) for bundle in bundles])):
+        raw = bundles[run.start] if run.stop == run.start + 1 else b"".join(bundles[run])
         trace.packet.add(compressed_packets=isal_zlib.compress(raw, 1))
     return trace.SerializeToString()
 

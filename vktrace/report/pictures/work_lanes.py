@@ -7,7 +7,7 @@ import numpy as np
 from vktrace.analysis.steps.parts import Part, parts_of_commands
 from vktrace.analysis.steps.path import Path
 from vktrace.analysis.summary.grouping import queue_titles
-from vktrace.analysis.work import identify_work, queue_of_commands, titles
+from vktrace.analysis.workloads import identify_workloads, queue_of_commands, titles
 from vktrace.columns import Integers, sum_by
 from vktrace.report.pictures.lanes import Bounds, Caption, Lane, cover, wide_enough
 from vktrace.report.pictures.style import HIDDEN_COLOUR, PART_COLOURS
@@ -28,7 +28,7 @@ def work_lanes(timeline: TimelineData, bounds: Bounds, path: Path | None = None)
         command=np.flatnonzero(rows),
         rows=int(np.count_nonzero(rows)),
     )
-    workload_of, workloads = identify_work(timeline)
+    workload_of, workloads = identify_workloads(timeline)
     names, on_path = titles(workloads), ran if path is None else path
     queue_of = queue_of_commands(timeline)
     queues = list(_lanes(ran, on_path, queue_of, queue_titles(timeline), _QUEUE_LANES, bounds))

@@ -89,7 +89,7 @@ def _source(
 ) -> ProcessCapture | None:
     """A pid has several after exec. The right one is the last to start before the work ended."""
     own = [c for c in candidates if c.header.pid == work.capture.header.pid and len(c[kind])]
-    ended_ns = work.batches.submit_ns.max(initial=work.capture.header.started_ns)
+    ended_ns = work.submitted.submit_ns.max(initial=work.capture.header.started_ns)
     earlier = [candidate for candidate in own if candidate.header.started_ns <= ended_ns]
     return earlier[-1] if earlier else next(iter(own), None)
 

@@ -77,9 +77,9 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
     ranges = label_ranges(draft, work, contexts)
 
     timed = time_commands(draft, work, hardware.stamps, kernels.of_commands)
-    stamped_ns = _first_stamps_ns(timed.commands, len(work.batches.queue))
+    stamped_ns = _first_stamps_ns(timed.commands, len(work.submitted.queue))
     workgroups = apply_shader_times(draft, work, hardware.stamps, timed)
-    queue = hardware.queue_rows[work.batches.queue]
+    queue = hardware.queue_rows[work.submitted.queue]
     del hardware, kernels
     enclosed = enclose(timed)
     enclosed.commands = describe_passes(draft, work, enclosed, ranges)
@@ -109,20 +109,20 @@ def _first_stamps_ns(commands: Commands, submission_count: int) -> I64:
 def _submissions(
     draft: Draft, work: Work, contexts: Contexts, commands: Commands, links: Links, queue: I32
 ) -> Submissions:
-    batches = work.batches
+    submitted = work.submitted
     edges = starts_of(np.bincount(commands.submission, minlength=len(queue)))
     start_ns, end_ns = range_times(commands.start_ns, commands.end_ns, edges[:-1], edges[1:])
     state = np.where(start_ns == ABSENT, State.UNTIMED, State.FINISHED).astype(np.uint8)
     state[commands.submission[commands.measure == Measure.UNFINISHED]] = State.UNFINISHED
-    state[batches.outcome == Outcome.DEVICE_LOST] = State.DEVICE_LOST
+    state[submitted.outcome == Outcome.DEVICE_LOST] = State.DEVICE_LOST
 
     named = np.flatnonzero(work.name_text)
     named = named[changes(work.submission[named])]
     name = np.full(len(queue), ABSENT, np.int32)
     name[work.submission[named]] = draft.texts(work.capture, work.name_text[named])
-    paths = work.capture.recent(records.Submission)["context"]["span_path"][batches.record]
+    paths = work.capture.recent(records.Submission)["context"]["span_path"][submitted.record]
     return Submissions.of(
-        submit_ns=batches.submit_ns,
+        submit_ns=submitted.submit_ns,
         start_ns=start_ns,
         end_ns=end_ns,
         queue=queue,

@@ -60,7 +60,7 @@ def time_commands(draft: Draft, work: Work, stamps: Stamps, kernel: I32) -> Time
 
     stuck_ticks = _stuck_ticks(work, stamps, begin, end, in_pass, start_ns, end_ns)
     lost = _without_sound_stamps(stamps, begin, end, start_ns, end_ns, stuck_ticks)
-    by_outcome = _BY_OUTCOME[work.batches.outcome[submission[lost]]]
+    by_outcome = _BY_OUTCOME[work.submitted.outcome[submission[lost]]]
     measure[lost] = np.where(stamped[lost], by_outcome, _BY_OBSTACLE[work.field("obstacle", lost)])
     start_ns[lost] = end_ns[lost] = ABSENT
     traits[lost] = 0
@@ -115,7 +115,7 @@ def _stuck_ticks(
     stood_still = tick == stamps.ticks[end[rows]]
 
     follows_one_like_it = ~changes(tick, stood_still)
-    queue = work.batches.queue[work.submission[work.execution[rows]]]
+    queue = work.submitted.queue[work.submission[work.execution[rows]]]
     mostly_still = 2 * np.bincount(queue, stood_still) > np.bincount(queue)
     return np.unique(tick[stood_still & (follows_one_like_it | mostly_still[queue])])
 

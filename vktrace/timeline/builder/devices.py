@@ -46,7 +46,7 @@ def object_names(capture: ProcessCapture, ids: Integers) -> dict[int, str]:
 
 
 def add_hardware(draft: Draft, work: Work, process: int, seen_ns: I64) -> Hardware:
-    capture, batches = work.capture, work.batches
+    capture, submitted = work.capture, work.submitted
     counts = work.value_counts[:, ValueKind.STAMP]
     first = starts_of(counts)
     ticks = np.zeros(first[-1] + 1, np.uint64)
@@ -54,9 +54,9 @@ def add_hardware(draft: Draft, work: Work, process: int, seen_ns: I64) -> Hardwa
     np.take(capture[records.Value].view(np.uint64), where, out=ticks[:-1])
     del where
     stamps = Stamps(first[:-1], ticks, np.full(len(ticks), ABSENT), np.zeros(len(ticks), np.bool_))
-    batch_starts = first[batches.first_execution]
-    batch_counts = np.diff(batch_starts)
-    batch_devices = work.queues["device"][batches.queue]
+    first_stamps = first[submitted.first_execution]
+    stamp_counts = np.diff(first_stamps)
+    submitted_to = work.queues["device"][submitted.queue]
 
     device_rows: dict[int, int] = {}
     # One from before the bookmark counts only if it has done something since.
@@ -64,15 +64,15 @@ def add_hardware(draft: Draft, work: Work, process: int, seen_ns: I64) -> Hardwa
     active = np.isin(devices["id"], np.append(work.queues["device"], heaps["device"]))
     active[capture.skipped(records.Device) :] = True
     for record in devices[active]:
-        low, high = (np.searchsorted(batch_devices, record["id"], s) for s in ("left", "right"))
-        rows = low + np.flatnonzero(batch_counts[low:high])
-        queue = batches.queue[rows]
+        low, high = (np.searchsorted(submitted_to, record["id"], s) for s in ("left", "right"))
+        rows = low + np.flatnonzero(stamp_counts[low:high])
+        queue = submitted.queue[rows]
         valid_bits = np.clip(work.queues["valid_bits"], 2, 64).astype(np.uint8)[queue]
-        own = slice(batch_starts[low], batch_starts[high])
+        own = slice(first_stamps[low], first_stamps[high])
         alignment = align(
             ticks[own],
-            np.repeat(np.arange(len(rows), dtype=np.int32), batch_counts[rows]),
-            Bounds(batches.submit_ns[rows], seen_ns[rows], queue, valid_bits),
+            np.repeat(np.arange(len(rows), dtype=np.int32), stamp_counts[rows]),
+            Bounds(submitted.submit_ns[rows], seen_ns[rows], queue, valid_bits),
             _readings(capture, record["id"]),
             float(record["period_ns"]),
         )
@@ -81,7 +81,7 @@ def add_hardware(draft: Draft, work: Work, process: int, seen_ns: I64) -> Hardwa
 
     names = object_names(capture, work.queues["id"])
     queue_rows = np.full(len(work.queues), ABSENT, np.int32)
-    for row in np.flatnonzero(np.bincount(batches.queue)):
+    for row in np.flatnonzero(np.bincount(submitted.queue)):
         id_, device_id, family, index, flags, _ = work.queues[row].tolist()
         kind = next((name for bit, name in _QUEUE_KINDS.items() if flags & bit), "other")
         name = names.get(id_) or f"{kind} queue {family}.{index}"

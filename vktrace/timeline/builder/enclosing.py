@@ -1,4 +1,4 @@
-"""Gives commands that share a span a batch row, and links draws to their pass."""
+"""Gives commands that share a pair of stamps a batch row, and links draws to their pass."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -40,12 +40,12 @@ def enclose(timed: Timed) -> Enclosed:
 def _add_batches(timed: Timed) -> Enclosed:
     commands = timed.commands
     outer = (timed.begin != ABSENT) & ~timed.in_pass & commands.timed
-    starts_span = changes(timed.begin[outer])
-    is_alone = starts_span & np.append(starts_span[1:], True)
+    starts_pair = changes(timed.begin[outer])
+    is_alone = starts_pair & np.append(starts_pair[1:], True)
     is_member = ~is_alone | timed.beside_shaders[outer]
     if not is_member.any():
         return Enclosed(commands, np.empty(0, np.int64))
-    members, starts_batch = np.flatnonzero(outer)[is_member], starts_span[is_member]
+    members, starts_batch = np.flatnonzero(outer)[is_member], starts_pair[is_member]
     positions = members[starts_batch]
     batches = Commands.of(
         len(positions),

@@ -54,7 +54,7 @@ def host_slices(
 
     activity, subject = activities[operation], calls["subject"].view(np.int64)
     count = calls["count"].view(np.int32).copy()
-    # One poll is just a call, and a submit call's batches have rows of their own.
+    # One poll is just a call, and a submit call's submissions have rows of their own.
     least = np.where(activity == Activity.WAIT, 2, activity != Activity.RECORD)
     count[(count < least) | (activity == Activity.SUBMIT)] = ABSENT
     allocated, kernel = np.full(len(calls), ABSENT), np.full(len(calls), ABSENT, np.int32)
@@ -77,7 +77,7 @@ def host_slices(
 
 
 def link_calls(work: Work, host: HostSlices) -> Links:
-    capture, batches = work.capture, work.batches
+    capture, submitted = work.capture, work.submitted
     calls, total = capture.recent(records.Call), len(capture.recent(records.Submission))
     submits = np.flatnonzero(host.activity == Activity.SUBMIT)
     first = calls["subject"][submits].view(np.int64) - capture.skipped(records.Submission)
@@ -89,20 +89,20 @@ def link_calls(work: Work, host: HostSlices) -> Links:
     sightings = capture.recent(records.Sighting)
     seen_by = sightings["call"].astype(np.int64) - capture.skipped(records.Call)
     usable = (seen_by >= 0) & (seen_by < len(host))
-    wait = np.full(len(batches.record), ABSENT, np.int32)
-    edges = np.searchsorted(batches.queue, np.arange(len(work.queues) + 1))
+    wait = np.full(len(submitted.record), ABSENT, np.int32)
+    edges = np.searchsorted(submitted.queue, np.arange(len(work.queues) + 1))
     for row, queue_id in enumerate(work.queues["id"]):
         own, rows = usable & (sightings["queue"] == queue_id), slice(edges[row], edges[row + 1])
-        earliest = np.searchsorted(sightings["serial"][own], batches.serial[rows])
+        earliest = np.searchsorted(sightings["serial"][own], submitted.serial[rows])
         wait[rows] = pick(seen_by[own], earliest)
     waited_ns = pick(host.end_ns, wait, LATEST_NS)
-    require(waited_ns >= batches.submit_ns, "waits")
-    return Links(call[batches.record], wait, np.minimum(batches.collected_ns, waited_ns))
+    require(waited_ns >= submitted.submit_ns, "waits")
+    return Links(call[submitted.record], wait, np.minimum(submitted.collected_ns, waited_ns))
 
 
 def mark_in_flight(work: Work, links: Links) -> None:
-    """The layer reports a lost device only for batches with queries. This marks the others."""
-    outcome, device = work.batches.outcome, work.queues["device"][work.batches.queue]
+    """The layer reports a lost device only for submissions with queries. This marks the rest."""
+    outcome, device = work.submitted.outcome, work.queues["device"][work.submitted.queue]
     lost = np.isin(device, device[outcome == Outcome.DEVICE_LOST])
     if len(work.capture[records.Device]) == 1:  # a call's record does not name its device
         lost |= (work.capture.recent(records.Call)["result"] == _VK_ERROR_DEVICE_LOST).any()

@@ -68,14 +68,14 @@ def stop_before_shared_batch(first: I64, stop: I64, commands: Commands) -> I64:
 
 def _buffer_ranges(draft: Draft, work: Work) -> Iterator[Ranges]:
     """The labels in command buffers. Each queue has one stack of them, across its submissions."""
-    events, batches = work.label_events, work.batches
+    events, submitted = work.label_events, work.submitted
     if not len(events.begins):
         return
     names = np.full(len(events.begins), ABSENT, np.int32)
     names[events.begins] = draft.texts(work.capture, events.text)
     # Each of these holds where every queue's share starts, and where the last one's ends.
-    submission_edges = np.searchsorted(batches.queue, np.arange(len(work.queues) + 1))
-    execution_edges = batches.first_execution[submission_edges]
+    submission_edges = np.searchsorted(submitted.queue, np.arange(len(work.queues) + 1))
+    execution_edges = submitted.first_execution[submission_edges]
     event_edges = np.searchsorted(events.execution, execution_edges)
     row_edges = np.searchsorted(work.execution, execution_edges)
     for queue in range(len(work.queues)):
@@ -85,12 +85,12 @@ def _buffer_ranges(draft: Draft, work: Work) -> Iterator[Ranges]:
 
 def _queue_ranges(draft: Draft, work: Work) -> Iterator[Ranges]:
     """The labels on queues, each of whose ends lies just before a submission."""
-    events, batches = work.capture.recent(records.QueueLabel), work.batches
+    events, submitted = work.capture.recent(records.QueueLabel), work.submitted
     for queue, queue_id in enumerate(work.queues["id"] if len(events) else ()):
         own = events[events["queue"] == queue_id]
-        low, high = np.searchsorted(batches.queue, [queue, queue + 1])
-        next_submission = low + np.searchsorted(batches.serial[low:high], own["next_serial"])
-        next_execution = batches.first_execution[np.append(next_submission, high)]
+        low, high = np.searchsorted(submitted.queue, [queue, queue + 1])
+        next_submission = low + np.searchsorted(submitted.serial[low:high], own["next_serial"])
+        next_execution = submitted.first_execution[np.append(next_submission, high)]
         next_row = np.searchsorted(work.execution, next_execution.astype(np.int32))
         names = draft.texts(work.capture, own["label_text"])
         yield _match(next_row[:-1], own["begins"] != 0, names, end=next_row[-1])

@@ -26,7 +26,7 @@ def apply_shader_times(draft: Draft, work: Work, stamps: Stamps, timed: Timed) -
         notices.NO_SLOT.add_to(draft.timeline, int(unslotted))
     rows, slot_start = _find_slots(work, timed.commands.timed)
     begin = timed.begin[rows]
-    device = work.queues["device"][work.batches.queue[timed.commands.submission[rows]]]
+    device = work.queues["device"][work.submitted.queue[timed.commands.submission[rows]]]
     edges = np.append(np.flatnonzero(changes(device)), len(rows))
     parts = []
     for first, stop in pairwise(edges):
@@ -74,7 +74,7 @@ def _apply_to_device(
 
     # A stamp waits for earlier work but holds nothing back, so on a GPU a dispatch can start at
     # any time after its submit call. A narrow clock needs the tighter bound to be unwrapped.
-    earliest_ns = begin_ns if narrow else work.batches.submit_ns[commands.submission[rows]]
+    earliest_ns = begin_ns if narrow else work.submitted.submit_ns[commands.submission[rows]]
     lead_ticks = (np.maximum(begin_ns - earliest_ns, 0) / tick_ns).astype(np.uint64)
     earliest_tick = begin_tick - np.minimum(lead_ticks, begin_tick)
     values, sample_bits = (
@@ -134,7 +134,7 @@ def _fit_shared_spans(
 ) -> None:
     """Marks the commands that still share the stamps at `begin` with dispatches timed apart.
 
-    No stamp stands at a barrier between two such dispatches. The span that is left starts where one
+    No stamp stands at a barrier between two such dispatches. The time that is left starts where one
     would have: at the end of the work before the last of those barriers.
     """
     holds_dispatches = np.zeros(stamp_count, np.bool_)

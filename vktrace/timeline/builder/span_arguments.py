@@ -18,7 +18,7 @@ def argument_ranges(work: Work, contexts: Contexts, enclosed: Enclosed) -> SpanA
         return SpanArguments.of()
     submitted = work.capture.recent(records.Submission)["context"]["span_serial"]
     submission = work.submission[work.execution]
-    at_submit = submitted[work.batches.record][submission]
+    at_submit = submitted[work.submitted.record][submission]
     at_recording = work.field("context.span_serial")
     # A span that was open at both needs no second range.
     at_submit = np.where(at_submit == at_recording, 0, at_submit)

@@ -51,7 +51,7 @@ def name_after_spans(
 ) -> None:
     """Rename the nameless of `kernels`, which are by pipeline. `pipeline` is each command's."""
     executed = np.flatnonzero(work.kind == OperationKind.DISPATCH)
-    record = work.batches.record[work.submission[work.execution[executed]]]
+    record = work.submitted.record[work.submission[work.execution[executed]]]
     at_submit = work.capture.recent(records.Submission)["context"][record]
     submitted = _Dispatches(pipeline[executed], at_submit, paths, contexts)
     once_each = executed[np.unique(work.source[executed], return_index=True)[1]]

@@ -39,7 +39,7 @@ _LABEL_KINDS = (OperationKind.LABEL_BEGIN, OperationKind.LABEL_END)
 
 
 @dataclass(eq=False)
-class Batches:
+class Submitted:
     """Submissions, by queue and then as submitted."""
 
     record: I64  # in the capture's recent submissions
@@ -64,7 +64,7 @@ class LabelEvents:
 class Work:
     capture: ProcessCapture
     queues: Records  # by device
-    batches: Batches
+    submitted: Submitted
     submission: I32  # for each execution
     name_text: U64
     value_counts: NDArray[np.uint32]  # executions × kinds; 0 where no values came back
@@ -86,10 +86,10 @@ class Work:
 
     def first_values(self, kind: ValueKind) -> I64:
         """For each execution, where its values of one kind start in the capture."""
-        first, stop = self.batches.first_execution[:-1], self.batches.first_execution[1:]
+        first, stop = self.submitted.first_execution[:-1], self.submitted.first_execution[1:]
         before = starts_of(self.value_counts[:, :kind].sum(axis=1))
         own = starts_of(self.value_counts[:, kind])
-        base = self.batches.first_value + before[stop] - before[first] - own[first]
+        base = self.submitted.first_value + before[stop] - before[first] - own[first]
         values: I64 = base[self.submission] + own[:-1]
         return values
 
@@ -101,16 +101,16 @@ def lay_out(capture: ProcessCapture) -> Work:
     kinds = capture[records.Operation]["kind"]
     require(among(kinds, OperationKind), "operations")
     executions, owner, whole_count = _whole_executions(capture)
-    batches = _batches(capture, queues, whole_count)
-    left_out = _apply_limit(batches, executions, owner)
+    submitted = _submitted(capture, queues, whole_count)
+    left_out = _apply_limit(submitted, executions, owner)
 
     row_of_record = np.full(whole_count, ABSENT, np.int32)
-    row_of_record[batches.record] = np.arange(len(batches.record))
+    row_of_record[submitted.record] = np.arange(len(submitted.record))
     submission = row_of_record[owner]
     order = np.argsort(submission, kind="stable")[np.count_nonzero(submission == ABSENT) :]
     submission = submission[order]
-    batches.first_execution = starts_of(np.bincount(submission, minlength=len(batches.record)))
-    value_counts = _value_counts(capture, batches, executions["value_counts"][order], submission)
+    submitted.first_execution = starts_of(np.bincount(submission, minlength=len(submitted.record)))
+    value_counts = _value_counts(capture, submitted, executions["value_counts"][order], submission)
 
     counts = executions["command_count"][order]
     source = expand_ranges(executions["first_command"][order], counts)
@@ -130,7 +130,7 @@ def lay_out(capture: ProcessCapture) -> Work:
         operation, kind = operation[is_work], kind[is_work]
     name_text = executions["name_text"][order]
     return Work(
-        *(capture, queues, batches, submission, name_text, value_counts),
+        *(capture, queues, submitted, submission, name_text, value_counts),
         *(source, execution, operation, kind, events, left_out),
     )
 
@@ -158,7 +158,7 @@ def _whole_executions(capture: ProcessCapture) -> tuple[Records, I64, int]:
     return executions[kept], owner[kept], max(count, 0)
 
 
-def _batches(capture: ProcessCapture, queues: Records, count: int) -> Batches:
+def _submitted(capture: ProcessCapture, queues: Records, count: int) -> Submitted:
     submissions = capture.recent(records.Submission)[:count]
     completions = capture.recent(records.Completion)
     owner = completions["submission"].astype(np.int64) - capture.skipped(records.Submission)
@@ -177,33 +177,33 @@ def _batches(capture: ProcessCapture, queues: Records, count: int) -> Batches:
     collected_ns = pick(completions["collected_ns"], completion, LATEST_NS)
     require((submit_ns >= 0) & (submit_ns <= collected_ns) & (collected_ns <= LATEST_NS), "times")
     first_value = pick(np.minimum(completions["first_value"], LATEST_NS), completion, 0)
-    return Batches(
+    return Submitted(
         *(record, queue[record], submissions["serial"][record], submit_ns, outcome[record]),
         *(collected_ns, first_value.astype(np.int64), np.empty(0, np.int64)),
     )
 
 
-def _apply_limit(batches: Batches, executions: Records, owner: I64) -> int:
+def _apply_limit(submitted: Submitted, executions: Records, owner: I64) -> int:
     """Drop the submissions past the limit on commands, and return the number of theirs."""
     totals = starts_of(executions["command_count"])
     if totals[-1] <= MAX_COMMANDS:
         return 0
     first_late = owner[np.searchsorted(totals, MAX_COMMANDS, "right") - 1]
-    kept = batches.record < first_late
-    for name, values in vars(batches).items():
+    kept = submitted.record < first_late
+    for name, values in vars(submitted).items():
         if len(values):
-            setattr(batches, name, values[kept])
+            setattr(submitted, name, values[kept])
     return int(totals[-1] - totals[np.searchsorted(owner, first_late)])
 
 
 def _value_counts(
-    capture: ProcessCapture, batches: Batches, counts: NDArray[np.uint32], submission: I32
+    capture: ProcessCapture, submitted: Submitted, counts: NDArray[np.uint32], submission: I32
 ) -> NDArray[np.uint32]:
-    totals = np.diff(starts_of(counts.sum(axis=1))[batches.first_execution])
+    totals = np.diff(starts_of(counts.sum(axis=1))[submitted.first_execution])
     stored = len(capture[records.Value])
-    finished = batches.outcome == Outcome.FINISHED
-    batches.outcome[finished & (batches.first_value + totals > stored)] = Outcome.UNREAD
-    finished = batches.outcome == Outcome.FINISHED
+    finished = submitted.outcome == Outcome.FINISHED
+    submitted.outcome[finished & (submitted.first_value + totals > stored)] = Outcome.UNREAD
+    finished = submitted.outcome == Outcome.FINISHED
     require(totals[finished].sum() <= stored, "values")
     counts[~finished[submission]] = 0
     return counts

@@ -26,7 +26,7 @@ from vktrace.timeline.steps.kinds import MOST_KINDS, kinds_of
 from vktrace.timeline.steps.pattern import divide_by_pattern
 from vktrace.timeline.steps.pauses import find_pauses
 from vktrace.timeline.steps.table import LEAST_STEPS, Division, FoundSteps, Phase, Steps
-from vktrace.timeline.steps.work import Work, process_of_submissions, work_of
+from vktrace.timeline.steps.work import WorkDigest, process_of_submissions, work_of
 from vktrace.timeline.window import inside_ns
 
 _STEP_WORDS = re.compile(r"(?<![a-z])(step|frame|token|iter(ation)?)(?![a-z])", re.IGNORECASE)
@@ -97,12 +97,12 @@ def _no_steps(timeline: TimelineData, busiest_process: int) -> FoundSteps:
     )
 
 
-def _named(timeline: TimelineData, work: Work, wanted: set[str]) -> Division | None:
+def _named(timeline: TimelineData, work: WorkDigest, wanted: set[str]) -> Division | None:
     spans = next(marks.divide_by_spans(timeline, work, wanted), None)
     return spans or next(marks.divide_by_labels(timeline, work, wanted), None)
 
 
-def _likeliest(timeline: TimelineData, work: Work) -> Division | None:
+def _likeliest(timeline: TimelineData, work: WorkDigest) -> Division | None:
     if len(work) < LEAST_STEPS:
         return None
     if frames := marks.divide_by_presents(timeline, work):
@@ -128,7 +128,7 @@ def _likeliest(timeline: TimelineData, work: Work) -> Division | None:
     return max(whole, key=len, default=pattern)
 
 
-def _with_work_between(work: Work, division: Division) -> Division:
+def _with_work_between(work: WorkDigest, division: Division) -> Division:
     """Work between two steps joins the second, unless it is rare and large enough to be a step."""
     first, stop = division.first, division.stop
     commands = starts_of(work.commands)
@@ -143,7 +143,7 @@ def _with_work_between(work: Work, division: Division) -> Division:
     return replace(division, first=np.append(first[0], stop[:-1]), stop=stop, marked_ns=marked_ns)
 
 
-def _timed(timeline: TimelineData, work: Work, division: Division) -> FoundSteps:
+def _timed(timeline: TimelineData, work: WorkDigest, division: Division) -> FoundSteps:
     """A step ends once both the host and the GPU are done with it. A frame ends as it is shown."""
     first, last = division.first, division.stop - 1
     begun_ns = pick(work.submit_ns, first)
@@ -181,7 +181,7 @@ def _timed(timeline: TimelineData, work: Work, division: Division) -> FoundSteps
 
 
 def _inside_submissions(
-    timeline: TimelineData, work: Work, wanted: set[str], more_than: int
+    timeline: TimelineData, work: WorkDigest, wanted: set[str], more_than: int
 ) -> FoundSteps | None:
     """A loop that was recorded whole has its steps in device time alone, from label to label."""
     commands, choices = timeline.commands, []

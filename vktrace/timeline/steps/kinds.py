@@ -4,14 +4,14 @@ import numpy as np
 
 from vktrace.columns import I32, I64, Mask, expand_ranges, starts_of
 from vktrace.timeline.steps.table import Division
-from vktrace.timeline.steps.work import KERNEL_BITS, Work, running_sums
+from vktrace.timeline.steps.work import KERNEL_BITS, WorkDigest, running_sums
 
 MOST_KINDS = 8  # the last takes all steps that are left
 _LEAST_REPLACED_SHARE = 0.2
 _LEAST_SIZE_RATIO = 4
 
 
-def kinds_of(work: Work, division: Division) -> I32:
+def kinds_of(work: WorkDigest, division: Division) -> I32:
     """Kinds are numbered by how many steps they have, from the commonest.
 
     A step is of another kind than an example if it runs other kernels in place of a fifth of the
@@ -44,7 +44,7 @@ def kinds_of(work: Work, division: Division) -> I32:
     return np.append(np.argsort(by_count), MOST_KINDS - 1).astype(np.int32)[kinds]
 
 
-def _runs_of_each_kernel(work: Work, first: I64, stop: I64) -> I64:
+def _runs_of_each_kernel(work: WorkDigest, first: I64, stop: I64) -> I64:
     """A row for each range of the work, and a column for each kernel's bit."""
     rows = expand_ranges(first, stop - first)
     bits = work.command_bits[expand_ranges(work.first_command[rows], work.commands[rows])]

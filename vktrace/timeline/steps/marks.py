@@ -8,7 +8,7 @@ import numpy as np
 from vktrace.columns import ABSENT, I32, I64, Mask, StringTable, changes, pick
 from vktrace.timeline.model import Activity, Category, Labels, TimelineData
 from vktrace.timeline.steps.table import LEAST_STEPS, Division
-from vktrace.timeline.steps.work import Work, holds_any, process_of_submissions
+from vktrace.timeline.steps.work import WorkDigest, holds_any, process_of_submissions
 from vktrace.timeline.tracks import groups
 
 _MOST_NAMES = 64
@@ -20,7 +20,7 @@ def own_host_slices(timeline: TimelineData, process: int) -> Mask:
     return pick(own, timeline.host.thread, False)
 
 
-def divide_by_presents(timeline: TimelineData, work: Work) -> Division | None:
+def divide_by_presents(timeline: TimelineData, work: WorkDigest) -> Division | None:
     host = timeline.host
     rows = np.flatnonzero(host.activity == Activity.PRESENT)
     names = [n for n in np.unique(host.name[rows]) if "QueuePresent" in timeline.strings[n]]
@@ -37,7 +37,9 @@ def divide_by_presents(timeline: TimelineData, work: Work) -> Division | None:
     return Division("present", first, stop, marked_ns=(work.submit_ns[first], end_ns))
 
 
-def divide_by_spans(timeline: TimelineData, work: Work, wanted: set[str]) -> Iterator[Division]:
+def divide_by_spans(
+    timeline: TimelineData, work: WorkDigest, wanted: set[str]
+) -> Iterator[Division]:
     """One division for the wanted names or, without any, one for each name that repeats."""
     host = timeline.host
     spans = (host.category == Category.HOST_SPAN) & own_host_slices(timeline, work.process)
@@ -53,7 +55,9 @@ def divide_by_spans(timeline: TimelineData, work: Work, wanted: set[str]) -> Ite
         yield Division("span", first, stop, name, (start_ns, end_ns))
 
 
-def divide_by_labels(timeline: TimelineData, work: Work, wanted: set[str]) -> Iterator[Division]:
+def divide_by_labels(
+    timeline: TimelineData, work: WorkDigest, wanted: set[str]
+) -> Iterator[Division]:
     """As `divide_by_spans`. Labels that share a submission count as one."""
     for name, labels in labels_by_name(timeline, work.process, wanted):
         # Labels cover rows of one queue, and work is in the order of submitting, on all queues.

@@ -12,7 +12,7 @@ import numpy as np
 
 from vktrace.columns import I64, U64, Mask, expand_ranges, starts_of
 from vktrace.timeline.steps.table import LEAST_STEPS, Division
-from vktrace.timeline.steps.work import Work, running_sums
+from vktrace.timeline.steps.work import WorkDigest, running_sums
 
 _MOST_PATTERNS = 8
 _MOST_ANCHORS = 8  # of single submissions, and as many of pairs
@@ -52,7 +52,7 @@ class _Reading(NamedTuple):
     share: float  # of the commands, in all its patterns
 
 
-def divide_by_pattern(work: Work) -> Division | None:
+def divide_by_pattern(work: WorkDigest) -> Division | None:
     """Reads the work as single submissions, and as rounds: those from one wait to the next.
 
     Only rounds show a step that is several equal submissions, or is split anew each time. But a
@@ -80,7 +80,7 @@ def _beats(rounds: _Reading, single: _Reading | None) -> bool:
     return rounds.share >= _NEARLY * single.share and not queued_up
 
 
-def _sequences(work: Work, firsts: I64) -> tuple[_Sequence, _Sequence]:
+def _sequences(work: WorkDigest, firsts: I64) -> tuple[_Sequence, _Sequence]:
     """The work in groups that begin at `firsts`: by how often each kernel runs, and by which do."""
     exact = _Sequence(
         signature=np.add.reduceat(work.signature, firsts),

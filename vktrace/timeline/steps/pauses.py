@@ -9,7 +9,7 @@ import numpy as np
 from vktrace.columns import ABSENT, I32, I64, Mask
 from vktrace.timeline.model import Activity, Category, TimelineData
 from vktrace.timeline.steps.marks import own_host_slices
-from vktrace.timeline.steps.work import Work, holds_any, process_of_submissions
+from vktrace.timeline.steps.work import WorkDigest, holds_any, process_of_submissions
 from vktrace.timeline.tracks import union
 
 _BEFORE_NEW_KIND_NS = 20_000_000
@@ -20,7 +20,12 @@ _LEAST_RATIO = 10
 
 
 def find_pauses(
-    timeline: TimelineData, work: Work, begun_ns: I64, ended_ns: I64, kinds: I32, found_by: str
+    timeline: TimelineData,
+    work: WorkDigest,
+    begun_ns: I64,
+    ended_ns: I64,
+    kinds: I32,
+    found_by: str,
 ) -> tuple[I64, I64, I64]:
     """The steps that a pause follows, and each pause's start and end.
 
@@ -52,7 +57,7 @@ def find_pauses(
     return steps, start_ns[paused][first], end_ns[paused][first + counts - 1]
 
 
-def _quiet_stretches(timeline: TimelineData, work: Work, *breaks_ns: I64) -> tuple[I64, I64]:
+def _quiet_stretches(timeline: TimelineData, work: WorkDigest, *breaks_ns: I64) -> tuple[I64, I64]:
     """When the process had no work in flight, and was in no Vulkan call and no span of its own."""
     host, submissions = timeline.host, timeline.submissions
     own = own_host_slices(timeline, work.process)

@@ -24,7 +24,7 @@ NEVER_NS = np.iinfo(np.int64).max
 
 
 @dataclass(eq=False)
-class Work:
+class WorkDigest:
     """The busiest process's submissions that run kernels, in the order in which it made them.
 
     Those that only copy are left out, since loading a model repeats too. They are kept only in a
@@ -67,7 +67,7 @@ def process_of_submissions(timeline: TimelineData) -> I32:
     return pick(np.array(processes, np.int32), timeline.submissions.queue)
 
 
-def work_of(timeline: TimelineData) -> Work:
+def work_of(timeline: TimelineData) -> WorkDigest:
     commands, submissions = timeline.commands, timeline.submissions
     counted = (commands.category != Category.GPU_BATCH) & (commands.submission != ABSENT)
     computing = counted & (commands.category != Category.GPU_TRANSFER)
@@ -90,7 +90,7 @@ def work_of(timeline: TimelineData) -> Work:
     own = np.flatnonzero((processes == process) & (submissions.submit_ns[rows] != ABSENT))
     own = own[np.argsort(submissions.submit_ns[rows[own]], kind="stable")]
     rows = rows[own]
-    return Work(
+    return WorkDigest(
         process=process,
         rows=rows,
         submit_ns=submissions.submit_ns[rows],

@@ -1,19 +1,19 @@
-"""Tells the kinds of work in a timeline apart: kernels, other commands, and batches."""
+"""Groups a timeline's commands into workloads: all runs of one kernel, other command or batch."""
 
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, number_distinct
-from vktrace.timeline.model import Category, Commands, Kernel, Measure, TimelineData, Trait
+from vktrace.columns import ABSENT, I32, I64, number_distinct, pick
+from vktrace.timeline.model import Category, Commands, Kernel, TimelineData, Trait
 from vktrace.timeline.titles import batch_title, variant_title
 
 Identity = tuple[Category, str, str]
 
 
 @dataclass(frozen=True)
-class Work:
+class Workload:
     name: str
     category: Category
     kernel: Kernel | None
@@ -29,14 +29,14 @@ class Work:
         return self.category, self.name, self.hash
 
 
-def identify_work(timeline: TimelineData) -> tuple[I64, list[Work]]:
-    """Each command's place in a list of the kinds of work, which is in order of appearance."""
+def identify_workloads(timeline: TimelineData) -> tuple[I64, list[Workload]]:
+    """Each command's place in a list of workloads, which is in order of appearance."""
     commands = timeline.commands
     text = np.where(commands.category == Category.GPU_BATCH, commands.command, commands.name)
     kernels = commands.kernel
     keys = np.where(kernels == ABSENT, -2 - text, kernels)
     numbers, first_rows = number_distinct(keys, commands.category)
-    works: list[Work] = []
+    workloads: list[Workload] = []
     places: dict[Identity, int] = {}
     place_of = np.zeros(len(first_rows), np.int64)
     for row in np.sort(first_rows):
@@ -46,20 +46,20 @@ def identify_work(timeline: TimelineData) -> tuple[I64, list[Work]]:
         if category == Category.GPU_BATCH:
             name = batch_title(name)
         title = timeline.strings[text[row]] if kernel else name
-        work = Work(name, category, kernel, title)
+        workload = Workload(name, category, kernel, title)
         # Each process of a trace may have a row of its own for one kernel.
-        place_of[numbers[row]] = place = places.setdefault(work.identity, len(works))
-        if place == len(works):
-            works.append(work)
-    return place_of[numbers], works
+        place_of[numbers[row]] = place = places.setdefault(workload.identity, len(workloads))
+        if place == len(workloads):
+            workloads.append(workload)
+    return place_of[numbers], workloads
 
 
-def titles(works: list[Work]) -> list[str]:
-    """Titles that differ, also where the kinds of work come from several traces."""
-    uses = Counter(work.name for work in works)
+def titles(workloads: list[Workload]) -> list[str]:
+    """Titles that differ, also where the workloads come from several traces."""
+    uses = Counter(workload.name for workload in workloads)
     return [
         variant_title(w.name, w.hash) if uses[w.name] > 1 and w.hash else w.title or w.name
-        for w in works
+        for w in workloads
     ]
 
 
@@ -76,7 +76,7 @@ def workgroup_counts(commands: Commands) -> I64:
 
 
 def queue_of_commands(timeline: TimelineData) -> I32:
-    return np.append(timeline.submissions.queue, np.int32(ABSENT))[timeline.commands.submission]
+    return pick(timeline.submissions.queue, timeline.commands.submission)
 
 
 def first_runs(timeline: TimelineData, groups: I64, rows: I64) -> I64:
@@ -84,9 +84,9 @@ def first_runs(timeline: TimelineData, groups: I64, rows: I64) -> I64:
 
     A run that was picked to be timed alone is only the first with a time, and so is not one.
     """
-    devices = np.array([*(queue.device for queue in timeline.queues), ABSENT])
+    devices = np.array([queue.device for queue in timeline.queues], np.int32)
     several = len(timeline.devices) > 1
-    columns = [devices[queue_of_commands(timeline)[rows]]] if several else []
+    columns = [pick(devices, queue_of_commands(timeline)[rows])] if several else []
     numbers, firsts = number_distinct(groups, *columns)
     if len(timeline.queues) > 1:  # rows are in time order only within a queue
         start_ns = timeline.commands.start_ns[rows]
@@ -100,5 +100,5 @@ def first_runs(timeline: TimelineData, groups: I64, rows: I64) -> I64:
 
 def lost_timings(timeline: TimelineData) -> int:
     """Commands that ran, and whose time is in no slice."""
-    lost = np.count_nonzero(timeline.commands.measure > Measure.ENCLOSED)
+    lost = np.count_nonzero(timeline.commands.lost)
     return int(lost) + timeline.dropped_commands
