@@ -193,7 +193,7 @@ def _workgroup_columns(timeline: TimelineData, groups: I64, count: int) -> dict[
 
 
 def _described(heading: Heading) -> dict[str, Any]:
-    facts = {name: value for name, value in vars(heading).items() if name != "work"}
+    facts = {name: value for name, value in vars(heading).items() if name != "workload"}
     if heading.workload:
         facts["category"] = heading.workload.category.text
     if heading.workload and (kernel := heading.workload.kernel):
