@@ -253,7 +253,7 @@ def test_draws_in_every_kind_of_pass(routed, aliases, view_mask):
     timeline = traced_passes(routed, command, 248, COMMANDS, **drawing_at_once(routed))
     passes, draws = rows(timeline, Category.GPU_PASS), rows(timeline, Category.GPU_DRAW)
     names = ["vkCmdBeginRenderPass", "vkCmdBeginRenderPass2", *["vkCmdBeginRendering"] * 2]
-    assert texts(timeline, passes.name) == names * 2 and passes.timed.all()
+    assert texts(timeline, passes.command) == names * 2 and passes.timed.all()
     assert np.unique(draws.parent, return_counts=True)[1].tolist() == [48, 48, 20, 8] * 2
     kinds = ["vkCmdDraw", "vkCmdDrawIndexed", "vkCmdDrawIndirect", "vkCmdDrawIndexedIndirect"]
     assert texts(timeline, draws.command[:40]) == kinds * 10
