@@ -57,9 +57,11 @@ def checks_of(base: Side, new: Side, kernels: Mask, conditions: Conditions) -> I
 
     for real in total, call:
         steadier = replace(real, backs=real.basis)
-        if conditions.load:
-            steadier = _allowing_for_load(steadier, base, conditions.load, conditions.software)
+        if load := conditions.divisible_load:
+            steadier = _allowing_for_load(steadier, base, load, conditions.software)
             yield steadier
+        else:
+            steadier = _doubting_load(steadier, conditions)
         if conditions.fewest_runs >= _RUNS_TO_SPARE_ONE:
             yield _without_stray_run(steadier, conditions)
 
@@ -133,7 +135,7 @@ def _allowing_for_load(check: Check, base: Side, load: tuple[F64, F64], software
 
 def _without_stray_run(check: Check, conditions: Conditions) -> Check:
     """One very slow run widens an interval enough to hide what all the others agree on."""
-    factor = _STRAY_UNDER_LOAD if conditions.software and not conditions.load else _STRAY
+    factor = _STRAY_UNDER_LOAD if conditions.software and not conditions.divisible_load else _STRAY
 
     def tamed(times: Times) -> Times:
         next_slowest_ns = np.sort(times.time_ns, axis=0)[-2]

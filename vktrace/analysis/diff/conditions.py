@@ -34,12 +34,18 @@ class Conditions:
     matters_ns: float  # added time that alone takes the total past the limit
     fewest_runs: int
     software: bool  # the device is the host's processor, which other programs share
+    with_host: bool  # the times hold the host's work and its waits too
     noise: Noise
     load: tuple[F64, F64] | None  # by what it stretched each run of each side, if that is known
 
     @property
     def trusts_firsts(self) -> bool:
         return self.fewest_runs >= RUNS_TO_TRUST_FIRSTS
+
+    @property
+    def divisible_load(self) -> tuple[F64, F64] | None:
+        """Load delays the host more than it stretches kernels, so a step keeps it."""
+        return None if self.with_host else self.load
 
     @property
     def busy_shares(self) -> tuple[float, float]:
@@ -51,7 +57,7 @@ class Conditions:
 
 
 def conditions_of(base: Side, new: Side, limit: float, *, with_host: bool = False) -> Conditions:
-    """The sides are those of the kernels. `with_host` is for times that hold host work too."""
+    """The sides are those of the kernels, also where the times to be judged are those of steps."""
     fewest_runs = min(len(base.runs), len(new.runs))
     devices = [device for run in (*base.runs, *new.runs) for device in run.devices]
     software = any(device.name.startswith(_SOFTWARE) for device in devices)
@@ -62,6 +68,7 @@ def conditions_of(base: Side, new: Side, limit: float, *, with_host: bool = Fals
         matters_ns=(limit - 1) * float(np.median(base.time_ns.sum(axis=1))),
         fewest_runs=fewest_runs,
         software=software,
+        with_host=with_host,
         noise=_SOFTWARE_NOISE if software else _HOST_NOISE if with_host else _GPU_NOISE,
         load=_load(base, new, 1 if any_witness_will_do else _FEWEST_WITNESSES),
     )
