@@ -20,7 +20,7 @@ from tests.support.harness import (
     run,
     texts,
 )
-from tests.support.recording import Bench, eventually, line, read_until, timed_dispatches
+from tests.support.recording import eventually, line, read_until, timed_dispatches
 from vktrace.capture.reader import read_capture
 from vktrace.formats.stored.read import read_trace
 from vktrace.record.finish import finish_recorded
@@ -82,9 +82,8 @@ def test_a_death_that_a_pipeline_hides_makes_the_trace_partial(ending, recorder)
 
 
 @pytest.mark.parametrize("unheard", [[], ["env", "-u", "VKTRACE_RECORDER"]])
-def test_skipping_exit_handlers_is_no_death(tmp_path, unheard):
+def test_skipping_exit_handlers_is_no_death(bench, unheard):
     quitter = line("services", "closes_and_quits")
-    bench = Bench(tmp_path)
     server = ["sh", "-c", f'{quitter}; exec "$@"', "sh", *case("services", "forking_server")]
     with bench.start(*bench.recorder(), *unheard, *server) as recorder:
         read_until(recorder.stdout, "ready")
@@ -97,8 +96,7 @@ def test_skipping_exit_handlers_is_no_death(tmp_path, unheard):
 
 @pytest.mark.parametrize("shape", ['exec "$@"', '"$@" | cat'], ids=["alone", "in a pipeline"])
 @pytest.mark.parametrize("closed", [True, False])
-def test_only_a_death_before_the_window_closes_counts(tmp_path, shape, closed):
-    bench = Bench(tmp_path)
+def test_only_a_death_before_the_window_closes_counts(bench, shape, closed):
     options = ["--duration", "4s" if closed else "1h"]
     command = ["sh", "-c", shape, "sh", *case("faults", "pausing")]
     with bench.start(*bench.recorder(*options), *command) as recorder:

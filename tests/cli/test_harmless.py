@@ -10,21 +10,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.browser import chromium_command
-from tests.support.faults import assert_told
+from tests.support.faults import assert_told, notices
 from tests.support.harness import VKTRACE, case
 from tests.support.recording import Bench, line, read_until, timed_dispatches
 from vktrace.capture.folder import captures_parent
 from vktrace.formats.stored.read import read_trace
-
-
-@pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path)
-
-
-@pytest.fixture
-def steady():
-    return line("faults", "steady", 4)
 
 
 def test_the_capture_is_not_among_the_programs_files(bench, steady):
@@ -173,4 +163,6 @@ def test_chromiums_gpu_process(tmp_path):
 
     result, files = both_ways(tmp_path, observe)
     assert list(files) == ["shot.png"]
-    assert result.timeline.commands.timed.any() and not result.timeline.partial, result.stderr
+    assert result.timeline.commands.timed.any()
+    # The browser ends its GPU process by SIGTERM if that is slow to go, and the trace then says so.
+    assert not {"missed", "stopped", "not_awaited"} & set(notices(result.timeline)), result.stderr

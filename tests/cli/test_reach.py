@@ -35,17 +35,6 @@ AS_OTHER_USER = (
 )
 
 
-@pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path)
-
-
-@pytest.fixture
-def steady():
-    """Twelve dispatches."""
-    return line("faults", "steady", 4)
-
-
 def test_a_loader_that_cannot_add_to_its_layer_path(bench, steady):
     (library,) = OLD_LOADER.glob("libvulkan.so.1.*")
     assert tuple(map(int, library.name.split(".")[2:])) < (1, 3, 207)
