@@ -50,9 +50,10 @@ def test_draws_count_their_vertices_and_fragments(routed):
     result = record(routed, case("passes", "passes"), "--counters", "--timing=commands")
     check_accounts(result.timeline, dispatches=4, transfers=2, draws=result.facts["painted"])
     draws = rows(result.timeline, Category.GPU_DRAW)
-    assert ((draws.invocations == ABSENT) == ~draws.timed).all()
+    # The 36 draws in secondaries for simultaneous use can have no query.
+    counted = draws.invocations[draws.invocations != ABSENT]
+    assert len(counted) == len(draws) - 36
     # Drivers may run more invocations than there are vertices and texels.
-    counted = draws.invocations[draws.timed]
     assert counted.min() >= 3 + 16 * 16, np.unique(counted)
 
 
