@@ -76,8 +76,9 @@ def test_the_quick_check_installs_again_only_after_a_change(machine):
     installed = machine.checkout / ".venv/tests-installed"
     installed.touch()
     lines = machine.run("test", "--quick", "-x").stdout.splitlines()
-    assert lines[0] == "python -m codegen.build"
-    assert lines[-2:] == ["mypy", "pytest -n 2 --quick -x"]
+    assert lines == ["ruff check", "ruff format --check", "mypy", "pytest -n 2 --quick -x"]
+    (machine.checkout / "codegen/build.py").touch()
+    assert machine.run("test", "--quick").stdout.startswith("python -m codegen.build")
     os.utime(installed, (1, 1))
     assert machine.run("test", "--quick").stdout.startswith("pip install")
 

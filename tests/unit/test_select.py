@@ -134,11 +134,11 @@ def test_an_unknown_name_lists_those_that_exist(choice, listed):
 
 def test_options_count_from_the_start_of_the_trace():
     whole = timelines.showcase()
-    assert names(apply_selection(whole, 550_000, None, "step")) == ["blur", "reduce"]
+    assert names(apply_selection(whole, 550_000, None, "step", None)) == ["blur", "reduce"]
     with pytest.raises(VktraceError, match="lasts 695 µs"):
-        apply_selection(whole, 10**9, None, None)
+        apply_selection(whole, 10**9, None, None, None)
     with pytest.raises(VktraceError, match="ends before it begins"):
-        apply_selection(whole, 2000, 1000, None)
+        apply_selection(whole, 2000, 1000, None, None)
 
 
 def test_times_take_units():
