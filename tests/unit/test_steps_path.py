@@ -354,6 +354,7 @@ def test_llama_cpp_is_bound_by_the_gpu():
     assert (steps.count, steps.bound, steps.found_by) == (320, "gpu", "label")
     assert steps.kernels[0].title.startswith("mul_mat_vec")
     assert steps.kernels[0].count == 154
+    assert (steps.recording_measured, steps.parts["recording"]) == (False, 0)
 
 
 def test_the_command_prints_steps_in_every_form(tmp_path):

@@ -66,6 +66,8 @@ def parts_block(steps: StepSummary) -> Block:
             rows += [row(f"  in {name}", named_ns) for name, named_ns in named]
     hidden = ", ".join(f"{format_time(ns)} of {_HIDDEN[key]}" for key, ns in shown(steps.hidden))
     sentences = [f"Hidden behind these, and so costing nothing: {hidden}."] if hidden else []
+    if not steps.recording_measured:
+        sentences.append("The program's own code includes recording, which 0.1.0 did not measure.")
     return Block(f"Where a {steps.noun} goes, along its critical path", (), rows, sentences)
 
 

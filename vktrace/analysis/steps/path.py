@@ -16,8 +16,6 @@ from vktrace.timeline.steps.table import FoundSteps
 from vktrace.timeline.steps.work import holds_any
 from vktrace.timeline.tracks import groups
 
-_MOST_NS_A_COMMAND = np.int64(50_000)
-
 
 @dataclass(eq=False)
 class Path(Table):
@@ -127,9 +125,8 @@ def _host_pieces(
     times = host.start_ns, host.end_ns
     recording = host.activity == Activity.RECORD
     calling = (host.category == Category.HOST_API) & ~recording
-    if not timeline.recording_measured:
-        # Such a trace says only that a command buffer was open, which it may be while idle.
-        recording &= host.end_ns - host.start_ns <= _MOST_NS_A_COMMAND * host.count.clip(1)
+    # Format 1 says only that a command buffer was open, which it may be while the program idles.
+    recording &= timeline.recording_measured
     marked = among(host.category, (Category.HOST_SPAN, Category.HOST_PYTHON))
     compiles = last_to_end(*times, _awaited_compiles(timeline, own))
     slices = dict(groups(host.thread, own))

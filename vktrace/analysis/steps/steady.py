@@ -50,6 +50,7 @@ class StepSummary:
     verdict: str
     parts: dict[str, int]  # of the critical path, by Part; they add up to `mean_ns`
     own_code: dict[str, int]  # of that part, what lay in each span or Python function
+    recording_measured: bool  # if not, recording counts as the program's own code
     hidden: dict[str, int]  # "kernels", "transfers" and "host" time that is off the path
     kernels: list[StepKernel]  # costliest first
     typical_index: int  # among all steps, the one nearest to the median
@@ -93,6 +94,7 @@ def summarise_steps(scope: Scope) -> StepSummary | None:
         verdict="",
         parts={part.key: parts_ns[part] for part in Part},
         own_code={name: time_ns // count for name, time_ns in _own_code_ns(scope).items()},
+        recording_measured=scope.timeline.recording_measured,
         hidden=_hidden(scope),
         kernels=_kernels(scope),
         typical_index=int(typical[0]),
