@@ -29,11 +29,20 @@ def test_peaks_are_measured_once_for_a_device_and_driver(stack, tmp_path):
     result = run(stack, [sys.executable, "-c", MEASURE], env={"XDG_CACHE_HOME": str(tmp_path)})
     peaks = json.loads(result.stdout.splitlines()[-1])
     rates = peaks["operations_per_second"]
-    assert {"float16", "float32", "float64", "dot_int8", "matrix_float16"} <= rates.keys()
+    assert {
+        "float16",
+        "float32",
+        "float64",
+        "dot_int8",
+        "special",
+        "matrix_float16",
+    } <= rates.keys()
     # A compiler that dropped a kernel's work would give a rate that no device has.
     most_operations, most_bytes = (3e15, 3e13) if stack.gpu else (1e12, 1e12)
     assert all(0 < rate < most_operations for rate in rates.values()), rates
     assert 0 < peaks["memory_bytes_per_second"] <= peaks["cache_bytes_per_second"] < most_bytes
+    for close_by in "unit_cache", "shared":
+        assert 0 < peaks[f"{close_by}_bytes_per_second"] < 3 * most_bytes
     assert peaks["launch_ns"] > 100
 
 

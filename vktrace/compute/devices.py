@@ -20,6 +20,7 @@ _QUEUE_FLAGS = {
     0x100: "optical_flow",
 }
 _TIME_DOMAINS = {0: "device", 1: "clock_monotonic", 2: "clock_monotonic_raw"}
+_WARP_SIZE = 32
 
 _TIMESTAMPS = "a queue family with valid timestamp bits"
 _CALIBRATION = "VK_KHR_calibrated_timestamps or VK_EXT_calibrated_timestamps"
@@ -77,6 +78,7 @@ def describe(instance: Any, physical: Any, index: int) -> dict[str, Any]:
         "max_work_group_count": list(limits.maxComputeWorkGroupCount),
         "max_work_group_size": list(limits.maxComputeWorkGroupSize),
         "max_work_group_invocations": limits.maxComputeWorkGroupInvocations,
+        "invocations_per_unit": _invocations_per_unit(physical, extensions),
         "queue_families": families,
         "timestamps_supported": valid_bits > 0,
         "timestamp_period_ns": period_ns if math.isfinite(period_ns) else None,
@@ -138,6 +140,14 @@ def _driver(physical: Any, version: int, extensions: Collection[str]) -> dict[st
     vk.vkGetPhysicalDeviceProperties2(physical, vk.VkPhysicalDeviceProperties2(pNext=answer))
     driver = vk.StrWrap(answer)
     return {"driver_name": driver.driverName, "driver_info": driver.driverInfo}
+
+
+def _invocations_per_unit(physical: Any, extensions: Collection[str]) -> int | None:
+    if FEATURES[Ability.UNIT_ID].extension not in extensions:
+        return None
+    answer = vk.VkPhysicalDeviceShaderSMBuiltinsPropertiesNV()
+    vk.vkGetPhysicalDeviceProperties2(physical, vk.VkPhysicalDeviceProperties2(pNext=answer))
+    return int(answer.shaderWarpsPerSM) * _WARP_SIZE
 
 
 def _device_memory_bytes(physical: Any) -> int:

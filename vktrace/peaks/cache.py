@@ -9,7 +9,7 @@ import platformdirs
 from vktrace import compute
 from vktrace.compute.devices import devices
 from vktrace.peaks.measure import SHADERS, measure_peaks
-from vktrace.peaks.model import Peaks
+from vktrace.timeline.peaks import Peaks
 
 
 def peaks_of(device_name: str, driver: str, *, measure_anew: bool = False) -> Peaks | None:

@@ -14,7 +14,7 @@ from vktrace import compute
 from vktrace.compute.buffer import Buffer
 from vktrace.compute.kernel import Kernel
 from vktrace.compute.matrices import MatrixShape
-from vktrace.peaks.model import Peaks
+from vktrace.timeline.peaks import Peaks
 
 SHADERS = Path(__file__).with_name("shaders")
 
@@ -28,7 +28,8 @@ _LOCAL_SIZE = 128
 _STREAM_GROUP_BYTES = 32 << 10
 _CHAIN_STEPS = 4096
 _MATRIX_PRODUCTS = 1024
-_OPERATIONS_A_STEP = {"float32": 2, "float16": 4, "float64": 2, "dot_int8": 8}
+_REREAD_GROUP_BYTES = _LOCAL_SIZE * 1024 * 16
+_OPERATIONS_A_STEP = {"float32": 2, "float16": 4, "float64": 2, "dot_int8": 8, "special": 1}
 _FEATURE_OF = {
     "float16": "shaderFloat16",
     "float64": "shaderFloat64",
@@ -58,11 +59,16 @@ def measure_peaks(device: compute.Device, shaders: Path = SHADERS) -> Peaks:
         memory_bytes_per_second=memory_rate,
         cache_bytes_per_second=max(memory_rate, *read_rates.values()),
         cache_bytes=max(cached_sizes, default=0),
+        unit_cache_bytes_per_second=max(
+            bench.reread_rate("unit_cache", noise), *read_rates.values()
+        ),
+        shared_bytes_per_second=bench.reread_rate("shared", noise),
         operations_per_second=operations,
         launch_ns=bench.launch_seconds() * 1e9,
         workgroups_per_second=bench.groups_per_second(
             bench.kernel("nothing"), [bench.report], 1024
         ),
+        invocations_per_unit=device.info["invocations_per_unit"] or 0,
     )
 
 
@@ -116,6 +122,10 @@ class _Bench:
             groups = self.groups_per_second(kernel, [noise, self.report], width)
             yield size_bytes, groups * _STREAM_GROUP_BYTES
             size_bytes //= 2
+
+    def reread_rate(self, name: str, noise: Buffer) -> float:
+        groups = self.groups_per_second(self.kernel(name), [noise, self.report], 8)
+        return groups * _REREAD_GROUP_BYTES
 
     def copy_rate(self, noise: Buffer) -> float:
         width = noise.nbytes // 2 // _STREAM_GROUP_BYTES
