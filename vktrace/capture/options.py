@@ -28,6 +28,7 @@ class Options:
     counters: bool = False
     python: bool = False
     max_bytes: int = DEFAULT_MAX_BYTES
+    inspect: bool = False
 
     def __post_init__(self) -> None:
         if self.timing not in get_args(Timing):

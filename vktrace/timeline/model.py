@@ -90,6 +90,14 @@ class Activity(IntEnum):
     COPY = 7  # to or from an image, without the GPU
 
 
+class Resource(IntEnum):
+    """How a shader reaches memory."""
+
+    BUFFER = 0
+    IMAGE = 1  # or a texel buffer
+    POINTER = 2  # a buffer's device address
+
+
 @dataclass(eq=False)
 class Commands(Table):
     """Every execution of every command, timed or not, ordered by submission and then as recorded.
@@ -114,6 +122,7 @@ class Commands(Table):
     invocations: I64 = column(np.int64)
     vertices: I64 = column(np.int64)  # of all a draw's instances, or of all a pass's draws
     attributes: I32 = column(np.int32, refers_to="strings")  # a JSON object: see attributes.py
+    tally: I32 = column(np.int32, refers_to="tallies")  # under --inspect
 
     @property
     def timed(self) -> Mask:
@@ -215,6 +224,69 @@ class Workgroups(Table):
 
 
 @dataclass(eq=False)
+class Tallies(Table):
+    """The work that a dispatch did, over all its invocations. Equal dispatches share a row.
+
+    docs/counts.md defines each count.
+    """
+
+    instructions: I64 = column(np.int64)
+    flops: I64 = column(np.int64)  # the sum of the next four
+    float16_flops: I64 = column(np.int64)
+    float32_flops: I64 = column(np.int64)
+    float64_flops: I64 = column(np.int64)
+    matrix_flops: I64 = column(np.int64)  # in products of cooperative matrices
+    matrix_integer_ops: I64 = column(np.int64)
+    dot_integer_ops: I64 = column(np.int64)
+    special_ops: I64 = column(np.int64)  # divisions, roots, exponentials and the like
+    bytes_read: I64 = column(np.int64)
+    bytes_written: I64 = column(np.int64)
+    bytes_distinct: I64 = column(np.int64)
+    shared_bytes_read: I64 = column(np.int64)
+    shared_bytes_written: I64 = column(np.int64)
+    atomics: I64 = column(np.int64)
+    workgroup_barriers: I64 = column(np.int64)  # once for each workgroup that passes one
+    invocations: I64 = column(np.int64)
+    subgroup_size: I64 = column(np.int64)
+    # Instructions times the subgroup size, once for each subgroup that ran them with any lanes.
+    lane_slots: I64 = column(np.int64)
+
+
+@dataclass(eq=False)
+class TallyBindings(Table):
+    """A tally's traffic with each binding or pointer that its code names, ordered by tally.
+
+    A count of 0 says that the dispatch did not read it, or did not write it.
+    """
+
+    tally: I32 = column(np.int32, refers_to="tallies", required=True)
+    resource: U8 = column(np.uint8, 0, members=Resource)
+    name: I32 = column(np.int32, refers_to="strings")
+    set: I32 = column(np.int32)  # ABSENT for a pointer, and where the code could mean any binding
+    binding: I32 = column(np.int32)
+    element: I32 = column(np.int32)  # in an array of descriptors; ABSENT if the code computes it
+    bytes_read: I64 = column(np.int64)
+    bytes_written: I64 = column(np.int64)
+    bytes_distinct: I64 = column(np.int64)
+    # The range touched, from the start of a buffer's descriptor. For a pointer, addresses.
+    start_byte: I64 = column(np.int64)
+    end_byte: I64 = column(np.int64)  # exclusive
+
+
+@dataclass(eq=False)
+class TallyLines(Table):
+    """A tally's work on each source line that ran, ordered by tally."""
+
+    tally: I32 = column(np.int32, refers_to="tallies", required=True)
+    file: I32 = column(np.int32, refers_to="strings", required=True)  # as the compiler wrote it
+    line: I32 = column(np.int32)
+    instructions: I64 = column(np.int64)
+    flops: I64 = column(np.int64)
+    bytes_read: I64 = column(np.int64)
+    bytes_written: I64 = column(np.int64)
+
+
+@dataclass(eq=False)
 class Counters(Table):
     """Sampled values, in time order within each track. Each holds until the next."""
 
@@ -273,7 +345,7 @@ class Kernel:
     statistics: dict[str, float] = field(default_factory=dict)  # from the driver's compiler
     created_in: str = ""  # Python functions, under --python
     recorded_in: str = ""
-    fallback: str = ""  # why shader timing left it to timestamps
+    fallback: str = ""  # why shader timing left it to timestamps, or --inspect could not count it
 
 
 @dataclass(frozen=True)
@@ -316,6 +388,7 @@ class Selection:
 @dataclass(eq=False)
 class TimelineData:
     timing: str = "commands"
+    inspected: bool = False  # its shaders counted their work, so its times are inflated
     partial: bool = False  # tracing stopped early, the program died, or the input was damaged
     dropped_commands: int = 0  # ran after tracing stopped, and so have no row
     boot_offset_ns: int = 0  # CLOCK_BOOTTIME less CLOCK_MONOTONIC: how long the machine had slept
@@ -337,6 +410,9 @@ class TimelineData:
     span_arguments: SpanArguments = field(default_factory=SpanArguments.of)
     host: HostSlices = field(default_factory=HostSlices.of)
     workgroups: Workgroups = field(default_factory=Workgroups.of)
+    tallies: Tallies = field(default_factory=Tallies.of)
+    tally_bindings: TallyBindings = field(default_factory=TallyBindings.of)
+    tally_lines: TallyLines = field(default_factory=TallyLines.of)
     counters: Counters = field(default_factory=Counters.of)
 
 

@@ -254,6 +254,12 @@ UNCOUNTED = NoticeKind(
 
 # What the user asked for.
 
+INFLATED = NoticeKind(
+    "inflated",
+    "This run was inspected: its shaders counted their work, so its times are inflated.",
+    "Take times from a run without --inspect.",
+    loss=False,
+)
 OPTIONS = NoticeKind("options", "{refusal}")
 NO_SHADER_FILES = NoticeKind(
     "shaders",

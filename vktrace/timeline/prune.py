@@ -31,7 +31,9 @@ def keep_rows(
     host = host | referred(old.submissions.call[submissions], len(host))
     host |= referred(old.submissions.wait[submissions], len(host))
 
-    return keep_only(old, {"commands": commands, "submissions": submissions, "host": host})
+    tallies = referred(old.commands.tally[commands], len(old.tallies))
+    kept = {"commands": commands, "submissions": submissions, "host": host, "tallies": tallies}
+    return keep_only(old, kept)
 
 
 def drop_unused_text(timeline: TimelineData) -> TimelineData:

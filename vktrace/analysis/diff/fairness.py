@@ -72,6 +72,11 @@ def _incomplete(runs: list[Run], gate: Gate) -> Iterator[str]:
     for run in runs:
         if run.partial:
             yield f"{run.source} is partial, so it may only look fast. Record it again."
+        elif run.inspected and not only_counts:
+            yield (
+                f"{run.source} was inspected, so its times are inflated. "
+                "Record it without --inspect, or gate on counts alone with --fail-on-more."
+            )
         elif run.lost_timings and not only_counts:
             lost = plural(run.lost_timings, "command")
             yield f"{run.source} lacks the time of {lost}. `vktrace summary` says why."

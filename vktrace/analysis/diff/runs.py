@@ -44,6 +44,7 @@ class RunSteps:
 class Run:
     source: str
     timing: str
+    inspected: bool
     partial: bool
     lost_timings: int
     devices: list[Device]  # those that ran something
@@ -80,6 +81,7 @@ def reduce_run(
     return Run(
         source=source,
         timing=timeline.timing,
+        inspected=timeline.inspected,
         partial=timeline.partial or timeline.dropped_commands > 0,
         lost_timings=lost_timings(timeline),
         devices=[timeline.devices[device] for device in sorted(used)],
