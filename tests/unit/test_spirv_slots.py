@@ -14,9 +14,9 @@ def slot(bits, own, shared=(), groups=0, narrow=False):
     lost = min(start for start, *_ in [*own, *shared]) // WRAP * WRAP if narrow else 0
     entries = [(0, 0)] * (1 << bits)
     for row, (start, end, unit) in enumerate(own):
-        entries[row] = ((start - lost << 16 | unit + 2) % 2**64, end - lost)
-    for row, (start, end) in enumerate(shared, len(entries) // 2):
-        entries[row] = (2**64 - 1 - (start - lost), end - lost)
+        entries[row * (2 if groups else 1)] = ((start - lost << 16 | unit + 2) % 2**64, end - lost)
+    for row, (start, end) in enumerate(shared):
+        entries[2 * row + 1] = (2**64 - 1 - (start - lost), end - lost)
     latest = max(end for _, end in entries) if narrow else 0
     return bits, [groups, latest, *(word for entry in entries for word in entry)], narrow
 

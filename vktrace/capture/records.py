@@ -35,8 +35,8 @@ SLOT_MAX_SAMPLE_BITS = 10
 # The lean probe's slot is a column of entries in a sheet, whose rows are cache lines. The capture
 # gets one entry for it: the maximum of each word over the rows.
 LEAN_ENTRY_WORDS = 2
-LEAN_ROW_WORDS = 16
-LEAN_ROWS = 16
+LEAN_ROW_WORDS = 32
+LEAN_ROWS = 64
 LEAN_SLOT = 255  # in place of sample_bits
 
 
@@ -51,11 +51,11 @@ class TimingMode(IntEnum):
         return self in (TimingMode.AUTO, TimingMode.SHADER)
 
 
-class Probe(IntEnum):
+class Probe(IntFlag):
     """The code that the rewriter wraps around a kernel."""
 
     LEAN = 0
-    LEAN_ANY_ORDER = 1  # for a grid that may not begin at its origin
+    ANY_ORDER = 1  # for a grid that may not begin at its origin
     WORKGROUPS = 2
 
 

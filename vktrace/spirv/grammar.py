@@ -69,6 +69,7 @@ class Op(IntEnum):
     SDiv = 135
     UMod = 137
     SMod = 139
+    LogicalOr = 166
     LogicalAnd = 167
     Select = 169
     IEqual = 170
@@ -82,7 +83,7 @@ class Op(IntEnum):
     BitwiseOr = 197
     BitwiseXor = 198
     BitwiseAnd = 199
-    AtomicCompareExchange = 230
+    AtomicLoad = 227
     AtomicUMax = 239
     Phi = 245
     SelectionMerge = 247

@@ -6,31 +6,19 @@ each cache line. The layer keeps the maximum over the rows.
 """
 
 from vktrace.capture.records import LEAN_ROW_WORDS
-from vktrace.spirv.probe import ALL_ONES, WORD_BYTES, load_built_in, raise_word, read_clock, wrapper
+from vktrace.spirv.probe import ALL_ONES, WORD_BYTES, may_be_first, raise_word, read_clock, wrapper
 
 START_WORD, END_WORD = 0, 1
 
-# A GPU begins a grid at its origin, so only the workgroups this near to it need note a start.
-_FIRST_GROUPS = 8
-
 
 def lean_probe(load_address: str, narrow: bool, any_order: bool) -> str:
-    """The tag of its address is the number of rows less one. With `any_order`, any workgroup may
-    be the first. A narrow clock gets one row, whose end is also its latest reading."""
+    """The slot has 2**tag rows. A narrow clock gets one, whose end is also its latest reading."""
     latest_word = END_WORD if narrow else None
-    near_origin = f"""
-        %group_xy = BitwiseOr %u32 %group_x %group_y
-        %group_xyz = BitwiseOr %u32 %group_xy %group_z
-        %may_start = ULessThan %bool %group_xyz u32:{_FIRST_GROUPS}
-    """
     return wrapper(
         load_address,
         prepare=f"""
-            {load_built_in("group", "%u32x3")}
-            %group_x = CompositeExtract %u32 %group 0
-            %group_y = CompositeExtract %u32 %group 1
-            %group_z = CompositeExtract %u32 %group 2
-            {"%may_start = CopyObject %bool %true" if any_order else near_origin}
+            {may_be_first(any_order)}
+            %may_start = CopyObject %bool %may_be_first
         """,
         start=f"""
             {read_clock("start", latest_word)}
@@ -45,7 +33,9 @@ def _raise_end() -> str:
     return f"""
         %turn_xy = IAdd %u32 %group_x %group_y
         %turn = IAdd %u32 %turn_xy %group_z
-        %row = BitwiseAnd %u32 %turn %slot_tag
+        %rows = ShiftLeftLogical %u32 u32:1 %slot_tag
+        %row_mask = ISub %u32 %rows u32:1
+        %row = BitwiseAnd %u32 %turn %row_mask
         %row_bytes = IMul %u32 %row u32:{LEAN_ROW_WORDS * WORD_BYTES}
         %row_offset = UConvert %u64 %row_bytes
         %entry = IAdd %u64 %slot %row_offset

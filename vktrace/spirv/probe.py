@@ -12,7 +12,9 @@ WORD_BYTES = 8
 ALL_ONES = (1 << 64) - 1
 
 NARROW_BITS = 32
-LATE_TICKS = 1 << 24  # how far a narrow reading may lie before one that another workgroup made
+
+# A GPU begins a grid at its origin, so only the workgroups this near to it need note a start.
+_FIRST_GROUPS = 8
 
 
 def wrapper(load_address: str, prepare: str, start: str, end: str) -> str:
@@ -62,26 +64,40 @@ def wrapper(load_address: str, prepare: str, start: str, end: str) -> str:
     """
 
 
+def may_be_first(any_order: bool) -> str:
+    """Defines %group_x, %group_y and %group_z, and whether this workgroup %may_be_first."""
+    near_origin = f"""
+        %group_xy = BitwiseOr %u32 %group_x %group_y
+        %group_xyz = BitwiseOr %u32 %group_xy %group_z
+        %may_be_first = ULessThan %bool %group_xyz u32:{_FIRST_GROUPS}
+    """
+    return f"""
+        {load_built_in("group", "%u32x3")}
+        %group_x = CompositeExtract %u32 %group 0
+        %group_y = CompositeExtract %u32 %group 1
+        %group_z = CompositeExtract %u32 %group 2
+        {"%may_be_first = CopyObject %bool %true" if any_order else near_origin}
+    """
+
+
 def read_clock(name: str, latest_word: int | None) -> str:
     """Defines %<name>_time. A narrow clock needs a word of the slot for its latest reading.
 
-    A narrow reading is counted on from that one, so that it does not wrap. The clock is read again
-    once that is known, and so cannot be far behind it.
+    A narrow reading is counted on from that one, so that it does not wrap. The first is lifted
+    above 2**32, so that it is never zero. If the clock wraps between two readings that both came
+    first, they end up too far apart to fit their timestamps, and are not believed.
     """
     if latest_word is None:
         return f"%{name}_time = ReadClockKHR %u64 u32:{Scope.Device:d}"
     return f"""
-        %@_tick = ReadClockKHR %u64 u32:{Scope.Device:d}
         {_point_at("@_latest", "%slot", latest_word)}
-        %@_offer = BitwiseOr %u64 %@_tick u64:{1 << NARROW_BITS}
-        %@_seen = AtomicCompareExchange %u64 %@_latest_pointer %scope u32:0 u32:0 %@_offer u64:0
+        %@_seen = AtomicLoad %u64 %@_latest_pointer %scope u32:0
+        %@_tick = ReadClockKHR %u64 u32:{Scope.Device:d}
         %@_is_first = IEqual %bool %@_seen u64:0
-        %@_known = Select %u64 %@_is_first %@_offer %@_seen
-        %@_floor = ISub %u64 %@_known u64:{LATE_TICKS}
-        %@_again = ReadClockKHR %u64 u32:{Scope.Device:d}
-        %@_ahead = ISub %u64 %@_again %@_floor
+        %@_known = Select %u64 %@_is_first u64:{1 << NARROW_BITS} %@_seen
+        %@_ahead = ISub %u64 %@_tick %@_known
         %@_step = BitwiseAnd %u64 %@_ahead u64:{(1 << NARROW_BITS) - 1}
-        %@_time = IAdd %u64 %@_floor %@_step
+        %@_time = IAdd %u64 %@_known %@_step
         %@_before = AtomicUMax %u64 %@_latest_pointer %scope u32:0 %@_time
     """.replace("@", name)
 

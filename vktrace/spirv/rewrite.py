@@ -72,7 +72,8 @@ def _check(module: Module, entry: str) -> EntryPoint:
 
 def _wrap(editor: Editor, point: EntryPoint, room: Room, probe: Probe, abilities: int) -> Rewritten:
     narrow = bool(abilities & Ability.NARROW_CLOCK)
-    knows_unit = probe == Probe.WORKGROUPS and bool(abilities & Ability.UNIT_ID)
+    knows_unit = bool(probe & Probe.WORKGROUPS and abilities & Ability.UNIT_ID)
+    any_order = narrow or bool(probe & Probe.ANY_ORDER)
     _enable_features(editor, knows_unit)
     _name_basics(editor)
     names = editor.names
@@ -85,11 +86,11 @@ def _wrap(editor: Editor, point: EntryPoint, room: Room, probe: Probe, abilities
     ]
     if knows_unit:
         inputs.append(_name_built_in(editor, point, "unit_id", BuiltIn.SMIDNV, names["u32"]))
-    if probe == Probe.WORKGROUPS:
+    if probe & Probe.WORKGROUPS:
         inputs.append(_name_built_in(editor, point, "grid", BuiltIn.NumWorkgroups, names["u32x3"]))
-        editor.assemble(workgroup_probe(load_address, narrow, knows_unit))
+        editor.assemble(workgroup_probe(load_address, narrow, any_order, knows_unit))
     else:
-        editor.assemble(lean_probe(load_address, narrow, probe == Probe.LEAN_ANY_ORDER))
+        editor.assemble(lean_probe(load_address, narrow, any_order))
     blocks = push_variables(editor.module)
     interface = [variable for variable in point.interface if variable not in blocks] + inputs
     if editor.version >= _VERSION_1_4:  # before it, only inputs and outputs are listed

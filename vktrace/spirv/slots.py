@@ -13,14 +13,15 @@ from vktrace.capture.records import (
 )
 from vktrace.columns import I32, I64, U8, U64, Mask
 from vktrace.spirv.lean_probe import END_WORD, START_WORD
-from vktrace.spirv.probe import LATE_TICKS, NARROW_BITS
+from vktrace.spirv.probe import NARROW_BITS
 from vktrace.spirv.workgroup_probe import FIRST_UNIT, GROUPS_WORD, UNIT_BITS
 
 # A shader's clock may move in coarser steps than the timestamps, and so read a little outside them.
 CLOCK_STEP_TICKS = 1024
 
 _WRAP_TICKS = 1 << NARROW_BITS
-_SILENCE_TICKS = _WRAP_TICKS - 4 * LATE_TICKS  # a narrow clock may wrap unseen in a gap this long
+# A narrow clock may wrap unseen in a gap this long. The margin is for the time to start and stamp.
+_SILENCE_TICKS = _WRAP_TICKS - (1 << 26)
 _CHUNK_ENTRIES = 1 << 16  # keeps temporary arrays in the processor's cache
 _ROOMY_ENTRIES = 1 << 21  # a run with more keeps only every so many workgroups
 _LEAST_SAMPLES = 16  # of a dispatch that is thinned
@@ -96,19 +97,21 @@ def _read_chunk(
     start_word, end = values[word], values[word + 1]
     groups = values[slot_start + GROUPS_WORD].view(np.int64)
     sampled = groups != 0
-    own = entry < np.repeat(first + (capacity >> sampled), capacity)
+    own = ~np.repeat(sampled, capacity) | ((entry - np.repeat(first, capacity)) % 2 == 0)
+    own &= np.repeat(capacity > sampled, capacity)  # a lone entry cannot be spared
     # An entry's own start has lost its top bits, which its end still has.
     duration = ((end << UNIT_BITS) - (start_word >> UNIT_BITS << UNIT_BITS)).view(np.int64)
     start = np.where(own, end - (duration >> UNIT_BITS).view(np.uint64), ~start_word)
     started, ended = start_word != 0, end != 0
-    broken = (started != ended) | (ended & (start > end))
+    broken = np.where(started, start > end, own & ended) | (started & ~ended)
     own &= ended
     start[~started] = np.iinfo(np.uint64).max
 
     slots.start_tick[rows] = np.minimum.reduceat(start, first)
     slots.end_tick[rows] = np.maximum.reduceat(end, first)
-    slots.written[rows] = written = np.logical_or.reduceat(started | ended, first)
-    slots.valid[rows] = written & ~np.logical_or.reduceat(broken, first)
+    slots.written[rows] = np.logical_or.reduceat(started | ended, first)
+    began = np.logical_or.reduceat(started, first)
+    slots.valid[rows] = began & ~np.logical_or.reduceat(broken, first)
     owners = np.add.reduceat(own, first, dtype=np.int64)
     slots.groups[rows] = np.where(sampled, groups, owners)
     if step > 1:

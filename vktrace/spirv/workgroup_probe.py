@@ -2,13 +2,21 @@
 
 The slot's header is followed by entries of two words, a start and an end. A dispatch that fits
 gives each workgroup an entry of its own. A larger one is cut into equal runs of workgroups. One of
-each run gets an entry in the lower half; the others share those of the upper half, which keep only
-the earliest start and the latest end.
+each run gets an even entry. The others share the odd ones, which keep only the latest end, and the
+earliest start among those that may be the first. So their atomics spread over all its cache lines.
 """
 
 from vktrace.capture.records import SLOT_HEADER_WORDS, SLOT_SAMPLE_WORDS
 from vktrace.spirv.grammar import FIND_U_MSB
-from vktrace.spirv.probe import ALL_ONES, WORD_BYTES, load_built_in, raise_word, read_clock, wrapper
+from vktrace.spirv.probe import (
+    ALL_ONES,
+    WORD_BYTES,
+    load_built_in,
+    may_be_first,
+    raise_word,
+    read_clock,
+    wrapper,
+)
 
 GROUPS_WORD = 0  # the workgroup count if they do not all fit, or else 0
 LATEST_WORD = 1  # the latest time seen on a narrow clock
@@ -21,7 +29,7 @@ FIRST_UNIT = 2  # 1 stands for an unknown unit, and keeps the word from being ze
 _GOLDEN = 0x9E3779B97F4A7C15  # 2**64 / phi, whose multiples fall evenly (Knuth, TAOCP 6.4)
 
 
-def workgroup_probe(load_address: str, narrow: bool, knows_unit: bool) -> str:
+def workgroup_probe(load_address: str, narrow: bool, any_order: bool, knows_unit: bool) -> str:
     """The tag of its address is the slot's `sample_bits`."""
     unit = f"""
         {load_built_in("unit_id", "%u32")}
@@ -31,8 +39,10 @@ def workgroup_probe(load_address: str, narrow: bool, knows_unit: bool) -> str:
     return wrapper(
         load_address,
         prepare=f"""
+            {may_be_first(any_order)}
             {_find_entry()}
-            %may_start = CopyObject %bool %true
+            %has_news = LogicalOr %bool %owns %counts
+            %may_start = LogicalOr %bool %has_news %may_be_first
         """,
         start=f"""
             {read_clock("start", latest_word)}
@@ -62,23 +72,22 @@ def _find_entry() -> str:
     """Defines %groups, the address %entry, and whether this workgroup %owns it and %counts."""
     axes = "\n".join(
         f"""
-        %{vector}_{axis}_32 = CompositeExtract %u32 %{vector} {index}
-        %{vector}_{axis} = UConvert %u64 %{vector}_{axis}_32
+        %wide_group_{axis} = UConvert %u64 %group_{axis}
+        %grid_{axis}_32 = CompositeExtract %u32 %grid {index}
+        %grid_{axis} = UConvert %u64 %grid_{axis}_32
         """
-        for vector in ("group", "grid")
         for index, axis in enumerate("xyz")
     )
     return f"""
-        {load_built_in("group", "%u32x3")}
         {load_built_in("grid", "%u32x3")}
         {axes}
         %plane = IMul %u64 %grid_x %grid_y
         %groups = IMul %u64 %plane %grid_z
         ; A base workgroup shifts every number alike, so their low bits still tell them apart.
-        %planes = IMul %u64 %plane %group_z
-        %rows = IMul %u64 %grid_x %group_y
+        %planes = IMul %u64 %plane %wide_group_z
+        %rows = IMul %u64 %grid_x %wide_group_y
         %row_start = IAdd %u64 %planes %rows
-        %number = IAdd %u64 %row_start %group_x
+        %number = IAdd %u64 %row_start %wide_group_x
         %number_32 = UConvert %u32 %number
         %sample_bits = CopyObject %u32 %slot_tag
         %capacity = ShiftLeftLogical %u32 u32:1 %sample_bits
@@ -114,8 +123,10 @@ def _find_entry() -> str:
         %half = ShiftRightLogical %u32 %capacity u32:1
         %has_room = INotEqual %bool %half u32:0
         %picked = LogicalAnd %bool %is_pick %has_room
-        %own_row = UConvert %u32 %stratum
-        %shared_row = BitwiseOr %u32 %number_32 %half
+        %stratum_32 = UConvert %u32 %stratum
+        %own_row = ShiftLeftLogical %u32 %stratum_32 u32:1
+        %even_row = ShiftLeftLogical %u32 %number_32 u32:1
+        %shared_row = BitwiseOr %u32 %even_row u32:1
         %sampled_row = Select %u32 %picked %own_row %shared_row
         ; Over half of all indexes are in use, so one or two of them have these bits clear.
         %counter_mask = ShiftRightLogical %u64 %number_mask u32:1

@@ -199,6 +199,12 @@ int file_map(File file, uint64_t start, size_t bytes, void **mapped) {
 
 void file_unmap(void *mapped, size_t bytes) { munmap(mapped, bytes); }
 
+void file_fault_in(void *mapped, size_t bytes) {
+    enum { POPULATE_WRITE = 23 }; /* from Linux 5.14; older ones refuse it, and fault later */
+    size_t into_page = (uintptr_t)mapped % page_bytes();
+    madvise((char *)mapped - into_page, into_page + bytes, POPULATE_WRITE);
+}
+
 bool file_write(File file, uint64_t start, const void *data, size_t bytes) {
     int descriptor = open_file(file, 0);
     bool written = descriptor >= 0 && pwrite(descriptor, data, bytes, start) == (ssize_t)bytes;

@@ -17,6 +17,7 @@ typedef struct {
     char *window;
     uint64_t window_start, window_end, length;
     uint64_t file_bytes, wanted_bytes; /* the file may have been grown past the window */
+    uint64_t noted_length;             /* at the last capture_fault_ahead */
 } Stream;
 
 static ControlRecord switched_off;
@@ -28,6 +29,7 @@ static char folder[PATH_BYTES];
 static ProcessRecord *process;
 static Stream streams[STREAM_COUNT];
 static uint32_t last_object_id;
+static char *faulting_window; /* capture_fault_ahead is using it without the lock */
 
 /* Remembers recent blobs, so that a label or shader that recurs is written once. */
 static struct {
@@ -92,6 +94,7 @@ void capture_forget(void) {
     memset(recent_blobs, 0, sizeof recent_blobs);
     if (process) file_unmap(process, sizeof *process);
     process = NULL;
+    faulting_window = NULL;
     opened = false;
 }
 
@@ -162,7 +165,8 @@ static bool move_window(StreamId id) {
         capture_stop(STOP_REASON_DISK, error);
         return false;
     }
-    if (stream->window) file_unmap(stream->window, stream->window_end - stream->window_start);
+    if (stream->window && stream->window != faulting_window)
+        file_unmap(stream->window, stream->window_end - stream->window_start);
     stream->window = window;
     stream->window_start = stream->length;
     stream->window_end = stream->file_bytes;
@@ -192,6 +196,25 @@ void capture_make_room(void) {
             if (stream->file_bytes == from_bytes) stream->file_bytes += bytes;
             else ADD(control->used_bytes, -bytes);
         }
+    }
+    unlock(&capture_lock);
+}
+
+/* A page fault costs the program's thread more than all else in a submit call. So the layer's own
+   takes those of each stream's next records, for twice as many as came since it last did. */
+void capture_fault_ahead(void) {
+    lock(&capture_lock);
+    for (Stream *stream = streams; stream < streams + STREAM_COUNT && !faulting_window; stream++) {
+        Stream was = *stream;
+        stream->noted_length = was.length;
+        size_t bytes = LESSER(2 * (was.length - was.noted_length), was.window_end - was.length);
+        if (bytes < page_bytes()) continue;
+        faulting_window = was.window;
+        unlock(&capture_lock);
+        file_fault_in(was.window + (was.length - was.window_start), bytes);
+        lock(&capture_lock);
+        faulting_window = NULL;
+        if (stream->window != was.window) file_unmap(was.window, was.window_end - was.window_start);
     }
     unlock(&capture_lock);
 }

@@ -19,6 +19,7 @@ extern Lock capture_lock;
 
 void capture_open(void);
 void capture_forget(void);
+void capture_fault_ahead(void);
 void capture_stop(StopReason reason, int error_number);
 bool capture_running(void);
 bool window_open_at(int64_t time_ns);

@@ -140,11 +140,17 @@ void read_slots(int kind, Run run, uint32_t rows, bool from_mirror, uint64_t *va
         memcpy(values, words + run.first, run.count * WORD_BYTES);
         return;
     }
-    for (uint32_t slot = 0; slot < run.count; slot++, values += LEAN_ENTRY_WORDS) {
-        const uint64_t *column = words + first_word(kind, run.first + slot);
-        memcpy(values, column, LEAN_ENTRY_WORDS * WORD_BYTES);
-        for (uint32_t row = 1; row < rows; row++)
-            for (uint32_t word = 0; word < LEAN_ENTRY_WORDS; word++)
-                values[word] = GREATER(values[word], column[row * LEAN_ROW_WORDS + word]);
+    for (uint32_t done = 0; done < run.count; done += LEAN_SHEET_SLOTS) {
+        const uint64_t *sheet = words + first_word(kind, run.first + done);
+        uint64_t *entries = values + done * LEAN_ENTRY_WORDS;
+        uint32_t width = LESSER(run.count - done, LEAN_SHEET_SLOTS) * LEAN_ENTRY_WORDS;
+        memcpy(entries, sheet, width * WORD_BYTES);
+        /* Only ends are spread over the rows, and each is its entry's last word. */
+        for (uint32_t word = LEAN_ENTRY_WORDS - 1; word < width; word += LEAN_ENTRY_WORDS) {
+            uint64_t end = entries[word];
+            for (uint32_t row = 1; row < rows; row++)
+                end = GREATER(end, sheet[row * LEAN_ROW_WORDS + word]);
+            entries[word] = end;
+        }
     }
 }

@@ -38,14 +38,14 @@ static void *watch(void *argument) {
     Device *device = argument;
     lock(&device->lock);
     while (!device->monitor->stopping) {
-        if (tick(device)) {
-            alarm_wait(&device->monitor->wake, &device->lock, TICK_NS);
-            continue;
-        }
+        bool has_room = tick(device);
         /* A disk can be slow, and the program's submits and waits need this lock. */
         unlock(&device->lock);
-        capture_make_room();
+        if (has_room) capture_fault_ahead();
+        else capture_make_room();
         lock(&device->lock);
+        if (has_room && !device->monitor->stopping)
+            alarm_wait(&device->monitor->wake, &device->lock, TICK_NS);
     }
     unlock(&device->lock);
     return NULL;

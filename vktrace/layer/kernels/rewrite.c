@@ -36,8 +36,8 @@ static Rewritten refused(Rewrite outcome) { return (Rewritten){.outcome = outcom
 
 /* A CPU's threads each begin at their own part of the grid. */
 static Probe choose_probe(const Device *device, bool has_base) {
-    if (LOAD(control->timing) == TIMING_MODE_SHADER) return PROBE_WORKGROUPS;
-    return has_base || device->on_cpu ? PROBE_LEAN_ANY_ORDER : PROBE_LEAN;
+    Probe probe = LOAD(control->timing) == TIMING_MODE_SHADER ? PROBE_WORKGROUPS : PROBE_LEAN;
+    return has_base || device->on_cpu ? probe | PROBE_ANY_ORDER : probe;
 }
 
 typedef struct {

@@ -10,10 +10,13 @@
 #define THINNED_LEAST_BITS 5
 
 #define MOST_RECORDING_WORDS (8u << 20)
-#define MOST_RECORDING_LEAN_SLOTS (MOST_RECORDING_WORDS / (LEAN_ENTRY_WORDS * LEAN_ROWS))
+#define MOST_RECORDING_LEAN_SLOTS (256u << 10)
 
-/* So few workgroups do not queue for one entry. */
+/* A lean slot has one row for few workgroups, and all of them for many. An H200 makes an atomic on
+   one cache line every 2 ns, and can end ten subgroups in 1 ns. */
 #define FEW_GROUPS 16
+#define MANY_GROUPS 8192
+#define USUAL_LEAN_ROWS 16
 /* The host reads so few entries across the bus sooner than the device would copy them. */
 #define FEW_ENTRIES 4
 
@@ -58,11 +61,13 @@ static uint64_t take_workgroup_slot(Buffer *buffer, CommandRecord *command) {
 
 static uint64_t take_lean_slot(Buffer *buffer, CommandRecord *command) {
     bool narrow = buffer->device->abilities & ABILITY_NARROW_CLOCK;
-    uint32_t rows = narrow || group_count(command) <= FEW_GROUPS ? 1 : LEAN_ROWS;
+    uint64_t groups = group_count(command);
+    uint32_t rows = groups < MANY_GROUPS ? USUAL_LEAN_ROWS : LEAN_ROWS;
+    if (narrow || groups <= FEW_GROUPS) rows = 1;
     uint64_t address = take(buffer, VALUE_KIND_LEAN_SLOT, 1, MOST_RECORDING_LEAN_SLOTS, command);
     buffer->recording->lean_rows = GREATER(buffer->recording->lean_rows, rows);
     command->sample_bits = LEAN_SLOT;
-    return address ? address | (rows - 1) : 0;
+    return address ? address | bit_length(rows - 1) : 0;
 }
 
 bool can_take_slots(const Buffer *buffer) {
@@ -73,7 +78,7 @@ bool can_take_slots(const Buffer *buffer) {
 uint64_t take_slot(Buffer *buffer, CommandRecord *command) {
     const RecordingState *state = &buffer->state;
     if (!can_take_slots(buffer) || !rewrites_shaders(state->timing) || state->pass.inside) return 0;
-    bool lean = state->bound[BIND_COMPUTE].slot.probe != PROBE_WORKGROUPS;
+    bool lean = !(state->bound[BIND_COMPUTE].slot.probe & PROBE_WORKGROUPS);
     return lean ? take_lean_slot(buffer, command) : take_workgroup_slot(buffer, command);
 }
 
