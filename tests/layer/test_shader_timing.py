@@ -90,7 +90,8 @@ def test_draws_and_transfers_keep_their_timestamps(stack):
     result = record(stack, case("passes", "suspended"), SHADER)
     check_accounts(result.timeline, dispatches=4, transfers=2, draws=result.facts["painted"])
     assert measures(result.timeline) == {CLOCK: 4}
-    assert measures(result.timeline, Category.GPU_DRAW) == {STAMPS: 12}
+    drawn = STAMPS if stack.gpu else Measure.ENCLOSED  # lavapipe defers its draws
+    assert measures(result.timeline, Category.GPU_DRAW) == {drawn: 12}
     assert measures(result.timeline, Category.GPU_TRANSFER) == {STAMPS: 2}
 
 

@@ -140,10 +140,13 @@ CASE(missing_barrier) {
     bind_kernel(rig, buffers[0], rig->count, (Push){0});
     vkCmdDispatch(buffers[0], 1, 1, 1);
     vkCmdFillBuffer(buffers[argument(0, 0)], rig->data.handle, 0, 4, 0);
+    VkSubmitInfo submissions[2];
     REPEAT(i, 2) {
         end(buffers[i]);
-        submit(rig->queues, (Batch){.buffers = &buffers[i], .count = 1});
+        submissions[i] = *INFO(VkSubmitInfo, SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &buffers[i]);
     }
+    /* In one call, since validation forgets a submission once any fence has shown its end. */
+    CHECK(vkQueueSubmit(rig->queues->handle, 2, submissions, VK_NULL_HANDLE));
     CHECK(vkQueueWaitIdle(rig->queues->handle));
     rig_close(rig);
 }

@@ -250,7 +250,7 @@ class Sighting(Structure):
 
 
 class Call(Structure):
-    """A span of host time inside Vulkan."""
+    """A stretch of host time inside Vulkan."""
 
     _fields_ = (
         ("start_ns", c_int64),
@@ -277,11 +277,11 @@ class Value(Structure):
 
 
 class Submission(Structure):
-    """One batch of a submit call."""
+    """One VkSubmitInfo of a submit call."""
 
     _fields_ = (
         ("submit_ns", c_int64),
-        ("serial", c_uint64),  # counts the queue's batches, traced or not
+        ("serial", c_uint64),  # counts the queue's submissions, traced or not
         ("queue", c_uint32),
         ("context", ThreadContext),
     )
@@ -300,7 +300,7 @@ class Execution(Structure):
 
 
 class Command(Structure):
-    """Neighbours with the same two stamps share a span.
+    """Neighbours with the same two stamps are a batch.
 
     In `size`, a label keeps its text's offset. A render pass keeps its width, its height and the id
     of an object whose name lists its attachments.

@@ -143,14 +143,14 @@ def _place(slots: Slots, narrow: bool, begin_tick: U64, end_tick: U64) -> None:
     opens = begin_tick - CLOCK_STEP_TICKS
     room = (end_tick - opens).view(np.int64) + CLOCK_STEP_TICKS
     delay = (slots.start_tick - opens).view(np.int64)
-    span = (slots.end_tick - slots.start_tick).view(np.int64)
-    slots.valid &= (begin_tick <= end_tick) & (span >= 0)
+    length = (slots.end_tick - slots.start_tick).view(np.int64)
+    slots.valid &= (begin_tick <= end_tick) & (length >= 0)
     wrapping = np.flatnonzero(narrow & slots.valid)
     if len(wrapping):
         delay[wrapping], slots.valid[wrapping] = _unwrap(
-            delay[wrapping], span[wrapping], room[wrapping], begin_tick[wrapping]
+            delay[wrapping], length[wrapping], room[wrapping], begin_tick[wrapping]
         )
-    slots.valid &= (delay >= 0) & (delay <= room) & (span <= room - delay)
+    slots.valid &= (delay >= 0) & (delay <= room) & (length <= room - delay)
 
     shift = opens + delay.view(np.uint64) - slots.start_tick
     start, end = slots.start_tick + shift, slots.end_tick + shift
@@ -167,24 +167,24 @@ def _place(slots: Slots, narrow: bool, begin_tick: U64, end_tick: U64) -> None:
             np.clip(ticks, begin_tick[dispatch], end_tick[dispatch], out=ticks)
 
 
-def _unwrap(delay: I64, span: I64, room: I64, run_begin: U64) -> tuple[I64, Mask]:
+def _unwrap(delay: I64, length: I64, room: I64, run_begin: U64) -> tuple[I64, Mask]:
     """Each start's delay after its run opens, from the low bits alone, and whether it is sure."""
     delay = delay % _WRAP_TICKS
-    short = room - span < _SILENCE_TICKS  # there is no room for a second answer
+    short = room - length < _SILENCE_TICKS  # there is no room for a second answer
     is_first = np.append(True, run_begin[1:] != run_begin[:-1])
     first, run = np.flatnonzero(is_first), np.cumsum(is_first) - 1
 
     # In a longer run, lay the dispatches end to end as early as their low bits allow.
     # If that leaves no room for another wrap, nothing else fits.
-    gap = np.where(is_first, delay, delay - np.roll(delay + span, 1)) % _WRAP_TICKS
-    reach = np.cumsum(gap + span)
-    chained = reach - span - (reach - span - gap)[first][run]
-    slack = room[first] - np.add.reduceat(gap + span, first)
+    gap = np.where(is_first, delay, delay - np.roll(delay + length, 1)) % _WRAP_TICKS
+    reach = np.cumsum(gap + length)
+    chained = reach - length - (reach - length - gap)[first][run]
+    slack = room[first] - np.add.reduceat(gap + length, first)
     longest_gap = np.maximum(np.maximum.reduceat(gap, first), slack)
     sure = short | ((slack >= 0) & (longest_gap < _SILENCE_TICKS))[run]
 
     # A clock with no link to the timestamps fits a short run only by chance.
     checked = np.logical_or.reduceat(short, first)
-    missed = np.logical_or.reduceat(short & (delay + span > room), first)
+    missed = np.logical_or.reduceat(short & (delay + length > room), first)
     linked = 2 * missed.sum() <= checked.sum()
     return np.where(short, delay, chained), sure & linked

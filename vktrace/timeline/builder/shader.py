@@ -34,7 +34,7 @@ def apply_shader_times(draft: Draft, work: Work, stamps: Stamps, timed: Timed) -
         own = rows[first:stop], slot_start[first:stop]
         parts.append(_apply_to_device(draft, work, stamps, timed, *own, narrow))
     apart = timed.begin[rows] == ABSENT
-    _fit_shared_spans(work, timed, rows[apart], begin[apart], len(stamps.ticks))
+    _fit_shared_batches(work, timed, rows[apart], begin[apart], len(stamps.ticks))
     return Workgroups.concatenate(parts)
 
 
@@ -129,7 +129,7 @@ def _in_sound_runs(slots: Slots, starts_run: Mask) -> Mask:
     return sound
 
 
-def _fit_shared_spans(
+def _fit_shared_batches(
     work: Work, timed: Timed, dispatches: I64, begin: I32, stamp_count: int
 ) -> None:
     """Marks the commands that still share the stamps at `begin` with dispatches timed apart.
