@@ -187,12 +187,13 @@ class Session:
             settings,
             timing=TimingMode(control.timing).name.lower(),  # type: ignore[arg-type]
             counters=bool(control.counters),
+            inspect=bool(control.inspect),
             labels=bool(control.labels),
         )
 
     def _configure(self, wanted: Settings, given: Given) -> tuple[Settings, list[str]]:
         if self._is_alone():
-            if TimingMode[wanted.timing.upper()].rewrites_shaders:
+            if wanted.inspect or TimingMode[wanted.timing.upper()].rewrites_shaders:
                 self._service = self._service or spawn_service()
                 self.control.rewriter_socket = os.fsencode(self._service.socket_path)
             python = bool(self.control.python)

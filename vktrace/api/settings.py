@@ -17,6 +17,7 @@ class Given(TypedDict, total=False):
 
     timing: Timing | None
     counters: bool | None
+    inspect: bool | None
     labels: bool | None
     python: bool | None
     shaders: str | os.PathLike[str] | None
@@ -31,7 +32,7 @@ class Settings(Options):
         changes: dict[str, object] = {
             name: bool(value)
             for name, value in given.items()
-            if name in ("counters", "labels", "python") and value is not None
+            if name in ("counters", "inspect", "labels", "python") and value is not None
         }
         if (timing := given.get("timing")) is not None:
             changes["timing"] = timing
@@ -46,7 +47,7 @@ class Settings(Options):
     @property
     def of_layer(self) -> dict[str, object]:
         """Those that all the processes and Tracers of a capture share."""
-        return {"timing": self.timing, "counters": self.counters, "labels": self.labels}
+        return {name: getattr(self, name) for name in ("timing", "counters", "inspect", "labels")}
 
 
 def seconds_as_ns(name: str, seconds: float) -> int:

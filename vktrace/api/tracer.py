@@ -23,6 +23,7 @@ def enable(
     *,
     timing: Timing | None = None,
     counters: bool | None = None,
+    inspect: bool | None = None,
     labels: bool | None = None,
     python: bool | None = None,
     shaders: str | os.PathLike[str] | None = None,
@@ -32,6 +33,7 @@ def enable(
     given = Given(
         timing=timing,
         counters=counters,
+        inspect=inspect,
         labels=labels,
         python=python,
         shaders=shaders,
@@ -54,6 +56,7 @@ class Tracer:
         *,
         timing: Timing | None = None,
         counters: bool | None = None,
+        inspect: bool | None = None,
         labels: bool | None = None,
         python: bool | None = None,
         shaders: str | os.PathLike[str] | None = None,
@@ -65,6 +68,7 @@ class Tracer:
         self._given = Given(
             timing=timing,
             counters=counters,
+            inspect=inspect,
             labels=labels,
             python=python,
             shaders=shaders,

@@ -60,10 +60,11 @@ class CaptureFolder:
         return folder
 
     def configure(self, options: Options) -> None:
-        """Counters and shader timing reach only the devices created afterwards."""
+        """Counters, inspection and shader timing reach only the devices created afterwards."""
         self.control.timing = TimingMode[options.timing.upper()]
         self.control.labels = options.labels
         self.control.counters = options.counters
+        self.control.inspect = options.inspect
         self.control.python = options.python
         self.control.boot_offset_ns = system.boot_offset_ns()
 

@@ -39,6 +39,12 @@ LEAN_ROW_WORDS = 32
 LEAN_ROWS = 64
 LEAN_SLOT = 255  # in place of sample_bits
 
+# The counting probe's slot is 2**row_bits rows of whole cache lines: see vktrace.spirv.counting.
+# The capture gets one value for it: the blob that holds its rows folded into one, or else 0.
+TALLY_LINE_WORDS = 16
+TALLY_MOST_WORDS = 4096
+TALLY_SLOT = 128  # plus row_bits, in place of sample_bits
+
 
 class TimingMode(IntEnum):
     COMMANDS = 0
@@ -57,6 +63,7 @@ class Probe(IntFlag):
     LEAN = 0
     ANY_ORDER = 1  # for a grid that may not begin at its origin
     WORKGROUPS = 2
+    COUNTING = 4
 
 
 class OperationKind(IntEnum):
@@ -136,6 +143,7 @@ class Ability(IntFlag):
     UNIT_ID = 512
     DEVICE_SCOPE = 1024  # for atomics, where the program uses the Vulkan memory model
     NARROW_CLOCK = 2048  # found, not asked for: shaders read only the clock's low 32 bits
+    COUNTING = 4096  # its kernels count their work, and read no clock
 
 
 class Quirk(IntFlag):
@@ -163,6 +171,7 @@ class Rewrite(IntEnum):
     DRIVER_REFUSED = 7
     CLOCK_UNRELATED = 8  # the device's proof showed that shaders do not read the timestamps' clock
     CLOCK_UNTRIED = 9
+    DEVICE_CANNOT_COUNT = 10
 
 
 class Control(Structure):
@@ -179,6 +188,7 @@ class Control(Structure):
         ("counters", c_uint32),
         ("python", c_uint32),
         ("open_tracers", c_uint32),
+        ("inspect", c_uint64),
         ("window_serial", c_uint64),
         ("from_ns", c_int64),
         ("until_ns", c_int64),
@@ -239,6 +249,7 @@ class RewriteReply(Structure):
     _fields_ = (
         ("rewritten", c_uint32),
         ("payload_bytes", c_uint32),
+        ("row_words", c_uint32),  # of the counting probe's slot
         ("address_offsets", c_uint32 * 2),  # in the push constants, of its low and its high half
     )
 

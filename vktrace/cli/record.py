@@ -52,6 +52,12 @@ def record(
     counters: Annotated[
         bool, typer.Option("--counters", help="Add invocations, compiler statistics and heap use.")
     ] = False,
+    inspect: Annotated[
+        bool,
+        typer.Option(
+            "--inspect", help="Count each dispatch's work and follow resources. Times are inflated."
+        ),
+    ] = False,
     python: Annotated[
         bool, typer.Option("--python", help="Add the program's own Python functions.")
     ] = False,
@@ -86,7 +92,7 @@ def record(
     from vktrace.record.job import Job
     from vktrace.record.signals import end_like, interruptible
 
-    options = Options(timing, labels, counters, python, max_size)
+    options = Options(timing, labels, counters, python, max_size, inspect)
     with interruptible():
         exit_code, trace = Job(
             command, output, options, shaders, delay, duration, say, _write

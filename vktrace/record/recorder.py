@@ -49,7 +49,7 @@ def record_program(
         try:
             arrivals = stack.enter_context(closing(Arrivals(folder)))
             environment = _environment(folder) | {RECORDER_VARIABLE: arrivals.key}
-            if TimingMode(control.timing).rewrites_shaders:
+            if control.inspect or TimingMode(control.timing).rewrites_shaders:
                 from vktrace.spirv.service import RewriteService
 
                 rewriter = stack.enter_context(RewriteService())

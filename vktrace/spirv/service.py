@@ -177,7 +177,7 @@ def _rewrite_reply(request: RewriteRequest, body: bytes) -> bytes:
         return _refusal(str(reason))
     except Exception as error:  # the kernel then runs as it is, and the trace says why
         return _refusal(f"the rewriter failed with {error!r}")
-    return bytes(RewriteReply(True, len(code), address_offsets)) + code
+    return bytes(RewriteReply(True, len(code), 0, address_offsets)) + code
 
 
 def _refusal(reason: str) -> bytes:

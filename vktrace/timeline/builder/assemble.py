@@ -41,6 +41,7 @@ def build_timeline(capture: Capture) -> TimelineData:
         raise VktraceError(f"The capture {capture.path} is corrupt. Record the program again.")
     draft = Draft(TimingMode(capture.control.timing).name.lower())
     draft.timeline.boot_offset_ns = capture.control.boot_offset_ns
+    draft.timeline.inspected = bool(capture.control.inspect)
     add_annotations(draft, capture)
     for process in capture.processes:
         try:
@@ -53,6 +54,8 @@ def build_timeline(capture: Capture) -> TimelineData:
             notices.DAMAGED_PROCESS.add_to(draft.timeline, 0, **facts)
     if lost := max(capture.control.lost_processes, capture.unreadable_processes):
         notices.LOST_PROCESSES.add_to(draft.timeline, processes=lost)
+    if draft.timeline.inspected:
+        notices.INFLATED.add_to(draft.timeline)
     timeline = draft.timeline = title_commands(draft.finish())
     note_commands(timeline)
     return timeline
