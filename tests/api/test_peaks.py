@@ -15,10 +15,10 @@ from vktrace.peaks import cache
 with vktrace.compute.Device() as device:
     info = device.info
 name, driver = info["device_name"], f"{info['driver_name']} {info['driver_info']}"
-first = cache.peaks_of(name, driver)
-assert cache.peaks_of(name, "another driver") is None
+first = cache.peaks_of(name, driver, print)
+assert cache.peaks_of(name, "another driver", print) is None
 cache.measure_peaks = None
-assert cache.peaks_of(name, driver) == first
+assert cache.peaks_of(name, driver, print) == first
 print(msgspec.json.encode(first).decode())
 """
 

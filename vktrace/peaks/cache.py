@@ -1,6 +1,7 @@
 """Keeps each device's peaks, so that they are measured once for each driver."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
@@ -12,7 +13,9 @@ from vktrace.peaks.measure import SHADERS, measure_peaks
 from vktrace.timeline.peaks import Peaks
 
 
-def peaks_of(device_name: str, driver: str, *, measure_anew: bool = False) -> Peaks | None:
+def peaks_of(
+    device_name: str, driver: str, say: Callable[[str], None], *, measure_anew: bool = False
+) -> Peaks | None:
     """The peaks of a device and driver as a trace names them; None if this machine has no such."""
     path = platformdirs.user_cache_path("vktrace") / "peaks" / f"{_key(device_name, driver)}.json"
     if not measure_anew:
@@ -21,6 +24,7 @@ def peaks_of(device_name: str, driver: str, *, measure_anew: bool = False) -> Pe
     for info in devices():
         its_driver = f"{info['driver_name'] or ''} {info['driver_info'] or ''}"
         if (info["device_name"], its_driver.strip()) == (device_name, driver.strip()):
+            say(f"measuring the peaks of {device_name}, which are kept for later runs")
             with compute.Device(info["index"]) as device:
                 peaks = measure_peaks(device)
             with suppress(OSError):  # without a cache, the next run measures again

@@ -8,8 +8,10 @@ from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.steady import StepSummary, summarise_steps
 from vktrace.analysis.summary.summary import Summary, kernel_rows, opening_blocks, whole_run_blocks
 from vktrace.report import step_blocks
+from vktrace.report.bound_blocks import bound_blocks, peak_blocks
 from vktrace.report.pictures.distributions import distribution_figure
 from vktrace.report.pictures.one_step import step_figure
+from vktrace.report.pictures.roofline import has_a_place, roofline_figure
 from vktrace.report.pictures.step_times import step_times_figure
 from vktrace.report.pictures.style import image_html
 from vktrace.report.pictures.whole_run import whole_run_figure
@@ -56,6 +58,8 @@ def html_report(
     sections = [*_opening(summary, title)]
     if summary.steps:
         sections += _steps(analyse_steps(timeline, step), summary.steps)
+    if summary.bounds:
+        sections += _bounds(summary)
     sections += _whole_run(timeline, summary)
     return _PAGE.format(title=escape_html(title), body="\n".join(sections))
 
@@ -94,6 +98,16 @@ def _steps(analysis: StepAnalysis, steps: StepSummary) -> Iterator[str]:
     yield as_html([step_blocks.slowest_block(steps)])
     yield f"<h2>The mean {steps.noun}</h2>"
     yield as_html([step_blocks.parts_block(steps), step_blocks.step_kernel_block(steps)])
+
+
+def _bounds(summary: Summary) -> Iterator[str]:
+    yield "<h2>Kernels against the device's peaks</h2>"
+    # Each process has an entry of its own for a device.
+    for peaks in {(d.name, d.driver): d.peaks for d in summary.devices}.values():
+        own = [each for each in summary.bounds if summary.devices[each.device].peaks == peaks]
+        if peaks and (placed := list(filter(has_a_place, own))):
+            yield image_html(roofline_figure(peaks, placed), "Roofline")
+    yield as_html([*bound_blocks(summary.bounds), *peak_blocks(summary.devices)])
 
 
 def _whole_run(timeline: TimelineData, summary: Summary) -> Iterator[str]:

@@ -9,6 +9,7 @@ from enum import IntEnum, IntFlag
 import numpy as np
 
 from vktrace.columns import ABSENT, F64, I32, I64, U8, Mask, Table, among, column
+from vktrace.timeline.peaks import Peaks
 
 
 class Category(IntEnum):
@@ -320,6 +321,7 @@ class Device:
     drift_ppm: float = 0.0
     validated: bool = False  # a validation layer was loaded
     compute_units: int = 0  # multiprocessors, compute units or cores; 0 if not known
+    peaks: Peaks | None = None  # `vktrace explain` adds them
 
 
 @dataclass(frozen=True)

@@ -252,6 +252,36 @@ UNCOUNTED = NoticeKind(
     loss=False,
 )
 
+# Joining a timed run and an inspected one.
+
+_SAME_WORK = "Give both runs the same input and a fixed amount of work."
+ONLY_TIMED = NoticeKind(
+    "runs_differ",
+    "The runs differed. These timed dispatches have no sure partner, and so no counts: {kernels}.",
+    _SAME_WORK,
+    loss=False,
+)
+ONLY_INSPECTED = ONLY_TIMED.because(
+    "The runs differed. These inspected dispatches have no sure partner: {kernels}.", _SAME_WORK
+)
+OTHER_DEVICE = ONLY_TIMED.because(
+    "The times are from {timed}, and the counts from {inspected}.",
+    "Work that depends on the device, as on its subgroup size, may differ.",
+)
+PARTLY_INSPECTED = ONLY_TIMED.because("The inspected run is partial, so it may lack some counts.")
+NOT_INSPECTED = NoticeKind(
+    "not_inspected", "The work of {kernels} was not counted: {reason}.", loss=False
+)
+NO_PEAKS = NoticeKind(
+    "no_peaks",
+    "The peaks of {device} are not known: {why}.",
+    "Run `vktrace explain` with -o where the traces were recorded, and its trace will hold them.",
+    loss=False,
+)
+PEAKS_FROM_HERE = NoticeKind(
+    "peaks", "The peaks of {device} were measured where the traces were joined.", loss=False
+)
+
 # What the user asked for.
 
 INFLATED = NoticeKind(

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from vktrace.analysis.explain.bounds import bound_columns
 from vktrace.analysis.summary.grouping import Grouping, Heading
 from vktrace.analysis.summary.occupancy import tails_ns
 from vktrace.analysis.workloads import first_runs, workgroup_counts
-from vktrace.columns import ABSENT, I64, SortedGroups, number_distinct, optional, sum_by
+from vktrace.columns import ABSENT, I64, SortedGroups, number_distinct, optional, pick, sum_by
 from vktrace.timeline.model import Category, Commands, Measure, TimelineData, Trait
 from vktrace.timeline.window import counted_commands, inside_ns
 
@@ -61,6 +62,11 @@ class KernelSummary:
     fallback: str | None = None
     draws: int | None = None  # a pass's are those inside it
     vertices: int | None = None  # None if any of the draws is indirect
+    # In a trace from `vktrace explain`.
+    bound: str | None = None  # that of over half of its counted dispatches' time, or "unclear"
+    roof_ns: float | None = None  # what `total_ns` would be with every run at the roof
+    flops_per_s: float | None = None
+    bytes_distinct_per_s: float | None = None
 
 
 def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelSummary]:
@@ -123,6 +129,11 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
         "invocations_per_s": per_time(commands.invocations, 1e9),
     }
     columns |= _draw_columns(commands, rows[counted], groups[counted], count)
+    if len(timeline.tallies) and not timeline.inspected:
+        columns |= bound_columns(timeline, timed_rows, timed_groups, part_ns, count)
+        for name in "flops", "bytes_distinct":
+            amounts = pick(getattr(timeline.tallies, name), commands.tally)
+            columns[f"{name}_per_s"] = per_time(amounts, 1e9)
     if len(timeline.labels) and count and grouping.headings[0].workload:
         columns["first_label"] = _first_labels(timeline, grouping)
     if len(timeline.workgroups) and grouping.headings[0].workload:

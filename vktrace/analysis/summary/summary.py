@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from vktrace.analysis.explain.bounds import Diagnosis, costliest_first, diagnose
 from vktrace.analysis.findings.find import find
 from vktrace.analysis.findings.finding import Finding
 from vktrace.analysis.steps.analysis import analyse_steps
@@ -12,7 +13,7 @@ from vktrace.analysis.steps.steady import StepSummary, summarise_steps
 from vktrace.analysis.summary.grouping import group_commands
 from vktrace.analysis.summary.kernels import KernelSummary, summarise_groups
 from vktrace.analysis.summary.overview import Overview, PeakMemory, overview_of, peak_memory
-from vktrace.report import step_blocks, summary_blocks
+from vktrace.report import bound_blocks, step_blocks, summary_blocks
 from vktrace.report.tables import SHOWN_ROWS, Block, as_html, as_text, plain
 from vktrace.timeline import notices
 from vktrace.timeline.model import Device, Notice, TimelineData
@@ -37,6 +38,7 @@ class Summary:
     memory: list[PeakMemory]
     kernels: list[KernelSummary]  # one for each group, whatever `by` is; costliest first
     findings: list[Finding]  # largest gain first
+    bounds: list[Diagnosis]  # in a trace from `vktrace explain`; costliest first
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints: plain numbers, with None for what is not known."""
@@ -51,7 +53,8 @@ class Summary:
 
 def blocks_of(summary: Summary) -> list[Block]:
     steps = step_blocks.step_blocks(summary.steps)
-    return [*opening_blocks(summary), *steps, *whole_run_blocks(summary)]
+    bounds = bound_blocks.bound_blocks(summary.bounds)
+    return [*opening_blocks(summary), *steps, *whole_run_blocks(summary), *bounds]
 
 
 def opening_blocks(summary: Summary) -> tuple[Block, Block, Block]:
@@ -98,6 +101,7 @@ def summarise(timeline: TimelineData, by: str = "kernel", step: str | None = Non
         memory=peak_memory(timeline),
         kernels=rows,
         findings=find(scope, steps, overview, kernels),
+        bounds=costliest_first(diagnose(timeline)[0]),
     )
 
 

@@ -1,0 +1,59 @@
+"""All that `vktrace explain` tells. `--json` prints it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vktrace.analysis.explain.bounds import Diagnosis, costliest_first, diagnose
+from vktrace.analysis.explain.join import Join
+from vktrace.analysis.explain.lines import Line, lines_by_group
+from vktrace.analysis.workloads import identify_workloads, titles
+from vktrace.errors import VktraceError
+from vktrace.text import some
+from vktrace.timeline.model import Device, Notice, TimelineData
+from vktrace.timeline.window import counted_commands
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    code_sha256: str
+    lines: list[Line]  # empty if its SPIR-V has no line information, or it was not counted
+
+
+@dataclass
+class Explanation:
+    devices: list[Device]
+    partial: bool
+    notices: list[Notice]
+    bounds: list[Diagnosis]  # costliest first
+    listings: list[Listing]  # of the kernels that were asked for
+
+
+def explain(timeline: TimelineData, join: Join | None, kernel: str | None = None) -> Explanation:
+    """`join` is None for a trace that was joined earlier. `kernel` narrows it to one name."""
+    listings = _listings(timeline, kernel) if kernel is not None else []
+    bounds = costliest_first(diagnose(timeline)[0])
+    if listings:
+        bounds = [each for each in bounds if any(each.title == own.title for own in listings)]
+    return Explanation(
+        devices=timeline.devices,
+        partial=timeline.partial,
+        notices=timeline.notices,
+        bounds=bounds,
+        listings=listings,
+    )
+
+
+def _listings(timeline: TimelineData, name: str) -> list[Listing]:
+    numbers, workloads = identify_workloads(timeline)
+    names = titles(workloads)
+    kernels = {n: workload.kernel for n, workload in enumerate(workloads) if workload.kernel}
+    chosen = [n for n, kernel in kernels.items() if name in (names[n], kernel.name, kernel.hash)]
+    if not chosen:
+        alike = [names[n] for n in kernels if name.lower() in names[n].lower()]
+        known = some(alike or [names[n] for n in kernels]) or "none"
+        raise VktraceError(f"No kernel is called {name!r}. This run has: {known}.")
+    rows = np.flatnonzero(np.isin(numbers, chosen) & counted_commands(timeline))
+    lines = lines_by_group(timeline, rows, numbers[rows])
+    return [Listing(names[n], kernels[n].code_sha256, lines.get(n, [])) for n in chosen]
