@@ -1,6 +1,7 @@
 """Tracing adds no validation message on RADV, NVK and Turnip. scripts/driver-check runs this."""
 
 import re
+from itertools import product
 
 import pytest
 
@@ -26,14 +27,16 @@ PROGRAMS = [
     "passes passes 1 5",
     "passes suspended 2",
 ]
+UNSUPPORTED = {("turnip", "names sources")}  # it has no shader objects
 
 
 def messages(result):
     return set(re.findall(r"Validation [\w ]+: \[ (\S+) \]", result.stdout + result.stderr))
 
 
-@pytest.mark.parametrize("program", PROGRAMS)
-@pytest.mark.parametrize("driver", DRIVERS)
+@pytest.mark.parametrize(
+    ("driver", "program"), [pair for pair in product(DRIVERS, PROGRAMS) if pair not in UNSUPPORTED]
+)
 def test_tracing_adds_no_validation_message(driver, program):
     stack, launcher = DRIVERS[driver]
     command = [*launcher, *case(*program.split())]
@@ -48,4 +51,7 @@ def test_tracing_adds_no_validation_message(driver, program):
     ):
         result = record(stack, command, *options, excused=".", env=env)
         assert messages(result) == untraced, result.output
-        assert len(result.timeline.commands)
+        timeline = result.timeline
+        assert len(timeline.commands) and driver in timeline.devices[0].driver.lower()
+        if env:
+            assert not [kernel for kernel in timeline.kernels if "device" in kernel.fallback]

@@ -327,9 +327,12 @@ def test_no_memory_even_to_follow_a_command_buffer(timing, facts):
 
 
 @pytest.mark.parametrize("variant", [0, 1, 2, 3])
-def test_nothing_runs_while_a_pass_is_suspended(variant):
+@each("settings", one_queue={}, several_queues={"queues": 1})
+def test_nothing_runs_while_a_pass_is_suspended(variant, settings):
     """Older validation misses this, but the fault layer would abort."""
-    result = record(SYSTEM, case("passes", "suspended", variant), "--counters", **faulty())
+    result = record(
+        SYSTEM, case("passes", "suspended", variant), "--counters", **faulty(**settings)
+    )
     assert len(rows(result.timeline, Category.GPU_DRAW)) == 12
 
 
