@@ -8,6 +8,7 @@ from vktrace.columns import ABSENT, ColumnSpec, Table, pick
 from vktrace.errors import VktraceError
 from vktrace.timeline.attributes import attributes_of
 from vktrace.timeline.model import PLAIN_FIELDS, TimelineData
+from vktrace.timeline.tallies import counts_of
 from vktrace.timeline.titles import kernel_titles
 
 if TYPE_CHECKING:
@@ -34,6 +35,10 @@ def frame_of(timeline: TimelineData, table: Table) -> "pandas.DataFrame":
         columns["duration_ns"] = columns["end_ns"] - columns["start_ns"]
     if table is timeline.commands:
         del columns["attributes"]
+        for name, counts in counts_of(timeline.tallies, timeline.commands.tally).items():
+            columns[name] = pandas.arrays.IntegerArray(counts, counts == ABSENT)
+        if not len(timeline.tallies):
+            del columns["tally"]
         for name, (choices, picks) in attributes_of(timeline).items():
             # A Series keeps each list whole, and pandas then finds the narrowest type with NA.
             typed = pandas.Series(choices, dtype=object).convert_dtypes()

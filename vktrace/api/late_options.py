@@ -29,6 +29,10 @@ def late_options(
     rewrites_shaders = TimingMode[settings.timing.upper()].rewrites_shaders
     if rewrites_shaders and not (devices["wanted"] & Ability.SHADER_CLOCK).all():
         late["timing"] = "a device that already existed"
+    if settings.inspect:  # which takes the place of the timing probes
+        late.pop("timing", None)
+    if ((devices["wanted"] & Ability.COUNTING != 0) != settings.inspect).any():
+        late["inspect"] = "a device that already existed"
     if settings.counters and not (devices["wanted"] & Ability.PIPELINE_STATISTICS).all():
         late["counters"] = "a device that already existed"
     options = {name: f"{name}={getattr(settings, name)!r}" for name in late}

@@ -25,6 +25,12 @@ _ARITHMETIC: dict[int, Callable[..., int]] = {
     Op.SGreaterThan: operator.gt,
     Op.ULessThan: operator.lt,
     Op.SLessThan: operator.lt,
+    Op.UGreaterThanEqual: operator.ge,
+    Op.SGreaterThanEqual: operator.ge,
+    Op.ULessThanEqual: operator.le,
+    Op.SLessThanEqual: operator.le,
+    Op.LogicalAnd: operator.and_,
+    Op.LogicalOr: operator.or_,
     Op.Select: lambda condition, chosen, other: chosen if condition else other,
 }
 _SIZES = range(1 << 31)  # here signed and unsigned arithmetic agree

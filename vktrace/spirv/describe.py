@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 
 from vktrace.spirv.constants import Sizes, value_text
 from vktrace.spirv.grammar import BuiltIn, Debug, Decoration, Mode, Op, Storage
@@ -132,20 +133,25 @@ def _source_paths(module: Module, entry: str) -> Iterator[str]:
         yield from loose
 
 
+def resource_names(module: Module) -> dict[int, tuple[str, str, str]]:
+    """For each variable: its own name, its block's, and that of its block's first member."""
+    names = {operands[0]: text_of(operands[1:]) for operands in module.by_op[Op.Name]}
+    first_members = {m[0]: text_of(m[2:]) for m in module.by_op[Op.MemberName] if m[1] == 0}
+    blocks = {v[1]: module.pointee(v[1]) for v in module.by_op[Op.Variable] if v[2] in _RESOURCES}
+    return {
+        variable: (names.get(variable, ""), names.get(block, ""), first_members.get(block, ""))
+        for variable, block in blocks.items()
+    }
+
+
 def _identifiers(module: Module, names: dict[int, str]) -> tuple[str, ...]:
     """Functions and resources, each sure of half the places."""
     # glslang ends a function's name with its signature, which tells it from a local variable.
     functions = [name.partition("(")[0] for name in names.values() if "(" in name]
-    resources = []
-    first_members = {m[0]: text_of(m[2:]) for m in module.by_op[Op.MemberName] if m[1] == 0}
-    for _, variable, storage, *_ in module.by_op[Op.Variable]:
-        if storage in _RESOURCES:
-            block = module.pointee(variable)
-            choices = (names.get(variable, ""), names.get(block, ""), first_members.get(block, ""))
-            resources += _telling(choices)[:1]
-    functions, resources = _telling(tuple(functions)), _telling(tuple(resources))
-    places = max(MAX_IDENTIFIERS // 2, MAX_IDENTIFIERS - len(resources))
-    return tuple(dict.fromkeys(functions[:places] + resources))[:MAX_IDENTIFIERS]
+    resources = [_telling(choices)[:1] for choices in resource_names(module).values()]
+    functions, named = _telling(tuple(functions)), _telling(tuple(chain(*resources)))
+    places = max(MAX_IDENTIFIERS // 2, MAX_IDENTIFIERS - len(named))
+    return tuple(dict.fromkeys(functions[:places] + named))[:MAX_IDENTIFIERS]
 
 
 def _telling(names: tuple[str, ...]) -> list[str]:

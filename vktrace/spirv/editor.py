@@ -37,6 +37,7 @@ class Editor:
         self.names: dict[str, int] = defaultdict(self.new_id)  # the %names of assembly text
         self._bound = module.bound
         self._patches: dict[int, list[Instruction]] = {}
+        self._insertions: dict[int, list[Instruction]] = defaultdict(list)
         self._functions: list[Instruction] = []
         self._constants: dict[tuple[int, int], int] = {}
         self._types = {
@@ -66,6 +67,10 @@ class Editor:
     def patch(self, at: int, new: list[Instruction]) -> None:
         """Replace the instruction at a word offset inside a function."""
         self._patches[at] = new
+
+    def insert(self, at: int, new: Instruction) -> None:
+        """Put an instruction just before the one at a word offset inside a function."""
+        self._insertions[at].append(new)
 
     def type(self, op: int, *operands: int) -> int:
         """SPIR-V forbids declaring most types twice."""
@@ -109,10 +114,10 @@ class Editor:
         last = len(_SECTIONS)
         words.extend(_encode(sorted(self.declarations, key=lambda i: _SECTION_OF.get(i.op, last))))
         copied = self.module.functions_at
-        for at, new in sorted(self._patches.items()):
+        for at in sorted({*self._patches, *self._insertions}):
             words += source[copied:at]
-            words.extend(_encode(new))
-            copied = at + (source[at] >> 16)
+            words.extend(_encode(self._insertions.get(at, []) + self._patches.get(at, [])))
+            copied = at + (source[at] >> 16) * (at in self._patches)
         words += source[copied:]
         words.extend(_encode(self._functions))
         return words.tobytes()

@@ -28,19 +28,13 @@ def wrapper(load_address: str, prepare: str, start: str, end: str) -> str:
     return f"""
         %wrapper = Function %void 0 %void_function
         %begin = Label
-        {load_address}
-        %slot_tag = BitwiseAnd %u32 %address_low u32:{SLOT_TAG_MASK}
-        %slot_low = BitwiseXor %u32 %address_low %slot_tag
-        %slot_halves = CompositeConstruct %u32x2 %slot_low %address_high
-        %slot = Bitcast %u64 %slot_halves
-        %address_bits = BitwiseOr %u32 %address_low %address_high
-        %timed = INotEqual %bool %address_bits u32:0
+        {read_slot(load_address)}
         {prepare}
 
         {load_built_in("invocation", "%u32")}
         %leads = IEqual %bool %invocation u32:0
         %leads_start = LogicalAnd %bool %leads %may_start
-        %starts = LogicalAnd %bool %timed %leads_start
+        %starts = LogicalAnd %bool %has_slot %leads_start
         SelectionMerge %run 0
         BranchConditional %starts %start %run
         %start = Label
@@ -52,7 +46,7 @@ def wrapper(load_address: str, prepare: str, start: str, end: str) -> str:
 
         ; Invocations that leave the shader together elect one. If they leave apart, each set does.
         %elected = GroupNonUniformElect %bool u32:{Scope.Subgroup:d}
-        %ends = LogicalAnd %bool %timed %elected
+        %ends = LogicalAnd %bool %has_slot %elected
         SelectionMerge %done 0
         BranchConditional %ends %end %done
         %end = Label
@@ -61,6 +55,19 @@ def wrapper(load_address: str, prepare: str, start: str, end: str) -> str:
         %done = Label
         Return
         FunctionEnd
+    """
+
+
+def read_slot(load_address: str) -> str:
+    """Defines the address %slot, %slot_tag from its low bits, and whether the kernel %has_slot."""
+    return f"""
+        {load_address}
+        %slot_tag = BitwiseAnd %u32 %address_low u32:{SLOT_TAG_MASK}
+        %slot_low = BitwiseXor %u32 %address_low %slot_tag
+        %slot_halves = CompositeConstruct %u32x2 %slot_low %address_high
+        %slot = Bitcast %u64 %slot_halves
+        %address_bits = BitwiseOr %u32 %address_low %address_high
+        %has_slot = INotEqual %bool %address_bits u32:0
     """
 
 

@@ -1,9 +1,11 @@
-"""Rewrites a compute shader to note when its workgroups start and end."""
+"""Rewrites a compute shader to note when its workgroups start and end, or to count its work."""
 
 from functools import partial
 from typing import NamedTuple
 
 from vktrace.capture.records import Ability, Probe
+from vktrace.spirv.counting.plan import Plan
+from vktrace.spirv.counting.probe import add_counting
 from vktrace.spirv.editor import Editor
 from vktrace.spirv.grammar import (
     GL_COMPUTE,
@@ -35,15 +37,22 @@ _VERSION_1_0, _VERSION_1_3, _VERSION_1_4, _VERSION_1_5, _VERSION_1_6 = (
     0x10000 | minor << 8 for minor in (0, 3, 4, 5, 6)
 )
 _MAX_BOUND = 4_000_000  # drivers need accept no id over 4,194,303
+_SLOT_CAPABILITIES = (
+    Capability.Int64,
+    Capability.Int64Atomics,
+    Capability.GroupNonUniform,
+    Capability.PhysicalStorageBufferAddresses,
+)
 
 
 class Rewritten(NamedTuple):
     code: bytes
     address_offsets: tuple[int, ...]  # in the push constants, of its low and its high half
+    row_words: int  # of the counting probe's slot
 
 
 def rewrite(code: bytes, entry: str, room: Room, probe: Probe, abilities: int) -> Rewritten:
-    """A module whose one entry point times itself into the slot whose address it is pushed."""
+    """A module whose one entry point reports to the slot whose address it is pushed."""
     try:
         module = Module(code)
         return _wrap(Editor(module), _check(module, entry), room, probe, abilities)
@@ -71,32 +80,51 @@ def _check(module: Module, entry: str) -> EntryPoint:
 
 
 def _wrap(editor: Editor, point: EntryPoint, room: Room, probe: Probe, abilities: int) -> Rewritten:
-    narrow = bool(abilities & Ability.NARROW_CLOCK)
-    knows_unit = bool(probe & Probe.WORKGROUPS and abilities & Ability.UNIT_ID)
-    any_order = narrow or bool(probe & Probe.ANY_ORDER)
-    _enable_features(editor, knows_unit)
+    _enable_slots(editor)
     _name_basics(editor)
     names = editor.names
     names["main"] = point.function
     names["push_variable"], words = place_address(editor, point.function, room)
     load_address = "".join(map(partial(_load_word, editor), ("address_low", "address_high"), words))
-    inputs = [
-        _name_built_in(editor, point, "group", BuiltIn.WorkgroupId, names["u32x3"]),
-        _name_built_in(editor, point, "invocation", BuiltIn.LocalInvocationIndex, names["u32"]),
-    ]
-    if knows_unit:
-        inputs.append(_name_built_in(editor, point, "unit_id", BuiltIn.SMIDNV, names["u32"]))
-    if probe & Probe.WORKGROUPS:
-        inputs.append(_name_built_in(editor, point, "grid", BuiltIn.NumWorkgroups, names["u32x3"]))
-        editor.assemble(workgroup_probe(load_address, narrow, any_order, knows_unit))
+    inputs = [_name_built_in(editor, point, "group", BuiltIn.WorkgroupId, names["u32x3"])]
+    others, row_words = [names["push_variable"]], 0
+    if probe & Probe.COUNTING:
+        plan = Plan(editor.module, point.function)
+        size = _name_built_in(editor, point, "subgroup_size", BuiltIn.SubgroupSize, names["u32"])
+        inputs.append(size)
+        others += add_counting(editor, plan, load_address)
+        row_words = plan.row_words
     else:
-        editor.assemble(lean_probe(load_address, narrow, any_order))
+        inputs += _add_timing(editor, point, probe, abilities, load_address)
     blocks = push_variables(editor.module)
     interface = [variable for variable in point.interface if variable not in blocks] + inputs
     if editor.version >= _VERSION_1_4:  # before it, only inputs and outputs are listed
-        interface.append(names["push_variable"])
+        interface += others
     _replace_entry_points(editor, point, list(dict.fromkeys(interface)))
-    return Rewritten(editor.code(), tuple(word.offset for word in words))
+    return Rewritten(editor.code(), tuple(word.offset for word in words), row_words)
+
+
+def _add_timing(
+    editor: Editor, point: EntryPoint, probe: Probe, abilities: int, load_address: str
+) -> list[int]:
+    """Adds the function %wrapper, and returns the inputs that it needs besides %group."""
+    narrow = bool(abilities & Ability.NARROW_CLOCK)
+    knows_unit = bool(probe & Probe.WORKGROUPS and abilities & Ability.UNIT_ID)
+    any_order = narrow or bool(probe & Probe.ANY_ORDER)
+    u32, u32x3 = editor.names["u32"], editor.names["u32x3"]
+    editor.require(Op.Capability, Capability.ShaderClockKHR)
+    editor.require(Op.Extension, *words_of("SPV_KHR_shader_clock"))
+    inputs = [_name_built_in(editor, point, "invocation", BuiltIn.LocalInvocationIndex, u32)]
+    if knows_unit:
+        editor.require(Op.Capability, Capability.ShaderSMBuiltinsNV)
+        editor.require(Op.Extension, *words_of("SPV_NV_shader_sm_builtins"))
+        inputs.append(_name_built_in(editor, point, "unit_id", BuiltIn.SMIDNV, u32))
+    if probe & Probe.WORKGROUPS:
+        inputs.append(_name_built_in(editor, point, "grid", BuiltIn.NumWorkgroups, u32x3))
+        editor.assemble(workgroup_probe(load_address, narrow, any_order, knows_unit))
+    else:
+        editor.assemble(lean_probe(load_address, narrow, any_order))
+    return inputs
 
 
 def _load_word(editor: Editor, name: str, word: PushWord) -> str:
@@ -114,14 +142,10 @@ def _load_word(editor: Editor, name: str, word: PushWord) -> str:
     """
 
 
-def _enable_features(editor: Editor, knows_unit: bool) -> None:
+def _enable_slots(editor: Editor) -> None:
     editor.version = max(editor.version, _VERSION_1_3)  # for subgroups; it took nothing away
-    for capability in Capability:
-        if knows_unit or capability != Capability.ShaderSMBuiltinsNV:
-            editor.require(Op.Capability, capability)
-    editor.require(Op.Extension, *words_of("SPV_KHR_shader_clock"))
-    if knows_unit:
-        editor.require(Op.Extension, *words_of("SPV_NV_shader_sm_builtins"))
+    for capability in _SLOT_CAPABILITIES:
+        editor.require(Op.Capability, capability)
     if editor.version < _VERSION_1_5:
         editor.require(Op.Extension, *words_of("SPV_KHR_physical_storage_buffer"))
     ((_, memory_model),) = editor.module.by_op[Op.MemoryModel]

@@ -172,12 +172,12 @@ def _rewrite_reply(request: RewriteRequest, body: bytes) -> bytes:
     entry, code = decode(body[: request.entry_bytes]), body[request.entry_bytes :]
     room = Room(request.room_offset, request.room_end, bool(request.room_added))
     try:
-        code, address_offsets = rewrite(code, entry, room, Probe(request.probe), request.abilities)
+        new = rewrite(code, entry, room, Probe(request.probe), request.abilities)
     except Declined as reason:
         return _refusal(str(reason))
     except Exception as error:  # the kernel then runs as it is, and the trace says why
         return _refusal(f"the rewriter failed with {error!r}")
-    return bytes(RewriteReply(True, len(code), 0, address_offsets)) + code
+    return bytes(RewriteReply(True, len(new.code), new.row_words, new.address_offsets)) + new.code
 
 
 def _refusal(reason: str) -> bytes:

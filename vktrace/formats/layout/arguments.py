@@ -15,6 +15,7 @@ from vktrace.timeline.model import (
     TimelineData,
     Trait,
 )
+from vktrace.timeline.tallies import counts_of
 from vktrace.timeline.titles import kernel_titles, span_titles
 
 _MAX_BANDWIDTH = 2.0**62
@@ -22,7 +23,7 @@ _MAX_BANDWIDTH = 2.0**62
 
 class Arguments:
     def __init__(self, timeline: TimelineData, strings: Strings) -> None:
-        kernels = timeline.kernels
+        kernels, self._tallies = timeline.kernels, timeline.tallies
         self._kernel_names = strings.lookup(kernel_titles(timeline))
         self._kernel_texts = {
             "local_size": strings.lookup(["x".join(map(str, k.local_size)) for k in kernels]),
@@ -41,6 +42,7 @@ class Arguments:
         duration_ns = commands.end_ns - commands.start_ns
         rate = np.minimum(commands.bytes * 1e9 / np.maximum(duration_ns, 1), _MAX_BANDWIDTH)
         bandwidth = np.where((commands.bytes >= 0) & (duration_ns > 0), rate.round(), ABSENT)
+        counts = counts_of(self._tallies, commands.tally)
         flags = [
             Arg(name.lower(), Kind.FLAG, (commands.traits & trait != 0).astype(np.int8) * 2 - 1)
             for name, trait in Trait.__members__.items()
@@ -55,6 +57,7 @@ class Arguments:
             Arg("vertices", Kind.NUMBER, commands.vertices),
             Arg("bytes", Kind.NUMBER, commands.bytes),
             Arg("bytes_per_second", Kind.NUMBER, bandwidth.astype(np.int64)),
+            *(Arg(name, Kind.NUMBER, values) for name, values in counts.items()),
             Arg("measured_by", Kind.TEXT, self._measures[commands.measure]),
             *(Arg(name, Kind.TEXT, texts[kernel]) for name, texts in self._kernel_texts.items()),
             *flags,

@@ -29,6 +29,7 @@ from vktrace.timeline.builder.notices import note_process
 from vktrace.timeline.builder.passes import describe_passes
 from vktrace.timeline.builder.shader import apply_shader_times
 from vktrace.timeline.builder.span_arguments import argument_ranges
+from vktrace.timeline.builder.tallies import add_tallies
 from vktrace.timeline.builder.work import MAX_COMMANDS, Work, lay_out
 from vktrace.timeline.command_notices import note_commands
 from vktrace.timeline.model import Commands, Measure, State, Submissions, TimelineData
@@ -56,6 +57,8 @@ def build_timeline(capture: Capture) -> TimelineData:
         notices.LOST_PROCESSES.add_to(draft.timeline, processes=lost)
     if draft.timeline.inspected:
         notices.INFLATED.add_to(draft.timeline)
+        if TimingMode(capture.control.timing).rewrites_shaders:
+            draft.timeline.timing = "commands"  # as the layer then times
     timeline = draft.timeline = title_commands(draft.finish())
     note_commands(timeline)
     return timeline
@@ -82,6 +85,7 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
     timed = time_commands(draft, work, hardware.stamps, kernels.of_commands)
     stamped_ns = _first_stamps_ns(timed.commands, len(work.submitted.queue))
     workgroups = apply_shader_times(draft, work, hardware.stamps, timed)
+    tally_tables = add_tallies(draft, work, timed) if draft.timeline.inspected else {}
     queue = hardware.queue_rows[work.submitted.queue]
     del hardware, kernels
     enclosed = enclose(timed)
@@ -98,6 +102,7 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
         host=host,
         workgroups=replace(workgroups, command=enclosed.row(workgroups.command).astype(np.int32)),
         counters=counters,
+        **tally_tables,
     )
 
 

@@ -117,7 +117,9 @@ def _add_device(
     if alignment.method == "bounds":
         notices.UNCALIBRATED.add_to(draft.timeline, device=name, error_us=alignment.error_ns / 1000)
     missing = int(record["wanted"]) & ~int(record["abilities"])
-    if counters := [text for ability, text in _COUNTERS.items() if missing & ability]:
+    counters = [text for ability, text in _COUNTERS.items() if missing & ability]
+    if counters and record["wanted"] & Ability.PIPELINE_STATISTICS:  # --inspect can do without
         notices.NO_COUNTERS.add_to(draft.timeline, device=name, counters=" or ".join(counters))
+    draft.timeline.inspected |= bool(record["wanted"] & Ability.COUNTING)
     draft.timeline.devices.append(device)
     return len(draft.timeline.devices) - 1

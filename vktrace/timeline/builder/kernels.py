@@ -27,6 +27,8 @@ FALLBACKS: dict[int, str] = {
     "enabled that rules it out",
     Rewrite.CLOCK_UNRELATED: "the clock that the device offers to shaders is not its timestamps'",
     Rewrite.CLOCK_UNTRIED: "the trial of the device's shader clock could not be run",
+    Rewrite.DEVICE_CANNOT_COUNT: "the device lacks what counting needs, or has an extension "
+    "enabled that rules it out",
     Rewrite.LAYOUT_FULL: "its pipeline layout leaves no room in the push constants",
     Rewrite.NO_CODE: "its SPIR-V was not available",
     Rewrite.NO_ANSWER: "the rewriter was too slow or gone",
@@ -95,7 +97,7 @@ class _Describer:
         capture, id_, module = self._capture, int(record["id"]), int(record["module"])
         code, digest = self._code(self._code_blobs.get(module, 0))
         entry, short_hash = capture.text(record["entry_text"]), f"{int(record['hash']) >> 32:08x}"
-        description = describe(code, entry, self._constants(record))
+        description = describe(code, entry, constants_of(capture, record))
         choices = (
             ("pipeline", self._names.get(id_, "")),
             ("module", self._names.get(module, "")),
@@ -123,8 +125,9 @@ class _Describer:
         code = self._capture.blob(blob)
         return code, hashlib.sha256(code).hexdigest() if code else ""
 
-    def _constants(self, record: np.void) -> dict[int, bytes]:
-        entries = self._capture.blob(record["constant_map_blob"])
-        data = self._capture.blob(record["constant_data_blob"])
-        whole = entries[: len(entries) - len(entries) % _MAP_ENTRY.size]
-        return {id_: data[at : at + size] for id_, at, size in _MAP_ENTRY.iter_unpack(whole)}
+
+def constants_of(capture: ProcessCapture, pipeline: np.void) -> dict[int, bytes]:
+    entries = capture.blob(pipeline["constant_map_blob"])
+    data = capture.blob(pipeline["constant_data_blob"])
+    whole = entries[: len(entries) - len(entries) % _MAP_ENTRY.size]
+    return {id_: data[at : at + size] for id_, at, size in _MAP_ENTRY.iter_unpack(whole)}

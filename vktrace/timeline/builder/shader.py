@@ -12,6 +12,7 @@ from vktrace.timeline import notices
 from vktrace.timeline.builder.commands import Timed
 from vktrace.timeline.builder.devices import Stamps
 from vktrace.timeline.builder.draft import Draft
+from vktrace.timeline.builder.tallies import has_tally_slot
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Measure, Trait, Workgroups
 
@@ -22,9 +23,11 @@ def apply_shader_times(draft: Draft, work: Work, stamps: Stamps, timed: Timed) -
     """Changes `timed`. A run with any doubtful dispatch keeps its stamps, and becomes a batch."""
     if not work.value_counts[:, [ValueKind.SLOT, ValueKind.LEAN_SLOT]].any():
         return Workgroups.of()
+    rows, slot_start = _find_slots(work, timed.commands.timed & ~has_tally_slot(work))
+    if not len(rows):
+        return Workgroups.of()
     if unslotted := np.count_nonzero(work.field("flags") & CommandFlag.NO_SLOT):
         notices.NO_SLOT.add_to(draft.timeline, int(unslotted))
-    rows, slot_start = _find_slots(work, timed.commands.timed)
     begin = timed.begin[rows]
     device = work.queues["device"][work.submitted.queue[timed.commands.submission[rows]]]
     edges = np.append(np.flatnonzero(changes(device)), len(rows))
