@@ -204,6 +204,34 @@ def test_kompute_kernels_show_where_they_were_created_and_recorded(scripts):
     """
     (kernel,) = scripts.record(source, "--python").kernels
     assert (kernel.name, kernel.created_in, kernel.recorded_in) == ("label", "create", "record")
+    if sys.version_info >= (3, 11):  # before, a profiler does not hear of pybind11's methods
+        assert "OpAlgoDispatch" in line_at(scripts, kernel.recorded_at)
+
+
+def line_at(scripts, place):
+    file, line = place.split(":")
+    return (scripts.folder / file).read_text().splitlines()[int(line) - 1]
+
+
+def test_each_kernel_shows_the_line_that_recorded_it(scripts):
+    scripts.write("def add(s, k, x):\n    s.dispatch(k, [x], 1)  # three", "other.py", prelude="")
+    source = """
+        import other
+        def nothing():
+            len("")
+        def build(rig, sequence):
+            sequence.dispatch(rig.kernels[0], [rig.x], 1)  # zero
+            sequence.dispatch(nothing() or rig.kernels[1], [rig.x], 1)  # one
+            [sequence.dispatch(k, [rig.x], 1) for k in rig.kernels[2:3]]  # two
+            other.add(sequence, rig.kernels[3], rig.x)
+            sequence.dispatch(rig.kernels[0], [rig.x], 1)  # again
+            return sequence
+        rig = Rig()
+        build(rig, rig.device.sequence()).eval()
+    """
+    kernels = scripts.record(source, "--python").kernels
+    found = {k.constants["STEP"]: line_at(scripts, k.recorded_at).split("# ")[1] for k in kernels}
+    assert found == {"0": "zero", "1": "one", "2": "two", "3": "three"}
 
 
 def test_a_tracer_adds_functions_only_while_it_is_open(scripts):

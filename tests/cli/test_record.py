@@ -228,6 +228,7 @@ def test_a_script_with_no_interpreter_line_runs_as_in_a_shell(folder, steady):
         ("--max-size 10", "at least"),
         ("--max-size 999999999999TB", "at least"),
         ("--shaders absent", "absent"),
+        ("--save-shaders /dev/null/spv", "another folder"),
         ("--colour", "--colour"),
     ],
 )

@@ -1,8 +1,12 @@
-"""Adds the user's own Python functions to a capture. A generator has an event for each resume."""
+"""Adds the user's own Python functions to a capture. A generator has an event for each resume.
+
+Each thread's cell also holds the line that its function has reached, or 0 where that is not known.
+"""
 
 # ruff: noqa: PTH119, PTH120
 import atexit
 import os
+import struct
 import sys
 import threading
 from collections.abc import Callable
@@ -16,8 +20,11 @@ from .greenlets import ThreadLocal, follow_greenlets
 from .writer import Ending, Name, ThreadState, Writer
 
 _FUNCTION = int(EventKind.FUNCTION)
-_FUNCTION_FIELD = slice(ThreadContext.function.offset, None)
-_NO_FUNCTION = bytes(ThreadContext.function.size)
+_FUNCTION_FIELD = slice(ThreadContext.function.offset, None)  # with its line
+_NO_FUNCTION = bytes(ThreadContext.function.size + ThreadContext.line.size)
+_LINE_AT = ThreadContext.line.offset
+_pack_word = struct.Struct("I").pack_into
+_pack_function = struct.Struct("II").pack
 _INLINE = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _FOREIGN_FOLDERS = (
     os.path.dirname(threading.__file__) + os.sep,
@@ -81,7 +88,8 @@ class FunctionTracer:
             monitoring.use_tool_id(self._tool, "vktrace")
             for event, callback in callbacks.items():
                 monitoring.register_callback(self._tool, event, callback)
-            monitoring.set_events(self._tool, sum(callbacks))
+            monitoring.register_callback(self._tool, events.LINE, self._reach_line)
+            monitoring.set_events(self._tool, sum(callbacks) | events.LINE)
         elif sys.getprofile():
             return False
         self.running = True
@@ -109,16 +117,27 @@ class FunctionTracer:
                 calls.clear()
 
     def _install_profile(self) -> None:
-        foreign, enter, leave = self._foreign, self._enter, self._leave
+        """A profile function hears of no lines, so a line is known only during a call from it."""
+        foreign, known = self._foreign, self._known
+        enter, leave, reach_line = self._enter, self._leave, self._reach_line
 
         def profile(frame: FrameType, event: str, _: object) -> None:
+            caller: FrameType | None = frame  # that of a built-in, which has no frame of its own
+            is_own = frame.f_code.co_filename not in foreign
             if event == "call":
                 if not self.running:
                     sys.setprofile(None)
-                elif frame.f_code.co_filename not in foreign:
-                    enter(frame.f_code, 0)
-            elif event == "return" and frame.f_code.co_filename not in foreign:
-                leave(frame.f_code, 0, None)
+                    return
+                caller = frame.f_back
+            elif event == "return":
+                if is_own:
+                    leave(frame.f_code, 0, None)
+                caller = frame.f_back
+            if caller and self.running and id(caller.f_code) in known:
+                is_start = event in ("call", "c_call")
+                reach_line(caller.f_code, is_start * (caller.f_lineno or 0))
+            if event == "call" and is_own:
+                enter(frame.f_code, 0)
 
         self._profile = _keeping_closures_intact(profile) if sys.version_info < (3, 11) else profile
         threading.setprofile(self._profile)
@@ -166,11 +185,18 @@ class FunctionTracer:
     def _leave(self, code: CodeType, _: int, __: object) -> object:
         thread, calls = self._calls.state
         if not calls or calls[-1][0] is not code:
+            if not calls and id(code) in self._known:  # the function that started tracing
+                thread.cell[_FUNCTION_FIELD] = _NO_FUNCTION
             return self._skip if code.co_filename in self._foreign else None
         _code, ending, thread.cell[_FUNCTION_FIELD] = calls.pop()
         if ending:
             ending[0].words[ending[1]] = monotonic_ns()
         return None
+
+    def _reach_line(self, code: CodeType, line: int) -> object:
+        if id(code) in self._known:
+            _pack_word(self._calls.state[0].cell, _LINE_AT, line)
+        return self._skip if code.co_filename in self._foreign else None
 
     # These two events cannot be switched off for one function.
     def _throw(self, code: CodeType, offset: int, _: BaseException) -> None:
@@ -195,8 +221,7 @@ class FunctionTracer:
             name = self._names[text, args] = self._writer.add_name(Function, Name(text, None, args))
         if len(self._known) >= _CACHED_CODES:
             self._known.clear()
-        number = name.number.to_bytes(len(_NO_FUNCTION), sys.byteorder)
-        known = self._known[id(code)] = name, number, code
+        known = self._known[id(code)] = name, _pack_function(name.number, 0), code
         return known
 
 

@@ -139,7 +139,8 @@ class Writer:
                     name.name_text = self.text(name.text)
                     if self._written[kind] != row:  # a signal handler came between
                         continue
-                    record = _pack_name(name.parent, name.name_text)
+                    first = name.args_text if kind is annotations.Function else name.parent
+                    record = _pack_name(first, name.name_text)
                     if not name.name_text or not self._streams[kind].append(record):
                         return
                     self._written[kind] = row + 1

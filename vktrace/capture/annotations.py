@@ -46,8 +46,10 @@ class SpanPath(Structure):
     _fields_ = (("parent", c_uint64), ("name_text", c_uint64))
 
 
-class Function(SpanPath):
-    """Likewise for a ThreadContext's function, which has no parent."""
+class Function(Structure):
+    """Likewise for a ThreadContext's function. Its arguments are its events', with its file."""
+
+    _fields_ = (("args_text", c_uint64), ("name_text", c_uint64))
 
 
 # As in the layer's streams, those that refer to others come first.

@@ -214,6 +214,7 @@ class ThreadContext(Structure):
         ("span_serial", c_uint32),  # tells apart two entries into the innermost span
         ("span_lineage", c_uint32),  # 4 bits a depth, outermost lowest: that depth's entry count
         ("function", c_uint32),  # the innermost user function under --python; 0 for none
+        ("line", c_uint32),  # where that function stands in its file; 0 if not known
     )
 
 

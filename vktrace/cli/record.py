@@ -1,6 +1,7 @@
 """`vktrace record` and `vktrace demo`."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,8 +12,10 @@ from vktrace.cli.output import quoted, report, say, say_plainly, write
 from vktrace.cli.selection import parse_duration_ns
 from vktrace.errors import VktraceError
 from vktrace.formats.target import DEFAULT_STEM
+from vktrace.units import plural
 
 if TYPE_CHECKING:
+    from vktrace.capture.reader import Capture
     from vktrace.timeline.model import TimelineData
 
 
@@ -70,6 +73,15 @@ def record(
             exists=True, file_okay=False, metavar="DIR", help="Name kernels after these .spv files."
         ),
     ] = None,
+    save_shaders: Annotated[
+        Path | None,
+        typer.Option(
+            file_okay=False,
+            writable=True,
+            metavar="DIR",
+            help="Save the program's shader modules here, to read, or to rename for --shaders.",
+        ),
+    ] = None,
     delay: Annotated[
         int, typer.Option(parser=parse_duration_ns, metavar="TIME", help="Start tracing this late.")
     ] = 0,
@@ -93,9 +105,10 @@ def record(
     from vktrace.record.signals import end_like, interruptible
 
     options = Options(timing, labels, counters, python, max_size, inspect)
+    save = _module_saver(save_shaders) if save_shaders else None
     with interruptible():
         exit_code, trace = Job(
-            command, output, options, shaders, delay, duration, say, _write
+            command, output, options, shaders, delay, duration, say, _write, save
         ).run()
         if trace and show:
             from vktrace.report.viewer import open_trace
@@ -107,6 +120,29 @@ def record(
 def demo(output: Output = None, timing: TimingOption = DEFAULT_TIMING, show: Open = False) -> None:
     """Trace a small image pipeline that comes with vktrace."""
     record([sys.executable, "-m", "vktrace.demo"], output, timing, show=show)
+
+
+def _module_saver(folder: Path) -> Callable[["Capture"], None]:
+    """The folder is made at once, so that a bad path fails before the program starts."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise VktraceError(
+            f"Cannot make {folder}: {error.strerror}. Give --save-shaders another folder."
+        ) from error
+
+    def save(capture: "Capture") -> None:
+        from vktrace.record.modules import save_modules
+
+        try:
+            saved, present = save_modules(capture, folder)
+        except VktraceError as error:  # which must not cost the trace
+            say(f"not all shaders were saved: {error}")
+        else:
+            also = f", which held {present:,} already" if present else ""
+            say(f"saved {plural(saved, 'shader module')} in {quoted(folder)}{also}")
+
+    return save
 
 
 def _write(timeline: "TimelineData", path: Path) -> None:

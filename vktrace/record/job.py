@@ -17,6 +17,7 @@ from vktrace.formats.target import (
 from vktrace.record.recorder import CannotRunError, Ending, record_program
 
 if TYPE_CHECKING:
+    from vktrace.capture.reader import Capture
     from vktrace.timeline.model import TimelineData
 
 
@@ -30,6 +31,7 @@ class Job:
     duration_ns: int | None
     say: Callable[[str], None]
     write: Callable[["TimelineData", Path], None]  # also prints the closing lines
+    read: Callable[["Capture"], None] | None = None  # sees the capture before it is removed
 
     def run(self) -> tuple[int, Path | None]:
         """Return the exit code to end with, or minus the signal, and the trace if there is one."""
@@ -64,6 +66,8 @@ class Job:
                 self.say(line)
             return None
         timeline = finish_recorded(capture, self.shaders)
+        if self.read:
+            self.read(capture)
         del capture
         with nullcontext(self.output) if self.output else claim_unused_name(DEFAULT_STEM) as path:
             self.write(timeline, path)

@@ -194,6 +194,8 @@ def _recognition_block(kernels: list[KernelSummary]) -> Block:
             "constants": _some(_telling_constants(kernel, kernels)),
             "created in": kernel.created_in,
             "recorded in": kernel.recorded_in,
+            "recorded at": kernel.recorded_at,
+            "module": kernel.module,
             "kernel no.": f"{kernel.order} to run" if len(kernels) > 1 else None,
         }
         rows.append((kernel.title, "; ".join(f"{k} {text}" for k, text in facts.items() if text)))
@@ -202,7 +204,10 @@ def _recognition_block(kernels: list[KernelSummary]) -> Block:
         sentences.append(f"... and {len(kernels) - len(rows):,} more, which --json lists")
     if any(kernel.named_by == "hash" for kernel in kernels):
         sentences.append("To name kernels after their .spv files, add --shaders DIR.")
-        sentences.append("Without such files, record each inside a vktrace.span or a debug label.")
+        sentences.append(
+            "Without such files, record with --save-shaders DIR and rename what it saves, or "
+            "record each kernel inside a vktrace.span or a debug label."
+        )
     return Block("Which kernel is which", (), rows, sentences, left=1)
 
 

@@ -347,6 +347,7 @@ class Kernel:
     statistics: dict[str, float] = field(default_factory=dict)  # from the driver's compiler
     created_in: str = ""  # Python functions, under --python
     recorded_in: str = ""
+    recorded_at: str = ""  # the file and line
     fallback: str = ""  # why shader timing left it to timestamps, or --inspect could not count it
 
 

@@ -18,6 +18,7 @@ _PLACEHOLDER = re.compile(
     r"|[<(\[]?(?i:unnamed|unlabell?ed)\b.*",
     re.DOTALL,
 )
+_FILE_NAME_DIGITS = 12
 _OUTRANKED = ("entry", "source", "turn", "hash", "file")
 
 
@@ -25,12 +26,17 @@ def is_placeholder(name: str) -> bool:
     return bool(_PLACEHOLDER.fullmatch(name))
 
 
+def module_file_name(digest: str) -> str:
+    """What `--save-shaders` calls the module with this SHA-256."""
+    return f"{digest[:_FILE_NAME_DIGITS]}.spv"
+
+
 def name_from_files(timeline: TimelineData, folder: Path) -> TimelineData:
     """Rename the kernels whose code is in a `.spv` file under `folder`.
 
     Names that the program gave, to a pipeline, a module or one dispatch's span, are kept.
     """
-    files = _names_by_digest(folder)
+    files = names_by_digest(folder)
     if timeline.kernels and not any(kernel.code_sha256 in files for kernel in timeline.kernels):
         unmatched = replace(timeline)
         notices.NO_SHADER_FILES.add_to(unmatched, folder=folder)
@@ -40,7 +46,7 @@ def name_from_files(timeline: TimelineData, folder: Path) -> TimelineData:
 
 
 def _named(kernel: Kernel, stem: str | None) -> Kernel:
-    if stem is None or kernel.named_by not in _OUTRANKED:
+    if not stem or kernel.named_by not in _OUTRANKED:
         return kernel
     # One file may hold several entry points.
     name = (
@@ -49,16 +55,18 @@ def _named(kernel: Kernel, stem: str | None) -> Kernel:
     return replace(kernel, name=name, named_by="file")
 
 
-def _names_by_digest(folder: Path) -> dict[str, str]:
+def names_by_digest(folder: Path) -> dict[str, str]:
+    """The name is empty for a saved module that the user has yet to rename."""
     if not folder.is_dir():
         raise VktraceError(f"{folder} is not a folder; --shaders takes a folder of .spv files")
     # Of identical files, the one nearest the top gives the name.
-    paths = sorted(folder.rglob("*.[sS][pP][vV]"), key=lambda p: (len(p.parts), p), reverse=True)
+    paths = sorted(folder.rglob("*.[sS][pP][vV]"), key=lambda p: (len(p.parts), p))
+    names: dict[str, str] = {}
     try:
-        return {
-            hashlib.sha256(path.read_bytes()).hexdigest(): decode(bytes(Path(path.stem)))
-            for path in paths
-            if path.is_file()
-        }
+        for path in filter(Path.is_file, paths):
+            digest = hashlib.sha256(path.read_bytes()).hexdigest()
+            name = "" if path.name == module_file_name(digest) else decode(bytes(Path(path.stem)))
+            names[digest] = names.get(digest) or name
     except OSError as error:
         raise VktraceError(f"cannot read {error.filename}: {error.strerror}") from error
+    return names

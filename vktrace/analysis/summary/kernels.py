@@ -11,6 +11,7 @@ from vktrace.analysis.summary.occupancy import tails_ns
 from vktrace.analysis.workloads import first_runs, workgroup_counts
 from vktrace.columns import ABSENT, I64, SortedGroups, number_distinct, optional, pick, sum_by
 from vktrace.timeline.model import Category, Commands, Measure, TimelineData, Trait
+from vktrace.timeline.naming import module_file_name
 from vktrace.timeline.window import counted_commands, inside_ns
 
 
@@ -57,6 +58,8 @@ class KernelSummary:
     statistics: dict[str, float] = field(default_factory=dict)
     created_in: str | None = None
     recorded_in: str | None = None
+    recorded_at: str | None = None
+    module: str | None = None  # its file under --save-shaders
     order: int | None = None  # among the kernels, by first run and queue by queue; from 1
     first_label: str | None = None  # the innermost label or span around its first run
     fallback: str | None = None
@@ -209,7 +212,8 @@ def _described(heading: Heading) -> dict[str, Any]:
         facts["category"] = heading.workload.category.text
     if heading.workload and (kernel := heading.workload.kernel):
         names = ("hash", "named_by", "local_size", "constants", "identifiers", "statistics")
-        names_of_text = ("created_in", "recorded_in", "fallback")
+        names_of_text = ("created_in", "recorded_in", "recorded_at", "fallback")
         facts |= {name: getattr(kernel, name) for name in names}
         facts |= {name: getattr(kernel, name) or None for name in names_of_text}
+        facts["module"] = module_file_name(kernel.code_sha256) if kernel.code_sha256 else None
     return facts

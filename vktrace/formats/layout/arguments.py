@@ -30,6 +30,7 @@ class Arguments:
             "shader_hash": strings.lookup([kernel.hash for kernel in kernels]),
             "created_in": strings.lookup([kernel.created_in for kernel in kernels]),
             "recorded_in": strings.lookup([kernel.recorded_in for kernel in kernels]),
+            "recorded_at": strings.lookup([kernel.recorded_at for kernel in kernels]),
             "fallback": strings.lookup([kernel.fallback for kernel in kernels]),
         }
         self._statistics = strings.lookup([_statistics_json(kernel) for kernel in kernels])

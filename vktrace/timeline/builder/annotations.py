@@ -2,8 +2,9 @@
 
 import os
 from ctypes import Structure
-from functools import cache
+from functools import cache, partial
 
+import msgspec
 import numpy as np
 
 from vktrace.capture import annotations, records
@@ -44,10 +45,8 @@ def find_contexts(draft: Draft, work: Work, candidates: list[ProcessCapture]) ->
     """Only the paths that this work refers to are added, with their ancestors."""
     contexts = Contexts()
     if own := _source(work, candidates, annotations.Function):
-        names = own[annotations.Function]["name_text"]
-        contexts.function = lambda n, text=own.text: (
-            text(names[n - 1]) if 0 < n <= len(names) else ""
-        )
+        contexts.function = partial(_function_text, own, "name_text")
+        contexts.file = partial(_function_file, own)
     if own := _source(work, candidates, annotations.SpanPath):
         paths = own[annotations.SpanPath]
         submitted = work.capture.recent(records.Submission)["context"]["span_path"]
@@ -68,6 +67,19 @@ def find_contexts(draft: Draft, work: Work, candidates: list[ProcessCapture]) ->
         if rows:
             _add_entries(draft, own, contexts)
     return contexts
+
+
+def _function_text(own: ProcessCapture, field: str, number: int) -> str:
+    texts = own[annotations.Function][field]
+    return own.text(texts[number - 1]) if 0 < number <= len(texts) else ""
+
+
+def _function_file(own: ProcessCapture, number: int) -> str:
+    try:
+        arguments = msgspec.json.decode(_function_text(own, "args_text", number), type=dict)
+    except msgspec.DecodeError:  # there is no such function, or the capture had no room for it
+        return ""
+    return str(arguments.get("file", ""))
 
 
 def _add_entries(draft: Draft, own: ProcessCapture, contexts: Contexts) -> None:

@@ -18,6 +18,7 @@ class Contexts:
     span_numbers: Integers = field(default_factory=lambda: np.empty(0, np.int64))
     span_rows: I32 = field(default_factory=lambda: np.empty(0, np.int32))  # for each number
     function: Callable[[int], str] | None = None
+    file: Callable[[int], str] | None = None  # of a function
     # Each entry into a span, if any has arguments: its serial, its parent's row and its arguments.
     entry_serials: Integers = field(default_factory=lambda: np.empty(0, np.int64))
     entry_parents: I32 = field(default_factory=lambda: np.empty(0, np.int32))

@@ -64,13 +64,16 @@ def add_kernels(draft: Draft, work: Work, contexts: Contexts) -> KernelRows:
     # Those that ran come first, since the first of equal pipelines describes them all.
     for row in sorted(kernels, key=lambda row: first_use[row] == ABSENT):
         kernel = kernels[row]
-        if contexts.function:
+        if contexts.function and contexts.file:
             used = first_use[row : row + 1]
-            recorder = work.field("context.function", used[used != ABSENT])
+            recorder = int(work.field("context.function", used[used != ABSENT]).sum())
+            line = int(work.field("context.line", used[used != ABSENT]).sum())
+            file = contexts.file(recorder)
             kernel = replace(
                 kernel,
                 created_in=contexts.function(int(pipelines["context"]["function"][row])),
-                recorded_in=contexts.function(int(recorder.sum())),
+                recorded_in=contexts.function(recorder),
+                recorded_at=f"{file}:{line}" if file and line else "",
             )
         rows[row] = draft.kernel(kernel)
     return KernelRows(pipelines["id"], rows, pick(rows, pipeline))

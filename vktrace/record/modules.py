@@ -1,0 +1,41 @@
+"""Saves a capture's shader modules as files, for the user to read and to rename."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from vktrace.capture import records
+from vktrace.capture.reader import Capture
+from vktrace.errors import VktraceError
+from vktrace.formats.sink import open_output
+from vktrace.timeline.naming import module_file_name, names_by_digest
+
+
+def save_modules(capture: Capture, folder: Path) -> tuple[int, int]:
+    """Return how many modules were saved, and how many the folder held already.
+
+    The layer captures a module as the program hands it over, so none is a rewritten one.
+    """
+    present = names_by_digest(folder)
+    is_saved: dict[str, bool] = {}
+    for process in capture.processes:
+        for blob in process[records.Module]["code_blob"].tolist():
+            code = process.blob(blob)
+            digest = hashlib.sha256(code).hexdigest()
+            if not code or digest in is_saved:
+                continue
+            path = folder / module_file_name(digest)
+            # A file of that name and other contents is one that the user has edited.
+            is_saved[digest] = digest not in present and not os.path.lexists(path)
+            if is_saved[digest]:
+                _write(path, code)
+    saved = sum(is_saved.values())
+    return saved, len(is_saved) - saved
+
+
+def _write(path: Path, code: bytes) -> None:
+    try:
+        with open_output(path) as file:
+            file.write(code)
+    except OSError as error:
+        raise VktraceError(f"cannot write {path}: {error.strerror}") from error
