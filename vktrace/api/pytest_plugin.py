@@ -15,10 +15,16 @@ if TYPE_CHECKING:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("vktrace").addoption(
+    group = parser.getgroup("vktrace")
+    group.addoption(
         "--vktrace",
         metavar="DIR",
         help="keep a trace of each test that uses Vulkan in DIR, ready for `vktrace diff`",
+    )
+    group.addoption(
+        "--vktrace-inspect",
+        action="store_true",
+        help="count each kernel's work, for `vktrace diff --fail-on-more instructions`",
     )
 
 
@@ -37,11 +43,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def _enable_for_option(options: dict[str, object]) -> None:
     # The workers of xdist would all join their controller's capture.
-    if options.get("vktrace") and (
+    inspect = bool(options.get("vktrace_inspect"))
+    if (options.get("vktrace") or inspect) and (
         not options.get("numprocesses") or "PYTEST_XDIST_WORKER" in os.environ
     ):
         try:
-            vktrace.enable()
+            vktrace.enable(inspect=inspect or None)
         except vktrace.VktraceError as error:
             raise pytest.UsageError(str(error)) from error
 

@@ -11,7 +11,10 @@ from vktrace.cli.selection import From, Label, To, Where, apply_selection
 from vktrace.errors import VktraceError
 
 _PANEL = "Gate"
-_COUNTS = "dispatches, draws, workgroups, bytes or invocations, with commas between"
+_COUNTS = (
+    "dispatches, draws, workgroups, bytes or invocations, or in inspected runs instructions, "
+    "flops, bytes_read, bytes_written, bytes_distinct or atomics, with commas between"
+)
 
 
 def _parse_percent(text: str) -> float:
@@ -55,6 +58,15 @@ def diff(
         list[str] | None,
         typer.Option(metavar="COUNTS", help="The same, for more or fewer.", rich_help_panel=_PANEL),
     ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(
+            parser=_parse_percent,
+            metavar="PERCENT",
+            help="Let those counts change by this much, such as 0.5%.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Compare runs that were not recorded alike.")
     ] = False,
@@ -89,7 +101,10 @@ def diff(
         raise VktraceError("--json and --markdown both print; choose one")
     if by and step:
         raise VktraceError("--by compares no steps, so it does not go with --step; choose one")
-    gate = Gate(fail_above, _quantities(fail_on_more), _quantities(fail_on_change), force, step, by)
+    if tolerance is not None and not (fail_on_more or fail_on_change):
+        raise VktraceError("--tolerance goes with --fail-on-more or --fail-on-change; add one")
+    counts = _quantities(fail_on_more), _quantities(fail_on_change)
+    gate = Gate(fail_above, *counts, force, step, by, tolerance or 0.0)
     comparison = compare_paths(
         base, new, gate, lambda timeline: apply_selection(timeline, from_ns, to_ns, label, where)
     )

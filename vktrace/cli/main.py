@@ -10,15 +10,15 @@ import typer
 
 from vktrace.cli.devices import devices
 from vktrace.cli.diff import diff
+from vktrace.cli.explain import explain
 from vktrace.cli.export import export
 from vktrace.cli.open import open_command
-from vktrace.cli.output import say
+from vktrace.cli.output import ERROR_STATUS, say
 from vktrace.cli.record import demo, record
 from vktrace.cli.summary import summary
 from vktrace.errors import VktraceError
 from vktrace.version import __version__
 
-ERROR_STATUS = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
@@ -30,7 +30,7 @@ app = typer.Typer(
 # Everything after the program's name is the program's, even without `--`.
 app.command(context_settings={"allow_interspersed_args": False})(record)
 app.command("open")(open_command)
-for command in (summary, diff, export, devices, demo):
+for command in (summary, explain, diff, export, devices, demo):
     app.command()(command)
 
 

@@ -10,6 +10,7 @@ from vktrace.text import printable
 if TYPE_CHECKING:
     from vktrace.timeline.model import TimelineData
 
+ERROR_STATUS = 2
 _PROGRESS_ROWS = 500_000
 
 

@@ -146,7 +146,9 @@ def _counters_block(diff: Diff) -> Block:
     def row(name: str, pair: Pair, title: str) -> tuple[str, str, str]:
         return (
             name,
-            _pair(pair, format_bytes if name in ("bytes", "peak memory") else format_count),
+            _pair(
+                pair, format_bytes if name.startswith(("bytes", "peak memory")) else format_count
+            ),
             title,
         )
 
@@ -169,8 +171,9 @@ def _counters_block(diff: Diff) -> Block:
 
 def _rules(gate: Gate) -> list[str]:
     rules = [] if gate.fail_above is None else [f"slowdown proved above {100 * gate.fail_above:g}%"]
-    rules += [f"rise in {name}" for name in gate.fail_on_more]
-    return rules + [f"change in {name}" for name in gate.fail_on_change]
+    beyond = f" of more than {100 * gate.count_tolerance:g}%" if gate.count_tolerance else ""
+    rules += [f"rise in {name}{beyond}" for name in gate.fail_on_more]
+    return rules + [f"change in {name}{beyond}" for name in gate.fail_on_change]
 
 
 def diff_blocks(diff: Diff, case: str = "") -> list[Block]:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from vktrace.analysis.workloads import Workload, first_runs, shape_columns, workgroup_counts
-from vktrace.columns import ABSENT, F64, I64, Mask, SortedGroups, among, number_distinct
-from vktrace.timeline.model import Category, Commands, Measure, TimelineData
+from vktrace.columns import ABSENT, F64, I64, Mask, SortedGroups, among, number_distinct, pick
+from vktrace.timeline.model import Category, Commands, Measure, Tallies, TimelineData
 
-QUANTITIES = ("dispatches", "draws", "workgroups", "bytes", "invocations")
+# Those that only an inspected run has.
+TALLIED = ("instructions", "flops", "bytes_read", "bytes_written", "bytes_distinct", "atomics")
+QUANTITIES = ("dispatches", "draws", "workgroups", "bytes", "invocations", *TALLIED)
 _QUICK_SHARE = 1 / 3
 
 
@@ -37,6 +39,12 @@ class Figures(NamedTuple):
     workgroups: F64
     bytes: F64
     invocations: F64
+    instructions: F64
+    flops: F64
+    bytes_read: F64
+    bytes_written: F64
+    bytes_distinct: F64
+    atomics: F64
 
     @classmethod
     def of_nothing(cls, workloads: int) -> "Figures":
@@ -59,7 +67,9 @@ class Tally:
 
     def __init__(self, timeline: TimelineData, numbers: I64, workloads: list[Workload]) -> None:
         self._commands, self._numbers, self._works = timeline.commands, numbers, workloads
-        self._rows = rows = np.flatnonzero(timeline.commands.in_totals)
+        self._tallies = timeline.tallies
+        # An inspected run's times are inflated, so none of its commands is a call.
+        self._rows = rows = np.flatnonzero(timeline.commands.in_totals & (not timeline.inspected))
         workload = numbers[rows]
         self._size = _sizes(timeline.commands)[rows]
         self._first = np.zeros(len(rows), bool)
@@ -99,7 +109,7 @@ class Tally:
             warmed_ns=summed(np.where(first & ~lone, later_call_ns[workload], time_ns)),
             quick_ns=np.nan_to_num(quick_call_ns) * summed(later),
             scatter_ns2=summed(later * (time_ns - shape_mean_ns[shape]) ** 2),
-            **_amounts(commands, self._numbers, self._works, chosen),
+            **_amounts(commands, self._tallies, self._numbers, self._works, chosen),
         )
 
 
@@ -113,7 +123,7 @@ def _sizes(commands: Commands) -> I64:
 
 
 def _amounts(
-    commands: Commands, numbers: I64, workloads: list[Workload], chosen: Mask
+    commands: Commands, tallies: Tallies, numbers: I64, workloads: list[Workload], chosen: Mask
 ) -> dict[str, F64]:
     # An indirect dispatch has no workgroup count, but its invocations may have been counted.
     groups = workgroup_counts(commands)
@@ -129,6 +139,11 @@ def _amounts(
         known_or_nan = np.where(values[rows] == ABSENT, np.nan, values[rows])
         return np.bincount(numbers[rows], known_or_nan, len(workloads)).astype(float)
 
+    def tallied(counts: I64) -> F64:
+        if not len(tallies):
+            return np.broadcast_to(np.nan, len(workloads))  # takes no memory
+        return summed(pick(counts, commands.tally), Category.GPU_DISPATCH)
+
     dispatch, draw, ones = Category.GPU_DISPATCH, Category.GPU_DRAW, np.ones_like(groups)
     return {
         "dispatches": summed(ones, dispatch),
@@ -136,4 +151,5 @@ def _amounts(
         "workgroups": summed(groups, dispatch),
         "bytes": summed(commands.bytes, Category.GPU_TRANSFER),
         "invocations": summed(commands.invocations, dispatch, draw),
+        **{name: tallied(getattr(tallies, name)) for name in TALLIED},
     }

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from vktrace.analysis.diff.checks import TOTAL
 from vktrace.analysis.diff.conditions import RUNS_TO_TRUST_FIRSTS
+from vktrace.analysis.diff.figures import TALLIED
 from vktrace.analysis.diff.ratios import Ratio
-from vktrace.analysis.diff.results import RUN, Diff, Row, Section
+from vktrace.analysis.diff.results import RUN, Diff, KernelDiff, Row, Section
 from vktrace.text import some
 from vktrace.units import format_time, plural
 
@@ -113,12 +114,28 @@ def gate_amounts(diff: Diff, section: Section) -> None:
             old, young = kernel.amounts[name].base, kernel.amounts[name].new
             if old is None or young is None:
                 unknown.append(kernel.title)
-            elif young > old or (young < old and name in gate.fail_on_change):
+            elif abs(young - old) > gate.count_tolerance * old and (
+                young > old or name in gate.fail_on_change
+            ):
                 went = f"went from {round(old, 3):,} to {round(young, 3):,}"
-                diff.failures.append(f"{_title(kernel, section)}: {name} {went}.")
+                went += f" ({young / old - 1:+.2%})" if old and name in TALLIED else ""
+                line = _line_behind(kernel, name, rose=young > old)
+                diff.failures.append(f"{_title(kernel, section)}: {name} {went}{line}.")
         if unknown:
+            needs = (
+                "They need `record --inspect`, or `pytest --vktrace-inspect`"
+                if name in TALLIED
+                else "Invocations and the size of indirect dispatches need `record --counters`"
+            )
             diff.problems.append(
                 f"Cannot gate on {name}, which vary between runs or are not in the trace, for "
-                f"{some(unknown)}. Invocations and the size of indirect dispatches need "
-                "`record --counters`; --label can leave other work out."
+                f"{some(unknown)}. {needs}; --label can leave other work out."
             )
+
+
+def _line_behind(kernel: KernelDiff, name: str, *, rose: bool) -> str:
+    line = kernel.lines.get(name)
+    if not line or (line.new > line.base) != rose:  # the number of dispatches made the difference
+        return ""
+    went = f"{line.base:,.0f} to {line.new:,.0f} a dispatch"
+    return f", most of all at {line.place}{'' if rose else ' of BASE'} ({went})"

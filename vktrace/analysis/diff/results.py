@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from vktrace.analysis.diff.lines import LineChange
 from vktrace.analysis.diff.ratios import Ratio
 from vktrace.analysis.diff.timing import Doubt
 
@@ -21,6 +22,7 @@ class Gate:
     force: bool = False  # compare runs that were not recorded alike
     step: str | None = None  # the span or label that marks a step
     by: str | None = None  # span arguments whose values are compared apart
+    count_tolerance: float = 0.0  # by which a count may change; 0.01 for 1%
 
     @property
     def tolerance(self) -> float:
@@ -65,6 +67,7 @@ class KernelDiff(Row):
     count_varies: bool  # between the runs of a side
     call_ns: Pair  # the mean call, without the first if there are others
     amounts: dict[str, Pair]  # for each of QUANTITIES; None also if it varies between runs
+    lines: dict[str, LineChange]  # for some of those, the source line that changed most
     statistics: dict[str, Pair]  # from the driver's compiler
     invocations_per_s: Pair
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vktrace.analysis.diff.figures import Figures, Tally
+from vktrace.analysis.diff.lines import LineWork, in_a_dispatch
+from vktrace.analysis.explain.lines import lines_by_group
 from vktrace.analysis.steps.analysis import analyse_steps
 from vktrace.analysis.summary.overview import peak_memory
 from vktrace.analysis.workloads import Identity, Workload, identify_workloads, lost_timings
@@ -53,6 +55,7 @@ class Run:
     workloads: list[Workload]  # in order of appearance
     figures: Figures  # with an entry for each of `works`
     steps: RunSteps | None
+    lines: dict[Identity, list[LineWork]]  # of the kernels that were inspected and have them
     shared_over: int = 1
 
     def only(self, portion: Portion) -> "Run":
@@ -78,6 +81,8 @@ def reduce_run(
     tally, counted = Tally(timeline, numbers, workloads), counted_commands(timeline)
     used = {timeline.queues[queue].device for queue in np.unique(timeline.submissions.queue)}
     peaks = [peak.peak_bytes for peak in peak_memory(timeline) if peak.kind == "allocated"]
+    figures, rows = tally.figures(counted), np.flatnonzero(counted)
+    lines = lines_by_group(timeline, rows, numbers[rows])
     return Run(
         source=source,
         timing=timeline.timing,
@@ -88,8 +93,12 @@ def reduce_run(
         tick_ns=_tick_ns(timeline.commands.duration_ns[timeline.commands.in_totals]),
         peak_memory_bytes=sum(peaks) if peaks else None,
         workloads=[known.setdefault(workload.identity, workload) for workload in workloads],
-        figures=tally.figures(counted),
+        figures=figures,
         steps=None if by else _steps(timeline, step, tally, counted),
+        lines={
+            workloads[n].identity: in_a_dispatch(lines[n], float(figures.commands[n]))
+            for n in lines
+        },
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from vktrace.analysis.diff.conditions import conditions_of
 from vktrace.analysis.diff.figures import QUANTITIES
+from vktrace.analysis.diff.lines import LineWork, changed_lines
 from vktrace.analysis.diff.matching import Match
 from vktrace.analysis.diff.ratios import median_run
 from vktrace.analysis.diff.results import VERDICTS, KernelDiff, Pair, Row, Section
@@ -62,7 +63,7 @@ def rows_of(
     totals = times(lambda side: median_run(side.time_ns))
     warm_ups = times(lambda side: median_run(side.warm_up_ns / side.steps))
     slowest = times(lambda side: side.time_ns.max(axis=0))
-    any_lost = any(run.lost_timings for run in (*base.runs, *new.runs))
+    any_lost = any(run.lost_timings or run.inspected for run in (*base.runs, *new.runs))
     rows = []
     for column, title in enumerate(row_titles):
         unjudged = "untimed" if any_lost else "enclosed"
@@ -103,9 +104,14 @@ def _kernels(rows: list[Row], base: Side, new: Side, matches: list[Match]) -> It
             count_varies=varies[column],
             call_ns=calls[column],
             amounts={name: amounts[name][column] for name in QUANTITIES},
+            lines=changed_lines(_lines(base, match.base), _lines(new, match.new)),
             statistics={name: Pair(old.get(name), young.get(name)) for name in old | young},
             invocations_per_s=rates[column],
         )
+
+
+def _lines(side: Side, workload: Workload | None) -> list[LineWork]:
+    return side.runs[0].lines.get(workload.identity, []) if workload else []
 
 
 def _statistics(workload: Workload | None) -> dict[str, float]:

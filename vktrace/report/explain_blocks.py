@@ -1,0 +1,102 @@
+"""Lays an explanation out as tables and sentences."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+
+from vktrace.analysis.explain.bounds import Diagnosis
+from vktrace.analysis.explain.explanation import Explanation, Listing
+from vktrace.analysis.explain.lines import Line
+from vktrace.report.bound_blocks import bound_blocks, bound_title, peak_blocks
+from vktrace.report.sources import Sources
+from vktrace.report.summary_blocks import caveats
+from vktrace.report.tables import Block
+from vktrace.units import (
+    MISSING,
+    format_bytes,
+    format_count,
+    format_share,
+    plural,
+)
+
+_HOTTEST_LINES = 3
+_CONTEXT_LINES = 2
+
+
+def explanation_blocks(explanation: Explanation, sources: Sources) -> list[Block]:
+    blocks = [
+        *peak_blocks(explanation.devices),
+        *bound_blocks(explanation.bounds),
+    ]
+    for listing in explanation.listings:
+        blocks += [_work_block(each) for each in explanation.bounds if each.title == listing.title][
+            :1
+        ]
+        blocks += _listing_blocks(listing, sources)
+    return [*blocks, Block("Notices", sentences=caveats(explanation.partial, explanation.notices))]
+
+
+def _work_block(diagnosis: Diagnosis) -> Block:
+    rows = [
+        ((format_bytes if "bytes" in name else format_count)(amount), name.replace("_", " "))
+        for name, amount in diagnosis.work.items()
+        if amount and name not in ("lane_slots", "subgroup_size")
+    ]
+    if diagnosis.active_share is not None:
+        rows.append((format_share(diagnosis.active_share), "of lanes active"))
+    return Block(f"The median run of {bound_title(diagnosis)}", (), rows)
+
+
+def _bytes(line: Line) -> int | None:
+    read, written = line.bytes_read, line.bytes_written
+    return None if read is None or written is None else read + written
+
+
+_LINE_AMOUNTS: dict[str, Callable[[Line], int | None]] = {
+    "instructions": lambda line: line.instructions,
+    "flops": lambda line: line.flops,
+    "bytes": _bytes,
+}
+
+
+def _listing_blocks(listing: Listing, sources: Sources) -> Iterator[Block]:
+    heading = f"Source of {listing.title}"
+    if not listing.lines:
+        remedy = "If it was counted, compile it with -g (glslc, glslang, slangc) or -Zi (dxc)."
+        yield Block(heading, sentences=[f"No line has counts. {remedy}"])
+        return
+    totals = {name: sum(of(n) or 0 for n in listing.lines) for name, of in _LINE_AMOUNTS.items()}
+
+    def shares(line: Line | None) -> list[str]:
+        amounts = {name: of(line) if line else 0 for name, of in _LINE_AMOUNTS.items()}
+        return [
+            MISSING if amount is None else format_share(amount / totals[name]) if amount else ""
+            for name, amount in amounts.items()
+        ]
+
+    hottest = sorted(listing.lines, key=lambda line: -(line.instructions or 0))[:_HOTTEST_LINES]
+    places = ", ".join(f"{line.file}:{line.line} ({shares(line)[0]})" for line in hottest)
+    yield Block(heading, sentences=[f"Most instructions: {places}"])
+    for file, lines in groupby(listing.lines, lambda line: line.file):
+        ran = {line.line: line for line in lines}
+        texts, path = sources.lines_of(listing.code_sha256, file)
+        note = f"Read from {path}, which may have changed since it was compiled." if path else ""
+        if not texts:
+            note = "Its text was not found. Give the folder of its source or .spv with --shaders."
+        elif max(ran) > len(texts):
+            note = f"The text that was found has only {plural(len(texts), 'line')}, so is another."
+            texts = []
+        rows = [
+            (*shares(ran.get(number)), str(number), _text(texts, number))
+            for number in _with_context(list(ran), len(texts))
+        ]
+        yield Block(file, (*_LINE_AMOUNTS, "line", ""), rows, [note] if note else [])
+
+
+def _with_context(numbers: list[int], length: int) -> list[int]:
+    reach = range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)
+    near = {number + step for number in numbers for step in reach}
+    return sorted({number for number in near if 1 <= number <= length}.union(numbers))
+
+
+def _text(texts: Sequence[str], number: int) -> str:
+    return texts[number - 1].expandtabs(4) if 1 <= number <= len(texts) else ""
