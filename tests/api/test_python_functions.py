@@ -213,6 +213,22 @@ def line_at(scripts, place):
     return (scripts.folder / file).read_text().splitlines()[int(line) - 1]
 
 
+def test_a_hot_function_has_no_line_rather_than_a_wrong_one(scripts):
+    source = """
+        def build(rig, sequence):
+            for turn in range(30_001):
+                len("")
+                if turn in (0, 30_000):
+                    sequence.dispatch(rig.kernels[turn > 0], [rig.x], 1)  # here
+            return sequence
+        rig = Rig()
+        build(rig, rig.device.sequence()).eval()
+    """
+    early, late = scripts.record(source, "--python").kernels[:2]
+    assert line_at(scripts, early.recorded_at).endswith("# here")
+    assert (late.recorded_in, late.recorded_at) == ("build", "")
+
+
 def test_each_kernel_shows_the_line_that_recorded_it(scripts):
     scripts.write("def add(s, k, x):\n    s.dispatch(k, [x], 1)  # three", "other.py", prelude="")
     source = """

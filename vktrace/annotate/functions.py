@@ -32,6 +32,7 @@ _FOREIGN_FOLDERS = (
     "<frozen ",
 )
 _CACHED_CODES = 100_000
+_FOLLOWED_LINES = 20_000  # in each function
 _TOOL_IDS = (4, 3)  # those of sys.monitoring that no kind of tool has a claim to
 _CO_OPTIMIZED = 1  # the flag of a function's code, as against a module's or a class's
 _modules = sys.modules
@@ -63,6 +64,7 @@ class FunctionTracer:
         self._calls = _Calls(writer, self._open)
         self._names: dict[tuple[str, str], Name] = {}
         self._known: dict[int, _Known] = {}
+        self._lines_left: dict[int, int] = {}  # for the known codes whose lines are still followed
         self._foreign: set[str] = set()
         self._tool: int | None = None
         self._skip: object = None
@@ -118,26 +120,25 @@ class FunctionTracer:
 
     def _install_profile(self) -> None:
         """A profile function hears of no lines, so a line is known only during a call from it."""
-        foreign, known = self._foreign, self._known
+        foreign, followed = self._foreign, self._lines_left
         enter, leave, reach_line = self._enter, self._leave, self._reach_line
 
         def profile(frame: FrameType, event: str, _: object) -> None:
-            caller: FrameType | None = frame  # that of a built-in, which has no frame of its own
-            is_own = frame.f_code.co_filename not in foreign
             if event == "call":
                 if not self.running:
                     sys.setprofile(None)
                     return
-                caller = frame.f_back
+                if (caller := frame.f_back) and id(caller.f_code) in followed:
+                    reach_line(caller.f_code, caller.f_lineno or 0)
+                if frame.f_code.co_filename not in foreign:
+                    enter(frame.f_code, 0)
             elif event == "return":
-                if is_own:
+                if frame.f_code.co_filename not in foreign:
                     leave(frame.f_code, 0, None)
-                caller = frame.f_back
-            if caller and self.running and id(caller.f_code) in known:
-                is_start = event in ("call", "c_call")
-                reach_line(caller.f_code, is_start * (caller.f_lineno or 0))
-            if event == "call" and is_own:
-                enter(frame.f_code, 0)
+                if (caller := frame.f_back) and id(caller.f_code) in followed:
+                    reach_line(caller.f_code, 0)
+            elif id(frame.f_code) in followed:  # a built-in begins or ends
+                reach_line(frame.f_code, frame.f_lineno or 0 if event == "c_call" else 0)
 
         self._profile = _keeping_closures_intact(profile) if sys.version_info < (3, 11) else profile
         threading.setprofile(self._profile)
@@ -194,9 +195,26 @@ class FunctionTracer:
         return None
 
     def _reach_line(self, code: CodeType, line: int) -> object:
-        if id(code) in self._known:
+        """Following lines slows a tight loop many times over, so it ends once a function is hot."""
+        left = self._lines_left.get(id(code))
+        if left is None:
+            return (
+                self._skip if id(code) in self._known or code.co_filename in self._foreign else None
+            )
+        try:
+            if left or self._may_be_open_elsewhere(code):  # where its line would be left standing
+                self._lines_left[id(code)] = (left or _FOLLOWED_LINES) - 1
+            else:
+                self._lines_left.pop(id(code), None)
+                line = 0
             _pack_word(self._calls.state[0].cell, _LINE_AT, line)
-        return self._skip if code.co_filename in self._foreign else None
+        except RecursionError:
+            pass
+        return None
+
+    def _may_be_open_elsewhere(self, code: CodeType) -> bool:
+        stacks = [list(calls) for calls in list(self._open.values())]
+        return "greenlet" in _modules or sum(c[0] is code for s in stacks for c in s) > 1
 
     # These two events cannot be switched off for one function.
     def _throw(self, code: CodeType, offset: int, _: BaseException) -> None:
@@ -221,6 +239,8 @@ class FunctionTracer:
             name = self._names[text, args] = self._writer.add_name(Function, Name(text, None, args))
         if len(self._known) >= _CACHED_CODES:
             self._known.clear()
+            self._lines_left.clear()
+        self._lines_left[id(code)] = _FOLLOWED_LINES
         known = self._known[id(code)] = name, _pack_function(name.number, 0), code
         return known
 
