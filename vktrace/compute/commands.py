@@ -96,8 +96,7 @@ class Commands:
 
     def _touch(self, used: set[Block], written: set[Block]) -> None:
         if used & self._written_since_barrier or written & self._used_since_barrier:
-            any_access = vk.VK_ACCESS_MEMORY_READ_BIT | vk.VK_ACCESS_MEMORY_WRITE_BIT
-            self._barrier(self.queue.stages, any_access)
+            self._barrier(self.queue.stages, self.queue.reads | self.queue.writes)
             self._used_since_barrier.clear()
             self._written_since_barrier.clear()
         self._used_since_barrier |= used
@@ -106,9 +105,7 @@ class Commands:
         self._written |= written
 
     def _barrier(self, stages: int, access: int) -> None:
-        barrier = vk.VkMemoryBarrier(
-            srcAccessMask=vk.VK_ACCESS_MEMORY_WRITE_BIT, dstAccessMask=access
-        )
+        barrier = vk.VkMemoryBarrier(srcAccessMask=self.queue.writes, dstAccessMask=access)
         vk.vkCmdPipelineBarrier(
             self.raw, self.queue.stages, stages, 0, 1, barrier, 0, None, 0, None
         )

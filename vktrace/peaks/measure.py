@@ -39,6 +39,7 @@ _FEATURE_OF = {
 _MOST_STREAM_BYTES = 1 << 30  # several times the largest caches
 _LEAST_STREAM_BYTES = 256 << 10
 _CLEARLY_FASTER = 1.25
+_CACHE_SIZES = 3
 _FLOAT_SEED = 0.001  # keeps x * x + seed away from infinity and from subnormal numbers
 
 
@@ -55,9 +56,12 @@ def measure_peaks(device: compute.Device, shaders: Path = SHADERS) -> Peaks:
     cached_sizes = [
         size for size, rate in read_rates.items() if rate > _CLEARLY_FASTER * memory_rate
     ]
+    # The smaller sizes also fit the compute units' own caches, whatever `coherent` asks for.
+    largest = cached_sizes[:_CACHE_SIZES]
+    shared_cache_rates = [read_rates[size] for size in largest]
     return Peaks(
         memory_bytes_per_second=memory_rate,
-        cache_bytes_per_second=max(memory_rate, *read_rates.values()),
+        cache_bytes_per_second=max([memory_rate, *shared_cache_rates]),
         cache_bytes=max(cached_sizes, default=0),
         unit_cache_bytes_per_second=max(
             bench.reread_rate("unit_cache", noise), *read_rates.values()

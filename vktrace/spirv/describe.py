@@ -9,7 +9,7 @@ from itertools import chain
 
 from vktrace.spirv.constants import Sizes, value_text
 from vktrace.spirv.grammar import BuiltIn, Debug, Decoration, Mode, Op, Storage
-from vktrace.spirv.module import DAMAGE, Module, text_of
+from vktrace.spirv.module import DAMAGE, Module, Words, text_of
 
 MAX_IDENTIFIERS = 8
 
@@ -113,15 +113,19 @@ def _read_kernel(code: bytes, entry: str) -> _Kernel | None:
         return None
 
 
-def _source_paths(module: Module, entry: str) -> Iterator[str]:
-    """The surest first."""
-    strings = {operands[0]: text_of(operands[1:]) for operands in module.by_op[Op.String]}
+def debug_instructions(module: Module) -> list[Words]:
     debug_sets = {
         operands[0]
         for operands in module.by_op[Op.ExtInstImport]
         if "DebugInfo" in text_of(operands[1:])
     }
-    debug = [operands for operands in module.by_op[Op.ExtInst] if operands[2] in debug_sets]
+    return [operands for operands in module.by_op[Op.ExtInst] if operands[2] in debug_sets]
+
+
+def _source_paths(module: Module, entry: str) -> Iterator[str]:
+    """The surest first."""
+    strings = {operands[0]: text_of(operands[1:]) for operands in module.by_op[Op.String]}
+    debug = debug_instructions(module)
     files = {info[1]: strings[info[4]] for info in debug if info[3] == Debug.Source}
     for info in debug:
         if info[3] == Debug.Function and strings[info[4]] == entry and files[info[6]]:

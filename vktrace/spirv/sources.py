@@ -3,10 +3,10 @@
 import re
 from contextlib import suppress
 
+from vktrace.spirv.describe import debug_instructions
 from vktrace.spirv.grammar import Debug, Op
 from vktrace.spirv.module import DAMAGE, Module, text_of
 
-_DEBUG_SOURCE_CONTINUED = 102
 # Before SPIR-V 1.1, glslang puts its options above the text.
 _PREAMBLE = re.compile(r"\A(// OpModuleProcessed .*\n)+#line 1\n")
 
@@ -23,13 +23,10 @@ def embedded_sources(code: bytes) -> dict[str, str]:
                 texts[file] = text_of(operands[3:])
             elif op == Op.SourceContinued:
                 texts[file] += text_of(operands)
-        imports = {each[0]: text_of(each[1:]) for each in module.by_op[Op.ExtInstImport]}
-        for _, _, instruction_set, op, *ids in module.by_op[Op.ExtInst]:
-            if "DebugInfo" not in imports[instruction_set]:
-                continue
+        for _, _, _, op, *ids in debug_instructions(module):
             if op == Debug.Source and len(ids) > 1 and strings[ids[1]]:
                 file = strings[ids[0]]
                 texts[file] = strings[ids[1]]
-            elif op == _DEBUG_SOURCE_CONTINUED:
+            elif op == Debug.SourceContinued:
                 texts[file] += strings[ids[0]]
     return {file: _PREAMBLE.sub("", text) for file, text in texts.items()}
