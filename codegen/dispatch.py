@@ -10,7 +10,7 @@ from typing import Any
 
 from vulkan_object import get_vulkan_object
 
-from codegen import operations
+from codegen import operations, watches
 from vktrace.capture.records import OperationKind
 
 
@@ -27,6 +27,11 @@ def write_dispatch(folder: Path, handwritten: str) -> None:
     hooks = [hook for name in commands if (hook := _hook(name, commands[name], kinds))]
     source = handwritten + "".join(hooks)
     hooked = sorted(set(re.findall(r"^\w+ hook_(\w+)\(", source, re.MULTILINE)))
+    watchers = {
+        name: watcher for name in commands if (watcher := _watcher(name, commands[name], hooked))
+    }
+    hooks += watchers.values()
+    source += "".join(watchers.values())
     called = sorted(set(re.findall(r"\bnext\.([A-Z]\w+)", source)))
     tables = {
         "Instance": [name for name in called if commands[name].instance],
@@ -37,7 +42,8 @@ def write_dispatch(folder: Path, handwritten: str) -> None:
     numbers = ", ".join(f"OPERATION_{name}" for name in kinds)
     header.append(f"typedef enum {{ {numbers}, OPERATION_COUNT }} Operation;")
     header.append('_Static_assert(OPERATION_COUNT <= 256, "an operation must fit in a byte");')
-    body = ['#include "entry/entry.h"', '#include "recording/sizes.h"', *hooks]
+    included = ("device/journal.h", "entry/entry.h", "recording/sizes.h")
+    body = [*(f'#include "{path}"' for path in included), *hooks]
     for owner, names in tables.items():
         members = " ".join(f"PFN_vk{name} {name};" for name in names)
         header.append(f"typedef struct {{ {members} }} {owner}Table;")
@@ -49,12 +55,13 @@ def write_dispatch(folder: Path, handwritten: str) -> None:
         body.append(
             f"const TableEntry {owner.upper()}_ENTRIES[] = {{{', '.join(entries)}, {{0}}}};"
         )
-    entries = (
-        f'{{"{spelling.name}", (PFN_vkVoidFunction)hook_{name}}}'
-        for name in hooked
-        for spelling in spellings[name]
-    )
-    body.append(f"const Hook HOOKS[] = {{{', '.join(entries)}, {{0}}}};")
+    for table, prefix, names in ("HOOKS", "hook", hooked), ("WATCHES", "watch", [*watchers]):
+        entries = (
+            f'{{"{spelling.name}", (PFN_vkVoidFunction){prefix}_{name}}}'
+            for name in names
+            for spelling in spellings[name]
+        )
+        body.append(f"const Hook {table}[] = {{{', '.join(entries)}, {{0}}}};")
     entries = (f'{{"vk{name}", {kind.value}}}' for name, kind in kinds.items())
     body.append(f"const OperationInfo OPERATIONS[] = {{{', '.join(entries)}}};")
     (folder / "dispatch.h").write_text("\n".join(header) + "\n")
@@ -65,9 +72,9 @@ def _version(command: Any) -> str:
     return str(command.version.nameApi) if command.version else "0"
 
 
-def _prototype(name: str, command: Any) -> str:
+def _prototype(name: str, command: Any, prefix: str = "hook") -> str:
     parameters = ", ".join(" ".join(p.cDeclaration.split()) for p in command.params)
-    return f"{command.returnType} hook_{name}({parameters})"
+    return f"{command.returnType} {prefix}_{name}({parameters})"
 
 
 def _hook(name: str, command: Any, kinds: dict[str, OperationKind]) -> str:
@@ -90,6 +97,22 @@ def _hook(name: str, command: Any, kinds: dict[str, OperationKind]) -> str:
         return ""
     lines = "".join(f"    {statement};\n" for statement in statements if statement)
     return f"{_prototype(name, command)} {{\n{lines}}}\n"
+
+
+def _watcher(name: str, command: Any, hooked: list[str]) -> str:
+    """The function that journals a call on an inspected device, if it has one."""
+    if not (around := watches.watch(name, command)):
+        return ""
+    before, after = around
+    # The statements want the name `device` for the layer's own state.
+    prototype = _prototype(name, command, "watch").replace("VkDevice device", "VkDevice handle")
+    arguments = ["handle" if p.name == "device" else p.name for p in command.params]
+    callee = f"hook_{name}" if name in hooked else f"device->next.{name}"
+    call = f"{callee}({', '.join(arguments)});"
+    if command.returnType != "void":
+        call = f"VkResult result = {call} if (result == VK_SUCCESS) {{ {after}; }} return result;"
+    opening = f"const Device *device = find_device({arguments[0]}); {before};"
+    return f"static {prototype} {{ {opening} {call} }}\n"
 
 
 def _around(name: str, command: Any, kinds: dict[str, OperationKind]) -> tuple[str, str] | None:

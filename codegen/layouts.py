@@ -1,4 +1,4 @@
-"""Writes `records.h`: the C side of vktrace/capture/records.py."""
+"""Writes `records.h`: the C side of vktrace/capture/records.py and journal.py."""
 
 import ctypes
 import enum
@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from vktrace.capture import records
+from vktrace.capture import journal, records
 
 _C_TYPES = {
     ctypes.c_char: "char",
@@ -32,10 +32,10 @@ _OPENING = """\
 
 def write_layouts(folder: Path) -> None:
     lines = [_OPENING]
-    for name, value in vars(records).items():
+    for name, value in (vars(records) | vars(journal)).items():
         if isinstance(value, int):
             lines.append(f"#define {name} {value}u")
-        elif getattr(value, "__module__", None) == records.__name__:
+        elif getattr(value, "__module__", None) in (records.__name__, journal.__name__):
             lines.append(_enum(value) if issubclass(value, enum.Enum) else _struct(value))
     streams = [stream.__name__ for stream in records.STREAMS]
     numbers = ", ".join(f"STREAM_{_upper(stream)}" for stream in streams)

@@ -88,9 +88,12 @@ AROUND = {
     "CmdPipelineBarrier": (
         "note_barrier(self, srcStageMask, dstStageMask, imageMemoryBarrierCount, "
         "pImageMemoryBarriers)",
-        "",
+        "add_barrier(self, srcStageMask, dstStageMask)",
     ),
-    "CmdPipelineBarrier2": ("note_dependency(self, pDependencyInfo)", ""),
+    "CmdPipelineBarrier2": (
+        "note_dependency(self, pDependencyInfo)",
+        "add_dependency(self, pDependencyInfo)",
+    ),
     "CmdSetEvent2": ("note_transitions(self, pDependencyInfo)", ""),
     "CmdBeginQuery": ("self->state.active_queries++", ""),
     "CmdBeginQueryIndexedEXT": ("self->state.active_queries++", ""),

@@ -1,9 +1,10 @@
 """Tables of typed NumPy columns, and the array operations that stand in for loops over rows."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from enum import IntEnum, IntFlag
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -97,6 +98,33 @@ class Table:
 
     def __len__(self) -> int:
         return len(getattr(self, fields(self)[0].name))
+
+
+class Growing(Generic[T]):
+    """A table that is made a row at a time, in no more memory than it will take."""
+
+    def __init__(self, kind: type[T]) -> None:
+        self._kind = kind
+        self._fills = {name: spec.fill for name, spec in kind.specs().items()}
+        self._columns = {name: array(spec.dtype.char) for name, spec in kind.specs().items()}
+        self._rows = 0
+
+    def add(self, **given: int) -> int:
+        """Returns the row's number."""
+        for name, value in (self._fills | given).items():
+            self._columns[name].append(value)
+        self._rows += 1
+        return self._rows - 1
+
+    def set(self, row: int, **given: int) -> None:
+        for name, value in given.items():
+            self._columns[name][row] = value
+
+    def __getitem__(self, name: str) -> Sequence[int]:
+        return self._columns[name]
+
+    def finish(self) -> T:
+        return self._kind.of(**self._columns)  # type: ignore[arg-type]
 
 
 class StringTable:

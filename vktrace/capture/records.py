@@ -305,6 +305,7 @@ class Execution(Structure):
     _fields_ = (
         ("first_command", c_uint64),
         ("name_text", c_uint64),
+        ("barriers_blob", c_uint64),  # Barrier[]; recordings with equal ones share it
         ("submission", c_uint32),
         ("command_count", c_uint32),
         ("value_counts", c_uint32 * len(ValueKind)),
@@ -331,6 +332,22 @@ class Command(Structure):
         ("size", c_uint32 * 3),
         ("context", ThreadContext),
     )
+
+
+class Barrier(Structure):
+    """A pipeline barrier of the program's, with the VkPipelineStageFlags of all its parts."""
+
+    _fields_ = (
+        ("next_command", c_uint32),  # counted from its recording's first
+        ("from_stages", c_uint32),
+        ("to_stages", c_uint32),
+    )
+
+
+class Journal(Structure):
+    """One word of the entries that journal.py describes."""
+
+    _fields_ = (("word", c_uint64),)
 
 
 class QueueLabel(Structure):
@@ -450,6 +467,7 @@ STREAMS: tuple[type[Structure], ...] = (
     Completion,
     Value,
     Submission,
+    Journal,
     Execution,
     Command,
     QueueLabel,

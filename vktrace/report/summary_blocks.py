@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from vktrace.analysis.findings.finding import Finding
+from vktrace.analysis.summary.barriers import BarrierSummary
 from vktrace.analysis.summary.kernels import KernelSummary
 from vktrace.analysis.summary.overview import Overview, PeakMemory
 from vktrace.report.tables import SHOWN_ROWS, Block, tabulate
@@ -27,7 +28,7 @@ def caveats(partial: bool, notices: list[Notice]) -> list[str]:
     return first + [notice.message for notice in notices]
 
 
-def wall_block(overview: Overview, memory: list[PeakMemory]) -> Block:
+def wall_block(overview: Overview, barriers: BarrierSummary, memory: list[PeakMemory]) -> Block:
     def row(title: str, time_ns: float | None, note: str = "") -> tuple[str, ...]:
         share = None if time_ns is None or not overview.wall_ns else time_ns / overview.wall_ns
         return title, format_time(time_ns), format_share(share), note
@@ -42,6 +43,8 @@ def wall_block(overview: Overview, memory: list[PeakMemory]) -> Block:
     if overview.gpu_between_ns is not None:
         note = "launches and barriers, inside a submission"
         rows.append(row("GPU between commands", overview.gpu_between_ns, note))
+    if barriers.count:
+        rows.append(row("  at barriers", barriers.gap_ns, _barrier_note(barriers)))
     unknown = "not known without the time of all work" if overview.gpu_idle_ns is None else ""
     unmeasured = "vktrace 0.1.0 did not measure it" if overview.record_ns is None else ""
     rows += [
@@ -73,6 +76,15 @@ def wall_block(overview: Overview, memory: list[PeakMemory]) -> Block:
         rows.append(("untimed", format_count(overview.untimed_commands), "", note))
     rows += [("peak memory", format_bytes(peak.peak_bytes), "", peak.name) for peak in memory]
     return Block(f"Wall time {format_time(overview.wall_ns)}", (), rows, left=1)
+
+
+def _barrier_note(barriers: BarrierSummary) -> str:
+    note = plural(barriers.count, "barrier")
+    if barriers.needless is not None:
+        return f"{note}: {barriers.needless:,} needless, {barriers.unknown:,} unknown"
+    if barriers.gap_ns is None:
+        return f"{note}, whose time is inside the commands'"
+    return note if barriers.measured == barriers.count else f"{barriers.measured:,} of {note}"
 
 
 def kernel_block(kernels: list[KernelSummary], by: str, limit: int, heading: str = "") -> Block:

@@ -64,6 +64,7 @@ class Trait(IntFlag):
     CLAMPED = 4  # moved, within the clock's error, to lie between its submit and its wait
     SAMPLED = 8  # only some of its workgroups were kept
     TIMED_ALONE = 16  # in one of the few recordings that `auto` times as `commands` does
+    UNREAD = 32  # under --inspect: all that it wrote was overwritten before anything read it
 
 
 class State(IntEnum):
@@ -99,6 +100,26 @@ class Resource(IntEnum):
     POINTER = 2  # a buffer's device address
 
 
+class Use(IntFlag):
+    """What a command did with a range of a resource."""
+
+    READ = 1
+    WRITE = 2
+    EXACT = 4  # it touched the range's first and last byte; or else the range is only a bound
+
+
+class Verdict(IntEnum):
+    """Whether a barrier could go. Where its executions differ, the highest holds."""
+
+    NOT_AUDITED = 0
+    NEEDLESS = 1
+    UNKNOWN = 2
+    NEEDED = 3
+
+
+DEVICE_LOCAL, HOST_VISIBLE = 1, 2  # of VkMemoryPropertyFlags
+
+
 @dataclass(eq=False)
 class Commands(Table):
     """Every execution of every command, timed or not, ordered by submission and then as recorded.
@@ -123,7 +144,9 @@ class Commands(Table):
     invocations: I64 = column(np.int64)
     vertices: I64 = column(np.int64)  # of all a draw's instances, or of all a pass's draws
     attributes: I32 = column(np.int32, refers_to="strings")  # a JSON object: see attributes.py
-    tally: I32 = column(np.int32, refers_to="tallies")  # under --inspect
+    tally: I32 = column(np.int32, refers_to="tallies")  # under --inspect, as are the next two
+    footprint: I32 = column(np.int32, refers_to="footprints")
+    push_constants: I32 = column(np.int32, refers_to="strings")  # a flat JSON object
 
     @property
     def timed(self) -> Mask:
@@ -288,6 +311,76 @@ class TallyLines(Table):
 
 
 @dataclass(eq=False)
+class Barriers(Table):
+    """Every execution of a pipeline barrier, ordered as the commands are. None is stamped."""
+
+    time_ns: I64 = column(np.int64)  # the end of the timed work before it, within its submission
+    gap_ns: I64 = column(np.int64)  # from then until the next command, if shaders timed either
+    submission: I32 = column(np.int32, refers_to="submissions", required=True)
+    next_command: I32 = column(np.int32, refers_to="commands")  # on its queue
+    stages: I32 = column(np.int32, refers_to="strings", required=True)  # `compute → transfer`
+    verdict: U8 = column(np.uint8, 0, members=Verdict)
+
+
+@dataclass(eq=False)
+class Allocations(Table):
+    """The program's device memory, under --inspect."""
+
+    created_ns: I64 = column(np.int64)
+    freed_ns: I64 = column(np.int64)
+    device: I32 = column(np.int32, refers_to="devices")
+    bytes: I64 = column(np.int64)
+    heap: I32 = column(np.int32)
+    properties: I32 = column(np.int32)  # VkMemoryPropertyFlags
+    external: U8 = column(np.uint8, 0)  # 1 if it may have been imported or exported
+    name: I32 = column(np.int32, refers_to="strings")
+    span: I32 = column(np.int32, refers_to="span_paths")
+
+
+@dataclass(eq=False)
+class Resources(Table):
+    """The program's buffers and images, under --inspect."""
+
+    created_ns: I64 = column(np.int64)
+    freed_ns: I64 = column(np.int64)
+    kind: U8 = column(np.uint8, 0, members=(Resource.BUFFER, Resource.IMAGE))
+    bytes: I64 = column(np.int64)
+    usage: I64 = column(np.int64)  # VkBufferUsageFlags2 or VkImageUsageFlags
+    allocation: I32 = column(np.int32, refers_to="allocations")  # ABSENT if sparse or never bound
+    offset: I64 = column(np.int64)
+    name: I32 = column(np.int32, refers_to="strings")
+    span: I32 = column(np.int32, refers_to="span_paths")
+
+
+@dataclass(eq=False)
+class Footprints(Table):
+    """All that a command touched. Equal ones mostly share a row."""
+
+    hidden: U8 = column(np.uint8, 0)  # 1 if it may have touched more than its accesses say
+
+
+@dataclass(eq=False)
+class Accesses(Table):
+    """The ranges of a footprint, ordered by footprint. An image counts as a whole."""
+
+    footprint: I32 = column(np.int32, refers_to="footprints", required=True)
+    resource: I32 = column(np.int32, refers_to="resources", required=True)
+    use: U8 = column(np.uint8, 0, members=Use)
+    set: I32 = column(np.int32)  # ABSENT for a resource that the command names itself
+    binding: I32 = column(np.int32)
+    start_byte: I64 = column(np.int64)  # in the resource
+    end_byte: I64 = column(np.int64)  # exclusive
+
+
+@dataclass(eq=False)
+class Dependencies(Table):
+    """One command read what another on its queue wrote. Ordered by the reader within each queue."""
+
+    reader: I32 = column(np.int32, refers_to="commands", required=True)
+    writer: I32 = column(np.int32, refers_to="commands", required=True)
+
+
+@dataclass(eq=False)
 class Counters(Table):
     """Sampled values, in time order within each track. Each holds until the next."""
 
@@ -416,6 +509,12 @@ class TimelineData:
     tallies: Tallies = field(default_factory=Tallies.of)
     tally_bindings: TallyBindings = field(default_factory=TallyBindings.of)
     tally_lines: TallyLines = field(default_factory=TallyLines.of)
+    barriers: Barriers = field(default_factory=Barriers.of)
+    allocations: Allocations = field(default_factory=Allocations.of)
+    resources: Resources = field(default_factory=Resources.of)
+    footprints: Footprints = field(default_factory=Footprints.of)
+    accesses: Accesses = field(default_factory=Accesses.of)
+    dependencies: Dependencies = field(default_factory=Dependencies.of)
     counters: Counters = field(default_factory=Counters.of)
 
 

@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, Mask
+from vktrace.columns import ABSENT, I32, Mask, pick
 from vktrace.timeline.model import TABLES, TimelineData
 from vktrace.timeline.rows import keep_only, new_rows
 
@@ -33,6 +33,16 @@ def keep_rows(
 
     tallies = referred(old.commands.tally[commands], len(old.tallies))
     kept = {"commands": commands, "submissions": submissions, "host": host, "tallies": tallies}
+    kept["footprints"] = footprints = referred(
+        old.commands.footprint[commands], len(old.footprints)
+    )
+    touched = old.accesses.resource[footprints[old.accesses.footprint]]
+    kept["resources"] = resources = referred(touched, len(old.resources))
+    kept["allocations"] = referred(old.resources.allocation[resources], len(old.allocations))
+    # A barrier goes with the command that it holds back or, if it is last, with its submission.
+    following = old.barriers.next_command
+    is_last = pick(old.commands.submission, following) != old.barriers.submission
+    kept["barriers"] = is_last | pick(commands, following, False)
     return keep_only(old, kept)
 
 

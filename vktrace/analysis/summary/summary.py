@@ -10,6 +10,7 @@ from vktrace.analysis.steps.analysis import analyse_steps
 from vktrace.analysis.steps.rows import step_rows
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.steady import StepSummary, summarise_steps
+from vktrace.analysis.summary.barriers import BarrierSummary, summarise_barriers
 from vktrace.analysis.summary.grouping import group_commands
 from vktrace.analysis.summary.kernels import KernelSummary, summarise_groups
 from vktrace.analysis.summary.overview import Overview, PeakMemory, overview_of, peak_memory
@@ -35,6 +36,7 @@ class Summary:
     notices: list[Notice]
     steps: StepSummary | None  # None if nothing repeats
     overview: Overview
+    barriers: BarrierSummary
     memory: list[PeakMemory]
     kernels: list[KernelSummary]  # one for each group, whatever `by` is; costliest first
     findings: list[Finding]  # largest gain first
@@ -72,7 +74,7 @@ def whole_run_blocks(summary: Summary) -> list[Block]:
     by, kernels = summary.by, summary.kernels
     heading = f"GPU time by {by} (median, p95 and max leave out the first run)"
     return [
-        summary_blocks.wall_block(summary.overview, summary.memory),
+        summary_blocks.wall_block(summary.overview, summary.barriers, summary.memory),
         Block("Notices", sentences=summary_blocks.caveats(summary.partial, summary.notices)),
         step_blocks.each_step_block(kernels)
         if by == "step"
@@ -98,6 +100,7 @@ def summarise(timeline: TimelineData, by: str = "kernel", step: str | None = Non
         notices=timeline.notices,
         steps=steps,
         overview=overview,
+        barriers=summarise_barriers(timeline),
         memory=peak_memory(timeline),
         kernels=rows,
         findings=find(scope, steps, overview, kernels),

@@ -144,12 +144,15 @@ class Layout:
 
     def _device_groups(self) -> Iterator[Item]:
         timeline = self.timeline
-        submissions, commands = timeline.submissions, timeline.commands
+        submissions, commands, barriers = timeline.submissions, timeline.commands, timeline.barriers
         shown = (submissions.start_ns != ABSENT) | submissions.never_ended
         rows_by_queue = {
             self._submissions: dict(groups(submissions.queue, shown)),
             self._labels: dict(groups(timeline.labels.queue)),
             self._commands: dict(groups(submissions.queue[commands.submission], commands.timed)),
+            self._barriers: dict(
+                groups(submissions.queue[barriers.submission], barriers.time_ns != ABSENT)
+            ),
         }
         queues = dict(groups(np.array([queue.device for queue in timeline.queues], np.int32)))
         for number, device in enumerate(timeline.devices):
@@ -201,6 +204,20 @@ class Layout:
         for chunk, _, part in self._chunks(commands, rows):
             args = self._arguments.of_commands(part)
             yield Slices(tracks[chunk], part.start_ns, part.end_ns, part.category, part.name, args)
+
+    def _barriers(self, queue: Track, rows: I64) -> Iterator[Item]:
+        barriers = self.timeline.barriers
+        yield (track := self._track("barriers", queue))
+        rows = rows[np.argsort(barriers.time_ns[rows], kind="stable")]
+        verdicts = self.strings.lookup([v.name.lower() if v else "" for v in model.Verdict])
+        for chunk in _chunks_of(len(rows)):
+            part = barriers.take(some := rows[chunk])
+            args = [
+                Arg("gap_ns", Kind.NUMBER, part.gap_ns),
+                Arg("verdict", Kind.TEXT, verdicts[part.verdict]),
+            ]
+            tracks = np.full(len(part), track.number, np.int32)
+            yield Slices(tracks, part.time_ns, None, _all(scene.BARRIER, some), part.stages, args)
 
     def _counters(self) -> Iterator[Item]:
         for counter, time_ns, value in counter_series(self.timeline):

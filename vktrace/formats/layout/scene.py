@@ -22,8 +22,9 @@ CATEGORIES = (
     "vktrace.notice",
     "vktrace.unfinished",
     "vktrace.step",
+    "vktrace.barrier",
 )
-ARROW, INFO, NOTICE, UNFINISHED, STEP = range(len(Category), len(CATEGORIES))
+ARROW, INFO, NOTICE, UNFINISHED, STEP, BARRIER = range(len(Category), len(CATEGORIES))
 
 Value = bool | int | float | str
 Object = dict[str, Value]

@@ -23,6 +23,7 @@ typedef struct Device {
     uint32_t abilities, quirks; /* sets of Ability and of Quirk */
     bool grouped, reads_on_host, has_host_clock, times_shaders, validated;
     bool has_vulkan_1_1, on_cpu;
+    bool inspected; /* it keeps a journal */
     Rewrite rewrite;   /* REWRITE_DONE if it times shaders, or else why not */
     bool keeps_ranges; /* no range of push constants may be stretched */
     VkPhysicalDeviceMemoryProperties memory;

@@ -96,6 +96,7 @@ VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *
         .push_bytes = LESSER(properties.limits.maxPushConstantsSize, PUSH_WORDS * sizeof(uint32_t)),
         .has_vulkan_1_1 = instance->has_vulkan_1_1 && properties.apiVersion >= VK_API_VERSION_1_1,
         .on_cpu = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU,
+        .inspected = LOAD(control->inspect),
         .grouped = group && group->physicalDeviceCount > 1,
         .store = allocate(sizeof(Store)),
         .monitor = allocate(sizeof(Monitor)),

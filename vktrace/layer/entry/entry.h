@@ -13,7 +13,7 @@ typedef struct {
     PFN_vkVoidFunction function;
 } Hook;
 extern const TableEntry INSTANCE_ENTRIES[], DEVICE_ENTRIES[];
-extern const Hook HOOKS[];
+extern const Hook HOOKS[], WATCHES[];
 
 /* instance.c */
 void fill_table(void *table, const TableEntry *entries, uint32_t api_version,

@@ -86,8 +86,8 @@ void hook_DestroyInstance(VkInstance handle, const VkAllocationCallbacks *alloca
     free(instance);
 }
 
-static PFN_vkVoidFunction hook_or(const char *name, PFN_vkVoidFunction below) {
-    for (const Hook *hook = HOOKS; hook->name; hook++)
+static PFN_vkVoidFunction hook_or(const Hook *hooks, const char *name, PFN_vkVoidFunction below) {
+    for (const Hook *hook = hooks; hook->name; hook++)
         if (!strcmp(hook->name, name)) return hook->function;
     return below;
 }
@@ -95,21 +95,22 @@ static PFN_vkVoidFunction hook_or(const char *name, PFN_vkVoidFunction below) {
 /* Names and labels are wanted even where nothing below takes them. */
 static PFN_vkVoidFunction offer(const Instance *instance, const char *name,
                                 PFN_vkVoidFunction below) {
-    return below || (instance->has_labels && strstr(name, "DebugUtils")) ? hook_or(name, below)
-                                                                         : NULL;
+    bool offered = below || (instance->has_labels && strstr(name, "DebugUtils"));
+    return offered ? hook_or(HOOKS, name, below) : NULL;
 }
 
 PFN_vkVoidFunction hook_GetInstanceProcAddr(VkInstance handle, const char *name) {
     if (!strcmp(name, "vkCreateInstance") || !strcmp(name, "vkCreateDevice") ||
         !strcmp(name, "vkGetInstanceProcAddr"))
-        return hook_or(name, NULL);
+        return hook_or(HOOKS, name, NULL);
     Instance *instance = handle ? find_instance(handle) : NULL;
     return instance ? offer(instance, name, instance->get_proc(handle, name)) : NULL;
 }
 
 PFN_vkVoidFunction hook_GetDeviceProcAddr(VkDevice handle, const char *name) {
     Device *device = find_device(handle);
-    return offer(device->instance, name, device->get_proc(handle, name));
+    PFN_vkVoidFunction function = offer(device->instance, name, device->get_proc(handle, name));
+    return function && device->inspected ? hook_or(WATCHES, name, function) : function;
 }
 
 EXPORT VkResult vkNegotiateLoaderLayerInterfaceVersion(LayerInterface *interface) {

@@ -1,4 +1,5 @@
 /* The program's names for its objects. The layer below may lack the call. */
+#include "device/journal.h"
 #include "kernels/kernels.h"
 #include "recording/recording.h"
 #include "submission/submission.h"
@@ -24,6 +25,10 @@ VkResult hook_SetDebugUtilsObjectNameEXT(VkDevice handle,
     uint32_t id = name_object(device, info->objectType, info->objectHandle, name);
     /* An empty name removes the one before. */
     if (id) CAPTURE(STREAM_NAME, NameRecord, .name_text = capture_text(name), .object = id);
+    VkObjectType type = info->objectType;
+    if (type == VK_OBJECT_TYPE_BUFFER || type == VK_OBJECT_TYPE_IMAGE ||
+        type == VK_OBJECT_TYPE_DEVICE_MEMORY)
+        JOURNAL_WITH(NAME, name, strlen(name), type, info->objectHandle);
     if (!device->next.SetDebugUtilsObjectNameEXT) return VK_SUCCESS;
     return device->next.SetDebugUtilsObjectNameEXT(handle, info);
 }

@@ -139,6 +139,10 @@ void note_barrier(Buffer *buffer, VkPipelineStageFlags2 from, VkPipelineStageFla
 void note_transitions(Buffer *buffer, const VkDependencyInfo *info);
 void note_dependency(Buffer *buffer, const VkDependencyInfo *info);
 
+/* barriers.c */
+void add_barrier(Buffer *buffer, VkPipelineStageFlags2 from, VkPipelineStageFlags2 to);
+void add_dependency(Buffer *buffer, const VkDependencyInfo *info);
+
 /* passes.c */
 void begin_pass(Buffer *buffer, Operation operation, const VkRenderPassBeginInfo *info);
 void note_resumption(Buffer *buffer);

@@ -37,6 +37,7 @@ void recording_release(Recording *recording) {
     EACH(secondary, recording->secondaries) recording_release(*secondary);
     free(recording->secondaries.items);
     free(recording->commands.items);
+    free(recording->barriers.items);
     free(recording->label_texts.items);
     free(recording->uses.items);
     free(recording);

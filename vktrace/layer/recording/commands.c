@@ -1,10 +1,13 @@
 /* What goes around each command that does work: a record, stamps, a label and counters. */
+#include "device/journal.h"
 #include "recording/buffer.h"
 
 /* Returns the record's index, or NO_INDEX if nothing is being recorded. */
 uint32_t add_command(Buffer *buffer, CommandRecord command) {
     command.context = thread_context;
     if (!buffer->recording || !APPEND(buffer->recording->commands, command)) return NO_INDEX;
+    const Device *device = buffer->device;
+    if (device->inspected) JOURNAL(COMMAND, KEY(buffer->handle), command.operation, command.kernel);
     return buffer->recording->commands.count - 1;
 }
 

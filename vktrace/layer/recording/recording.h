@@ -20,6 +20,7 @@ typedef struct Recording {
     uint32_t references;
     Device *device;
     VECTOR(CommandRecord) commands;
+    VECTOR(BarrierRecord) barriers;
     VECTOR(char) label_texts;
     VECTOR(struct Recording *) secondaries; /* those that own some of its queries */
     Space spaces[VALUE_KINDS];
@@ -33,7 +34,7 @@ typedef struct Recording {
     bool written, contested, had_couriers;
     bool slots_used;    /* by an execution whose courier could not clear them */
     bool changed_queue; /* its execution before this one was on another */
-    uint64_t first_command;
+    uint64_t first_command, barriers_blob;
     VECTOR(Use) uses; /* the latest on each queue that may still be running */
     uint64_t courier_round;
 } Recording;

@@ -9,8 +9,14 @@ static uint32_t shifted(uint32_t index, const Space *before) {
    of a secondary for simultaneous use are left to `move_slots`, if `moves_slots`, or else unused. */
 static void splice(Recording *outer, Recording *inner, uint32_t enclosing_stamp, bool moves_slots) {
     if (!RESERVE(outer->commands, inner->commands.count) || !RESERVE(outer->secondaries, 1) ||
-        !RESERVE(outer->label_texts, inner->label_texts.count))
+        !RESERVE(outer->label_texts, inner->label_texts.count) ||
+        !RESERVE(outer->barriers, inner->barriers.count))
         return;
+    EACH(original, inner->barriers) {
+        BarrierRecord *barrier = &outer->barriers.items[outer->barriers.count++];
+        *barrier = *original;
+        barrier->next_command += outer->commands.count;
+    }
     EACH(original, inner->commands) {
         CommandRecord command = *original;
         OperationKind kind = OPERATIONS[command.operation].kind;

@@ -86,6 +86,10 @@ void withdraw_submissions(Use first);
 void collect_queue(Queue *queue);
 void note_result(Device *device, VkResult result);
 
+/* journal.c. A patient wait is one that the program would not have given up. */
+void journal_submission(Submission submission, Use use, Scratch *scratch);
+void journal_sighting(const Queue *queue, bool patient);
+
 /* pending.c */
 void pending_append(PendingList *list, Pending *pending);
 Pending *pending_pop(PendingList *list);

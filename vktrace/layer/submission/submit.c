@@ -5,6 +5,8 @@
 static void write_commands(Recording *recording) {
     recording->written = true;
     recording->first_command = capture_count(STREAM_COMMAND);
+    recording->barriers_blob =
+        capture_blob(recording->barriers.items, recording->barriers.count * sizeof(BarrierRecord));
     /* Labels go out with their text's place in the capture; the recording keeps its own. */
     size_t from = 0, count = recording->commands.count;
     for (size_t i = 0; recording->label_texts.count && i < count; i++) {
@@ -32,6 +34,7 @@ static uint32_t write_submission(Submission submission, Use use, int64_t submit_
         if (!recording->written) write_commands(recording);
         ExecutionRecord execution = {.first_command = recording->first_command,
                                      .name_text = capture_text(buffer.name),
+                                     .barriers_blob = recording->barriers_blob,
                                      .submission = index,
                                      .command_count = recording->commands.count};
         for (int kind = 0; kind < VALUE_KINDS; kind++)
@@ -121,6 +124,7 @@ static bool prepare(SubmitCall *call, Scratch *scratch) {
     for (uint32_t i = 0; i < call->count; i++) {
         Submission submission = submission_at(call, i);
         Use use = {queue, call->first_serial + i};
+        journal_submission(submission, use, scratch);
         note_waits(queue, submission);
         prepare_queries(submission, use,
                         i < call->traced_count ? call->first_submission + i : NO_INDEX, scratch);

@@ -4,14 +4,15 @@
 typedef struct {
     Device *device;
     Operation operation;
-    bool blocking;
+    bool blocking, patient;
     int64_t start_ns, end_ns;
     VkResult result;
     bool news; /* it showed the program the end of some submission */
 } Wait;
 
-static Wait begin_wait(const void *handle, Operation operation, bool blocking) {
-    return (Wait){find_device(handle), operation, blocking, .start_ns = now_ns()};
+static Wait begin_wait(const void *handle, Operation operation, uint64_t timeout_ns) {
+    return (Wait){find_device(handle), operation, timeout_ns > 0, timeout_ns >= SECOND_NS,
+                  .start_ns = now_ns()};
 }
 
 /* Takes the device's lock, unless the call was a poll that found nothing. */
@@ -33,6 +34,7 @@ static VkResult end_wait(Wait *wait) {
             if (call != NO_INDEX && queue->sighted_serial < queue->seen_serial)
                 CAPTURE(STREAM_SIGHTING, SightingRecord, .serial = queue->seen_serial, .call = call,
                         .queue = queue->id);
+            if (queue->sighted_serial < queue->seen_serial) journal_sighting(queue, wait->patient);
             queue->sighted_serial = queue->seen_serial;
         }
         note_result(device, wait->result);
@@ -48,6 +50,7 @@ VkResult hook_WaitForFences(VkDevice handle, uint32_t count, const VkFence *fenc
     Device *device = wait.device;
     if (wait_returned(&wait, device->next.WaitForFences(handle, count, fences, all, timeout_ns))) {
         bool unsure = !all && count > 1;
+        wait.patient &= !unsure;
         for (uint32_t i = 0; i < count; i++)
             if (!unsure || device->next.GetFenceStatus(handle, fences[i]) == VK_SUCCESS)
                 wait.news |= signal_seen(device, VK_OBJECT_TYPE_FENCE, KEY(fences[i]), 0);
@@ -57,7 +60,7 @@ VkResult hook_WaitForFences(VkDevice handle, uint32_t count, const VkFence *fenc
 }
 
 VkResult hook_GetFenceStatus(VkDevice handle, VkFence fence) {
-    Wait wait = begin_wait(handle, OPERATION_GetFenceStatus, false);
+    Wait wait = begin_wait(handle, OPERATION_GetFenceStatus, 0);
     if (wait_returned(&wait, wait.device->next.GetFenceStatus(handle, fence)))
         wait.news = signal_seen(wait.device, VK_OBJECT_TYPE_FENCE, KEY(fence), 0);
     return end_wait(&wait);
@@ -69,6 +72,7 @@ VkResult hook_WaitSemaphores(VkDevice handle, const VkSemaphoreWaitInfo *info,
     Device *device = wait.device;
     if (wait_returned(&wait, device->next.WaitSemaphores(handle, info, timeout_ns))) {
         bool unsure = info->flags & VK_SEMAPHORE_WAIT_ANY_BIT && info->semaphoreCount > 1;
+        wait.patient &= !unsure;
         for (uint32_t i = 0; i < info->semaphoreCount; i++) {
             uint64_t value = info->pValues[i];
             if (!unsure ||
@@ -82,14 +86,14 @@ VkResult hook_WaitSemaphores(VkDevice handle, const VkSemaphoreWaitInfo *info,
 }
 
 VkResult hook_GetSemaphoreCounterValue(VkDevice handle, VkSemaphore semaphore, uint64_t *value) {
-    Wait wait = begin_wait(handle, OPERATION_GetSemaphoreCounterValue, false);
+    Wait wait = begin_wait(handle, OPERATION_GetSemaphoreCounterValue, 0);
     if (wait_returned(&wait, wait.device->next.GetSemaphoreCounterValue(handle, semaphore, value)))
         wait.news = signal_seen(wait.device, VK_OBJECT_TYPE_SEMAPHORE, KEY(semaphore), *value);
     return end_wait(&wait);
 }
 
 VkResult hook_QueueWaitIdle(VkQueue handle) {
-    Wait wait = begin_wait(handle, OPERATION_QueueWaitIdle, true);
+    Wait wait = begin_wait(handle, OPERATION_QueueWaitIdle, UINT64_MAX);
     Queue *queue = STATE(wait.device, QUEUE, handle);
     Use last = {queue, queue ? LOAD(queue->submitted_serial) : 0};
     if (wait_returned(&wait, wait.device->next.QueueWaitIdle(handle)) && queue) queue_seen(last);
@@ -97,7 +101,7 @@ VkResult hook_QueueWaitIdle(VkQueue handle) {
 }
 
 VkResult hook_DeviceWaitIdle(VkDevice handle) {
-    Wait wait = begin_wait(handle, OPERATION_DeviceWaitIdle, true);
+    Wait wait = begin_wait(handle, OPERATION_DeviceWaitIdle, UINT64_MAX);
     Device *device = wait.device;
     Use last[device->queue_count + 1];
     for (uint32_t i = 0; i < device->queue_count; i++)

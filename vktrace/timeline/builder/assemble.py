@@ -12,6 +12,7 @@ from vktrace.errors import VktraceError
 from vktrace.text import decode
 from vktrace.timeline import notices
 from vktrace.timeline.builder.annotations import add_annotations, find_contexts
+from vktrace.timeline.builder.barriers import place_barriers
 from vktrace.timeline.builder.commands import time_commands
 from vktrace.timeline.builder.devices import add_hardware
 from vktrace.timeline.builder.draft import Contexts, Draft
@@ -27,6 +28,7 @@ from vktrace.timeline.builder.kernels import add_kernels
 from vktrace.timeline.builder.labels import label_ranges, time_labels
 from vktrace.timeline.builder.notices import note_process
 from vktrace.timeline.builder.passes import describe_passes
+from vktrace.timeline.builder.resources import with_resources
 from vktrace.timeline.builder.shader import apply_shader_times
 from vktrace.timeline.builder.span_arguments import argument_ranges
 from vktrace.timeline.builder.tallies import add_tallies
@@ -86,7 +88,7 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
     stamped_ns = _first_stamps_ns(timed.commands, len(work.submitted.queue))
     workgroups = apply_shader_times(draft, work, hardware.stamps, timed)
     tally_tables = add_tallies(draft, work, timed) if draft.timeline.inspected else {}
-    queue = hardware.queue_rows[work.submitted.queue]
+    queue, device_rows = hardware.queue_rows[work.submitted.queue], hardware.device_rows
     del hardware, kernels
     enclosed = enclose(timed)
     enclosed.commands = describe_passes(draft, work, enclosed, ranges)
@@ -94,7 +96,9 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
     # A driver may compile a shader after the first stamp, and the queue is not idle meanwhile.
     earlier = (stamped_ns != ABSENT) & (stamped_ns < submissions.start_ns)
     submissions.start_ns[earlier] = stamped_ns[earlier]
-    draft.add_tables(
+    tables = with_resources(
+        *(draft, work, contexts, device_rows),
+        barriers=place_barriers(draft, work, enclosed, submissions),
         commands=enclosed.commands,
         submissions=submissions,
         labels=time_labels(ranges, enclosed, submissions, host),
@@ -104,6 +108,7 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
         counters=counters,
         **tally_tables,
     )
+    draft.add_tables(**tables)
 
 
 def _first_stamps_ns(commands: Commands, submission_count: int) -> I64:

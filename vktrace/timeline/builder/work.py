@@ -67,6 +67,7 @@ class Work:
     submitted: Submitted
     submission: I32  # for each execution
     name_text: U64
+    barriers_blob: U64
     value_counts: NDArray[np.uint32]  # executions × kinds; 0 where no values came back
     # For each command row.
     source: I64
@@ -128,9 +129,9 @@ def lay_out(capture: ProcessCapture) -> Work:
     if len(labels):
         source, execution = source[is_work], execution[is_work]
         operation, kind = operation[is_work], kind[is_work]
-    name_text = executions["name_text"][order]
+    name_text, barriers_blob = executions["name_text"][order], executions["barriers_blob"][order]
     return Work(
-        *(capture, queues, submitted, submission, name_text, value_counts),
+        *(capture, queues, submitted, submission, name_text, barriers_blob, value_counts),
         *(source, execution, operation, kind, events, left_out),
     )
 

@@ -1,0 +1,1 @@
+"""Works out, from what commands touched, which barriers and which results are needed."""

@@ -1,0 +1,27 @@
+"""Adds what the journal of an inspected process tells."""
+
+from dataclasses import replace
+from typing import Any
+
+from vktrace.capture import records
+from vktrace.timeline.builder.draft import Contexts, Draft
+from vktrace.timeline.builder.work import Work
+from vktrace.timeline.journal.follow import Follower
+from vktrace.timeline.journal.reach import Reach
+from vktrace.timeline.model import Tallies, TallyBindings
+
+
+def with_resources(
+    draft: Draft, work: Work, contexts: Contexts, device_rows: dict[int, int], /, **tables: Any
+) -> dict[str, Any]:
+    """A process's tables, with its resources, their use, and the verdicts on its barriers."""
+    if not len(work.capture[records.Journal]):
+        return tables
+    reach = Reach(
+        tables.get("tallies", Tallies.of()), tables.get("tally_bindings", TallyBindings.of())
+    )
+    commands, barriers = tables["commands"], tables["barriers"]
+    tables |= Follower(work, commands, barriers, reach, device_rows, draft.strings).tables()
+    for name in "allocations", "resources":
+        tables[name] = replace(tables[name], span=contexts.spans(tables[name].span))
+    return tables

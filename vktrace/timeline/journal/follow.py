@@ -1,0 +1,247 @@
+"""Replays one process's journal, and gives each command and barrier what follows from it."""
+
+import itertools
+from array import array
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
+
+import msgspec
+import numpy as np
+
+from vktrace.capture import records
+from vktrace.capture.journal import Entry, Semaphores
+from vktrace.capture.reader import DamagedError
+from vktrace.columns import ABSENT, Growing, StringTable, Table, among
+from vktrace.spirv.push_values import Field, push_fields, push_values
+from vktrace.timeline.audit.dataflow import Dataflow
+from vktrace.timeline.audit.ordering import Ordering
+from vktrace.timeline.audit.terms import ANYTHING, Access, Barrier
+from vktrace.timeline.builder.work import CATEGORY_OF_KIND, Work
+from vktrace.timeline.journal.descriptors import Descriptors
+from vktrace.timeline.journal.entries import read_entries
+from vktrace.timeline.journal.objects import Objects
+from vktrace.timeline.journal.reach import Reach
+from vktrace.timeline.journal.recordings import Command, Constants, Recording, Recordings
+from vktrace.timeline.model import (
+    Accesses,
+    Allocations,
+    Barriers,
+    Category,
+    Commands,
+    Dependencies,
+    Footprints,
+    Resources,
+    Trait,
+    Use,
+    Verdict,
+)
+
+_PLAIN_DISPATCHES = {"vkCmdDispatch", "vkCmdDispatchBase", "vkCmdDispatchIndirect"}
+_REMEMBERED = 1 << 15
+_READ, _WRITE, _EXACT = int(Use.READ), int(Use.WRITE), int(Use.EXACT)
+
+
+@dataclass(eq=False)
+class _Queue:
+    ordering: Ordering = field(default_factory=Ordering)
+    dataflow: Dataflow = field(default_factory=Dataflow)
+    # For each barrier that the ordering has seen.
+    barrier_rows: "array[int]" = field(default_factory=lambda: array("i"))
+    barrier_sites: "array[int]" = field(default_factory=lambda: array("i"))
+    awaited: dict[int, int] = field(default_factory=dict)  # the last serial, by waiting thread
+    signals_early: bool = False  # then a wait does not prove that a submission has ended
+
+    def add_unknown_work(self) -> None:
+        self.ordering.add_command(ANYTHING)
+        self.dataflow.expose()
+
+
+class Follower:
+    """Spans in its tables are still the process's own numbers."""
+
+    def __init__(
+        self,
+        work: Work,
+        commands: Commands,
+        barriers: Barriers,
+        reach: Reach,
+        device_rows: dict[int, int],
+        strings: StringTable,
+    ) -> None:
+        self._work, self._commands, self._barriers = work, commands, barriers
+        self._reach, self._device_rows, self._strings = reach, device_rows, strings
+        self._allocations, self._resources = Growing(Allocations), Growing(Resources)
+        self._footprints, self._accesses = Growing(Footprints), Growing(Accesses)
+        self._footprint_column = np.full(len(commands), ABSENT, np.int32)
+        self._constants_column = np.full(len(commands), ABSENT, np.int32)
+        self._queues: dict[int, _Queue] = defaultdict(_Queue)
+        self._site_numbers = itertools.count()
+        self._footprint = lru_cache(_REMEMBERED)(self._add_footprint)
+        self._constants = lru_cache(_REMEMBERED)(self._add_constants)
+        self._fields = cache(self._read_fields)
+
+        operations = work.capture[records.Operation]
+        self._work_operations = {*np.flatnonzero(among(operations["kind"], CATEGORY_OF_KIND))}
+        names = map(work.capture.text, operations["name_text"].tolist())
+        self._dispatches = {n for n, name in enumerate(names) if name in _PLAIN_DISPATCHES}
+        self._rows = np.flatnonzero(commands.category != Category.GPU_BATCH).astype(np.int32)
+        numbers = np.arange(len(work.submitted.queue) + 1, dtype=np.int32)
+        self._first_rows = np.searchsorted(commands.submission[self._rows], numbers)
+        self._first_barriers = np.searchsorted(barriers.submission, numbers)
+        edges = np.searchsorted(work.submitted.queue, np.arange(len(work.queues) + 1)).tolist()
+        self._submissions_of = dict(
+            zip(work.queues["id"].tolist(), itertools.pairwise(edges), strict=True)
+        )
+
+    def tables(self) -> dict[str, Table]:
+        handlers = cache(self._handlers)
+        try:
+            for device, entry, words in read_entries(self._work.capture):
+                handlers(device)[entry](*words)
+        except (LookupError, TypeError, ValueError, OverflowError) as error:
+            raise DamagedError("its journal is corrupt") from error
+
+        flows = [queue.dataflow for queue in self._queues.values()]
+        traits = self._commands.traits.copy()
+        for flow in flows:
+            traits[np.asarray(flow.unread)] |= np.uint8(Trait.UNREAD)
+        return {
+            "commands": replace(
+                self._commands,
+                traits=traits,
+                footprint=self._footprint_column,
+                push_constants=self._constants_column,
+            ),
+            "barriers": self._judged_barriers(),
+            "allocations": self._allocations.finish(),
+            "resources": self._resources.finish(),
+            "footprints": self._footprints.finish(),
+            "accesses": self._accesses.finish(),
+            "dependencies": Dependencies.concatenate(
+                [Dependencies.of(reader=flow.readers, writer=flow.writers) for flow in flows]
+            ),
+        }
+
+    def _handlers(self, device: int) -> dict[int, Callable[..., None]]:
+        """Each entry of a device goes to the method of its name."""
+        row = self._device_rows.get(device, ABSENT)
+        objects = Objects(row, self._allocations, self._resources, self._strings)
+        descriptors = Descriptors(objects)
+        recordings = Recordings(objects, descriptors, self._work_operations, self._site_numbers)
+
+        def submit(queue: int, serial: int, thread: int, semaphores: int, *buffers: int) -> None:
+            held = [recordings.by_handle[buffer] for buffer in buffers]
+            self._submit(queue, serial, thread, Semaphores(semaphores), held)
+
+        handlers: dict[int, Callable[..., None]] = {Entry.SUBMIT: submit, Entry.SEEN: self._seen}
+        for entry, owner in itertools.product(Entry, (objects, descriptors, recordings)):
+            if method := getattr(owner, entry.name.lower(), None):
+                handlers[entry] = method
+        return handlers
+
+    def _seen(self, queue_id: int, serial: int, thread: int, patient: int) -> None:
+        queue = self._queues[queue_id]
+        queue.ordering.note_seen(serial)
+        if patient:
+            queue.awaited[thread] = serial
+
+    def _submit(
+        self, queue_id: int, serial: int, thread: int, semaphores: Semaphores, held: list[Recording]
+    ) -> None:
+        queue = self._queues[queue_id]
+        queue.signals_early |= semaphores == Semaphores.NARROW_SIGNAL
+        # Another thread's wait may have come first only by chance.
+        if not queue.signals_early:
+            queue.ordering.note_awaited(queue.awaited.get(thread, 0))
+        queue.ordering.begin_submission(serial, semaphores != Semaphores.NO_WAIT)
+        queue.dataflow.expose()
+        if semaphores in (Semaphores.NARROW_WAIT, Semaphores.NARROW_SIGNAL):
+            queue.add_unknown_work()
+        submission = self._traced_submission(queue_id, serial, held)
+        if submission != ABSENT:
+            self._run(queue, submission, held)
+        if (submission == ABSENT and held) or semaphores == Semaphores.NARROW_SIGNAL:
+            queue.add_unknown_work()
+        queue.ordering.end_submission()
+
+    def _traced_submission(self, queue_id: int, serial: int, held: list[Recording]) -> int:
+        """Its row, if the timeline has it with just the commands and barriers of the journal."""
+        first, stop = self._submissions_of.get(queue_id, (0, 0))
+        serials = self._work.submitted.serial
+        row = first + int(serials[first:stop].searchsorted(np.uint64(serial)))
+        if row == stop or serials[row] != serial:
+            return ABSENT
+        commands = sum(type(item) is Command for recording in held for item in recording.items)
+        barriers = sum(len(recording.sites) for recording in held)
+        same_commands = commands == self._first_rows[row + 1] - self._first_rows[row]
+        same_barriers = barriers == self._first_barriers[row + 1] - self._first_barriers[row]
+        return row if same_commands and same_barriers else ABSENT
+
+    def _run(self, queue: _Queue, submission: int, held: list[Recording]) -> None:
+        rows = iter(self._rows[self._first_rows[submission] :].data)
+        queue.barrier_rows.extend(range(*self._first_barriers[submission : submission + 2]))
+        for recording in held:
+            queue.barrier_sites += recording.sites
+            for item in recording.items:
+                if isinstance(item, Command):
+                    self._run_command(queue, next(rows), item)
+                elif isinstance(item, Barrier):
+                    queue.ordering.add_barrier(item)
+                    if item.involves_host or item.does_work:
+                        queue.dataflow.expose()
+                else:
+                    queue.add_unknown_work()
+
+    def _run_command(self, queue: _Queue, row: int, command: Command) -> None:
+        accesses = command.accesses or ANYTHING
+        if command.operation in self._dispatches:
+            accesses = self._reach.of_dispatch(command, self._commands.tally.item(row))
+            self._constants_column[row] = self._constants(command.kernel, command.constants)
+        self._footprint_column[row] = self._footprint(accesses)
+        queue.ordering.add_command(accesses)
+        queue.dataflow.add_command(row, accesses)
+
+    def _add_footprint(self, accesses: tuple[Access, ...]) -> int:
+        footprint = self._footprints.add(hidden=not all(access.place for access in accesses))
+        uses: dict[tuple[int, ...], int] = defaultdict(int)
+        for usage, place, start, end, exact, _, set_, binding in accesses:
+            if place:
+                use = (_WRITE if usage.writes else _READ) | _EXACT * exact
+                uses[place.row, set_, binding, start, end] |= use
+        for (resource, set_, binding, start, end), use in uses.items():
+            self._accesses.add(
+                footprint=footprint,
+                resource=resource,
+                use=use,
+                set=set_,
+                binding=binding,
+                start_byte=start,
+                end_byte=end,
+            )
+        return footprint
+
+    def _add_constants(self, kernel: int, constants: Constants) -> int:
+        values = push_values(self._fields(kernel), *constants)
+        return self._strings.add(msgspec.json.encode(values).decode()) if values else ABSENT
+
+    def _read_fields(self, kernel_id: int) -> list[Field]:
+        capture = self._work.capture
+        kernels, modules = capture[records.Kernel], capture[records.Module]
+        for kernel in kernels[kernels["id"] == kernel_id]:
+            for module in modules[modules["id"] == kernel["module"]]:
+                code = capture.blob(module["code_blob"])
+                return push_fields(code, capture.text(kernel["entry_text"]))
+        return []
+
+    def _judged_barriers(self) -> Barriers:
+        """A barrier can be dropped only from its recording, and so from all its executions."""
+        by_site = np.zeros(next(self._site_numbers), np.uint8)
+        for queue in self._queues.values():
+            judged = np.frombuffer(queue.ordering.verdicts(), np.uint8)
+            np.maximum.at(by_site, np.asarray(queue.barrier_sites), judged)
+        verdict = np.full(len(self._barriers), Verdict.UNKNOWN, np.uint8)
+        for queue in self._queues.values():
+            verdict[np.asarray(queue.barrier_rows)] = by_site[np.asarray(queue.barrier_sites)]
+        return replace(self._barriers, verdict=verdict)
