@@ -45,7 +45,7 @@ def build_layer(folder: Path = SOURCES, extra_flags: Sequence[str] = ()) -> Path
         # A running program may have the old library mapped, so replace it whole.
         fresh = folder / f".{os.getpid()}.{LIBRARY.name}"
         includes = [f"-I{generated}", f"-I{SOURCES}"]
-        command = [*compiler, *flags, *includes, *map(str, sources), "-ldl", "-o", str(fresh)]
+        command = [*compiler, *flags, *includes, *map(str, sources), "-o", str(fresh)]
         if subprocess.run(command).returncode:
             sys.exit(f"vktrace's layer did not compile. It needs libc's headers too. {_INSTALL}")
         fresh.replace(library)

@@ -135,7 +135,10 @@ def test_in_software_one_run_may_take_twice_as_long_for_no_reason():
         (run,) = runs(AB, [(0, time_ns)], 1)
         return [replace(run, devices=[replace(run.devices[0], name="llvmpipe (LLVM 15)")])]
 
-    assert [diff_of(side(1e7), side(ns)).status for ns in (2e7, 3e7)] == [0, 1]
+    slightly, twice, thrice = (diff_of(side(1e7), side(ns)) for ns in (1.3e7, 2e7, 3e7))
+    assert (slightly.status, twice.status, thrice.status) == (0, 2, 1)
+    assert any("a total under 2." in notice for notice in slightly.notices)
+    assert "Record 5 or more runs" in twice.problems[0]
 
 
 @pytest.mark.parametrize(("new_ns", "status"), [(3072, 0), (6144, 1)])
@@ -226,6 +229,18 @@ def test_the_command_on_folders_of_runs(tmp_path):
     assert result["kernels"][0]["time"]["ratio"] == pytest.approx(1.5, 0.01)
     for bad in ("--fail-above", "0.1"), ("--fail-on-more", "time"), ("--label", "none"):
         assert vktrace("diff", base, slow, *bad).returncode == 2
+
+
+def test_a_gate_on_one_side_twice_could_not_have_failed(tmp_path):
+    side = save(tmp_path / "base", runs(AB, [(0, 1e5)]))
+    (tmp_path / "new").symlink_to(side)
+    for options, status in (
+        ((), 0),
+        (("--fail-above", "10%"), 2),
+        (("--fail-on-more", "dispatches"), 2),
+        (("--fail-above", "10%", "--force"), 0),
+    ):
+        assert vktrace("diff", side, tmp_path / "new", *options).returncode == status
 
 
 def test_subfolders_are_cases_of_their_own(tmp_path):

@@ -21,6 +21,7 @@ from tests.support.harness import (
     texts,
 )
 from tests.support.recording import eventually, line, read_until, timed_dispatches
+from tests.support.scripts import Scripts
 from vktrace.capture.reader import read_capture
 from vktrace.formats.stored.read import read_trace
 from vktrace.record.finish import finish_recorded
@@ -250,3 +251,36 @@ def test_memory_stays_flat(tmp_path, route):
     assert result.facts["dispatches"] == 20_000
     assert result.facts["heap_growth"] < 128 << 10
     assert result.facts["resident_growth"] < 4 << 20
+
+
+@pytest.mark.parametrize(
+    ("method", "closes", "ending", "partial"),
+    [
+        ("spawn", True, "terminate", False),
+        ("fork", False, "terminate", False),
+        ("spawn", False, "terminate", True),
+        ("spawn", True, "kill", KERNEL >= (6, 16)),
+    ],
+)
+def test_dismissing_a_finished_worker_is_no_death(tmp_path, method, closes, ending, partial):
+    timeline = Scripts(tmp_path).record(f"""
+        import multiprocessing
+        def work(done):
+            rig = Rig()
+            sequence = rig.sequence(0).eval()
+            if {closes}:
+                rig.device.close()
+            done.set(), time.sleep(60)
+        if __name__ == "__main__":
+            context = multiprocessing.get_context("{method}")
+            done = context.Event()
+            worker = context.Process(target=work, args=[done])
+            worker.start(), done.wait(), worker.{ending}(), worker.join()
+    """)
+    assert timed_dispatches(timeline) == 1 and timeline.partial == partial
+
+
+def test_a_process_that_ended_in_a_sandbox_is_not_still_running():
+    sandbox = ["unshare", "--map-root-user", "--pid", "--fork"]
+    timeline = record(SYSTEM, [*sandbox, *case("faults", "steady", 4)], validate=False).timeline
+    assert timed_dispatches(timeline) == 12 and not timeline.partial

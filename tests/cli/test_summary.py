@@ -263,3 +263,12 @@ def test_the_manual_names_every_key_of_a_row():
 def test_the_span_table_says_that_it_goes_by_submits():
     for by in GROUPINGS:
         assert ("open at its submit" in str(summarise(timelines.showcase(), by))) == (by == "span")
+
+
+def test_an_ascii_terminal_loses_no_unit_and_no_name(tmp_path, monkeypatch):
+    write_trace(run_of([kernel("flou é")], [(0, 40_000)] * 3), tmp_path / "run.pftrace")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    text = vktrace("summary", tmp_path / "run.pftrace", "--by", "shape").stdout
+    assert "40.0 us" in text and r"flou \xe9 (8x1x1)" in text and "?" not in text
+    result = json.loads(vktrace("summary", tmp_path / "run.pftrace", "--json").stdout)
+    assert result["kernels"][0]["name"] == "flou é"

@@ -5,6 +5,7 @@ import pytest
 import typer
 
 from tests.support import timelines
+from tests.support.runs import kernel, run_of
 from tests.support.timelines import ORIGIN_NS
 from vktrace.analysis.summary.summary import summarise
 from vktrace.cli.selection import apply_selection, parse_duration_ns
@@ -14,6 +15,7 @@ from vktrace.formats.stored.read import read_trace
 from vktrace.formats.write import write_trace
 from vktrace.timeline.model import Counters, CounterTrack
 from vktrace.timeline.select import select
+from vktrace.timeline.titles import title_commands
 from vktrace.timeline.window import counted_commands
 
 TABLES = ("commands", "submissions", "labels", "host", "workgroups")
@@ -165,3 +167,17 @@ def test_a_counter_belongs_to_the_spans_in_which_it_was_set():
     assert [track.name for track in select(whole, label="filter").counter_tracks] == [
         "heap 0 allocated"
     ]
+
+
+def test_each_title_of_a_shape_picks_its_commands():
+    kernels = [kernel("blur", "aa"), kernel("blur", "bb"), kernel("odd (4×1×1)"), kernel("odd")]
+    calls = [(0, 10, 4), (0, 20, 8), (1, 40, 4), (0, 80, 4), (2, 160, 2), (3, 320, 64)]
+    for timeline in map(title_commands, (run_of(kernels, calls), timelines.showcase())):
+        for row in summarise(timeline, "shape").kernels:
+            rows = summarise(select(timeline, name=row.title), "shape").kernels
+            assert (row.title, row.count) in [(each.title, each.count) for each in rows]
+            assert {each.shape for each in rows if each.name == row.name} == {row.shape}
+    timeline = title_commands(run_of(kernels, calls))
+    assert select(timeline, name="blur (4x1x1)").commands.duration_ns.tolist() == [10, 40, 80]
+    with pytest.raises(VktraceError, match=r"no shape of blur is called '9×1×1'.*'8×1×1'"):
+        select(timeline, name="blur (9×1×1)")

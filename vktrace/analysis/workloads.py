@@ -63,13 +63,6 @@ def titles(workloads: list[Workload]) -> list[str]:
     ]
 
 
-def shape_columns(commands: Commands) -> tuple[I32, I32, I32, I64]:
-    """The size of each command: its workgroup counts, and its bytes or else its invocations."""
-    indirect = (commands.groups_x == ABSENT) & (commands.category == Category.GPU_DISPATCH)
-    amount = np.where(indirect, commands.invocations, commands.bytes)
-    return commands.groups_x, commands.groups_y, commands.groups_z, amount
-
-
 def workgroup_counts(commands: Commands) -> I64:
     product = commands.groups_x.astype(np.int64) * commands.groups_y * commands.groups_z
     return np.where(commands.groups_x == ABSENT, ABSENT, product)

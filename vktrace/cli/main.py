@@ -1,6 +1,7 @@
 """The `vktrace` command. Each subcommand imports its heavy modules only when it runs."""
 
 import atexit
+import codecs
 import gc
 import io
 import sys
@@ -17,6 +18,7 @@ from vktrace.cli.output import ERROR_STATUS, say
 from vktrace.cli.record import demo, record
 from vktrace.cli.summary import summary
 from vktrace.errors import VktraceError
+from vktrace.text import in_ascii
 from vktrace.version import __version__
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -57,8 +59,10 @@ def main() -> None:
     # would take a sixth of a small command's time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a Latin-1 terminal has no room for every name
+    codecs.register_error("in_ascii", in_ascii)
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="in_ascii")
     try:
         app()
     except VktraceError as error:

@@ -50,7 +50,9 @@ def finish_recorded(capture: Capture, shaders: Path | None = None) -> TimelineDa
             notices.END_NOT_SEEN.add_to(timeline)
         elif control.exit_code:
             notices.PROGRAM_FAILED.add_to(timeline, ended=_ended_with(control.exit_code))
-    if running := [_title(process) for process in _in_doubt(capture) if process.is_running]:
+    # A sandbox numbers its processes anew, so a pid may be a stranger's. An exit is sure.
+    unended = [process for process in _in_doubt(capture) if not process.header.exited]
+    if running := [_title(process) for process in unended if process.is_running]:
         notices.STILL_RUNNING.add_to(timeline, len(running), processes=some(running))
     if not len(timeline.submissions):
         notices.EMPTY.add_to(timeline)
@@ -112,14 +114,19 @@ def _death_of(process: ProcessCapture) -> str:
     """How a process failed, or nothing if it did not."""
     header = process.header
     if header.exited:
-        return _ended_with(header.exit_code) if header.exit_code else ""
-    if not header.open_devices or process.is_running:
-        return ""
-    # Nobody saw its status. A fork that never ran `exec` is meant to end without exit handlers, so
-    # there only work in flight tells of a death.
-    if header.forked and len(process[records.Completion]) >= len(process[records.Submission]):
+        # SIGTERM is how a pool or a browser dismisses the workers that it no longer needs.
+        dismissed = header.exit_code == -signal.SIGTERM and _had_finished(process)
+        return _ended_with(header.exit_code) if header.exit_code and not dismissed else ""
+    if _had_finished(process) or process.is_running:
         return ""
     return "ended abruptly, with a Vulkan device still open"
+
+
+def _had_finished(process: ProcessCapture) -> bool:
+    """It closed its devices. A fork that never ran `exec` is meant to end without cleaning up, so
+    there it is enough that no work was in flight."""
+    is_idle = len(process[records.Completion]) >= len(process[records.Submission])
+    return not process.header.open_devices or (bool(process.header.forked) and is_idle)
 
 
 def _ended_with(exit_code: int) -> str:

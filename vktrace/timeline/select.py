@@ -1,5 +1,6 @@
 """Cuts a timeline down to a smaller, consistent one. Slices keep their real times."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
@@ -14,6 +15,7 @@ from vktrace.timeline import notices
 from vktrace.timeline.command_notices import note_commands
 from vktrace.timeline.model import Category, Counters, HostSlices, Labels, Selection, TimelineData
 from vktrace.timeline.prune import drop_unused_text, keep_rows, referred
+from vktrace.timeline.shapes import shapes_of
 from vktrace.timeline.span_arguments import with_arguments
 from vktrace.timeline.tracks import extent_ns, union
 from vktrace.timeline.window import (
@@ -27,6 +29,7 @@ from vktrace.timeline.window import (
 )
 
 _LISTED_NAMES = 20
+_WITH_SHAPE = re.compile(r"(?P<name>.+) \((?P<shape>\d[^()]*)\)", re.DOTALL)
 
 
 def select(
@@ -44,6 +47,7 @@ def select(
     `span` picks what was submitted or recorded inside spans of that name, and `where` inside spans
     with those arguments. `from_ns` and `to_ns` are on the timeline's own clock, and pick what runs
     at or after one and before the other.
+    `name` may end in a shape, as in `blur (64×2×1)`.
     A name that nothing has is taken as a shell pattern, such as `layer*`.
     """
     subset = name is not None or label is not None or span is not None or bool(where)
@@ -217,10 +221,25 @@ def _nothing_called(what: str, wanted: str, existing: Iterable[str]) -> VktraceE
 def _named(timeline: TimelineData, name: str) -> tuple[Mask, Mask]:
     commands, host = timeline.commands, timeline.host
     kernel_names = [kernel.name for kernel in timeline.kernels]  # each picks all its variants
-    names = _matching("slice", name, {*_names(timeline, commands.name, host.name), *kernel_names})
+    existing = {*_names(timeline, commands.name, host.name), *kernel_names}
+    parts = _WITH_SHAPE.fullmatch(name)
+    if parts and name not in existing and parts["name"] in existing:
+        named, _ = _named(timeline, parts["name"])
+        return _shaped(timeline, named, *parts.groups()), np.zeros(len(host), bool)
+    names = _matching("slice", name, existing)
     named = _is(timeline, commands.name, names)
     named |= pick(np.array([text in names for text in kernel_names], bool), commands.kernel, False)
     return named | pick(named, commands.parent, False), _is(timeline, host.name, names)
+
+
+def _shaped(timeline: TimelineData, named: Mask, name: str, shape: str) -> Mask:
+    """Those of the named commands that have this shape, in which `x` may stand for `×`."""
+    shape_of, shapes = shapes_of(timeline.commands)
+    theirs = {shapes[number] for number in np.unique(shape_of[named]).tolist()}
+    wanted = shape.replace("x", "×")
+    if wanted not in theirs:
+        raise _nothing_called(f"shape of {name}", shape, filter(None, theirs))
+    return named & np.array([text == wanted for text in shapes], bool)[shape_of]
 
 
 def _covered(labels: Labels, rows: int) -> Mask:

@@ -8,6 +8,7 @@ import numpy as np
 from vktrace.analysis.diff.sides import Side
 from vktrace.columns import F64
 
+ADVISED_RUNS = 5  # a side; with fewer, some of the noise is assumed
 RUNS_TO_TRUST_FIRSTS = 3  # fewer cannot tell a slow first call from a cold shader cache
 _SOFTWARE = ("llvmpipe", "SwiftShader")
 _FEWEST_WITNESSES = 5  # kernels that must scatter alike for the cause to be load

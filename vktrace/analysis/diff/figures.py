@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vktrace.analysis.workloads import Workload, first_runs, shape_columns, workgroup_counts
+from vktrace.analysis.workloads import Workload, first_runs, workgroup_counts
 from vktrace.columns import ABSENT, F64, I64, Mask, SortedGroups, among, number_distinct, pick
 from vktrace.timeline.model import Category, Commands, Measure, Tallies, TimelineData
+from vktrace.timeline.shapes import shape_columns
 
 # Those that only an inspected run has.
 TALLIED = ("instructions", "flops", "bytes_read", "bytes_written", "bytes_distinct", "atomics")

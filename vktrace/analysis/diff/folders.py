@@ -52,6 +52,12 @@ def compare_paths(
     risk = RISK / len(shared)
     cases = {name: compare(reduced(olds[name]), reduced(news[name]), gate, risk) for name in shared}
     for name, diff in cases.items():
-        if {path.resolve() for path in olds[name]} & {path.resolve() for path in news[name]}:
+        old_files, new_files = ({path.resolve() for path in side[name]} for side in (olds, news))
+        if old_files == new_files and gate.is_set and not gate.force:
+            diff.problems.append(
+                "BASE and NEW are the same files, so the gate could not have failed. "
+                "Record each side by itself, or add --force."
+            )
+        elif old_files & new_files:
             diff.notices.append("The same file is on both sides, so it is compared with itself.")
     return Comparison(cases, [n for n in news if n not in olds], [n for n in olds if n not in news])

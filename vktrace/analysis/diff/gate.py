@@ -3,16 +3,15 @@
 from dataclasses import replace
 
 from vktrace.analysis.diff.checks import TOTAL
-from vktrace.analysis.diff.conditions import RUNS_TO_TRUST_FIRSTS
+from vktrace.analysis.diff.conditions import ADVISED_RUNS, RUNS_TO_TRUST_FIRSTS
 from vktrace.analysis.diff.figures import TALLIED
 from vktrace.analysis.diff.ratios import Ratio
 from vktrace.analysis.diff.results import RUN, Diff, KernelDiff, Row, Section
 from vktrace.text import some
 from vktrace.units import format_time, plural
 
-_ADVISED_RUNS = 5
 _BLIND = 5  # a gate that would not have proved a slowdown by this factor is no gate
-_MORE_RUNS = f"Record {_ADVISED_RUNS} or more runs a side"
+_MORE_RUNS = f"Record {ADVISED_RUNS} or more runs a side"
 _DOUBTS = {
     "first calls": "{title} went from {base} to {new}, but in first calls, which may hold "
     f"compilation. Record {RUNS_TO_TRUST_FIRSTS} or more runs a side, so that they can be judged.",
@@ -20,16 +19,18 @@ _DOUBTS = {
     "as on a busier machine. Record several runs of the two sides in turn.",
     "unsteady": "{title} took up to {slowest_new}, and at most {slowest_base} before, but is too "
     f"unsteady to judge. {_MORE_RUNS}, on a quieter machine.",
+    "few runs": "{title} went from {base} to {new}, but so few runs cannot tell that from noise. "
+    f"{_MORE_RUNS}.",
 }
 
 
 def gate_times(diff: Diff) -> None:
     """Call this last: a gate that has failed on counts need not be able to judge times."""
     fewest_runs = int(min(diff.runs.base or 0, diff.runs.new or 0))
-    if fewest_runs < _ADVISED_RUNS and diff.total:
+    if fewest_runs < ADVISED_RUNS and diff.total:
         diff.notices.append(
             f"With {plural(fewest_runs, 'run')} on a side, noise between runs is partly assumed. "
-            f"Give each side a folder of {_ADVISED_RUNS} runs to measure it."
+            f"Give each side a folder of {ADVISED_RUNS} runs to measure it."
         )
     if diff.gate.fail_above is None:
         return
@@ -47,7 +48,9 @@ def gate_times(diff: Diff) -> None:
 
     doubts = [_doubt(row) for row in rows if row.doubt] + _new_kinds_of_work(diff)
     diff.problems += doubts or _blindness(diff, fewest_runs)
-    limit = 1 + diff.gate.fail_above
+    limit, blur = 1 + diff.gate.fail_above, diff.all_work.blur or 1
+    if not diff.problems and limit < blur <= _BLIND:
+        diff.notices.append(f"In this noise, a total under {blur:.2f} times the base cannot fail.")
     if unproved := sum(row.time.ratio > limit for row in rows if row.time):
         diff.notices.append(
             f"{plural(unproved, 'ratio')} came out above the limit, but within the noise. "
@@ -100,7 +103,7 @@ def _blindness(diff: Diff, fewest_runs: int) -> list[str]:
         return []
     remedy = (
         f"{_MORE_RUNS}, or run each kernel several times"
-        if fewest_runs < _ADVISED_RUNS
+        if fewest_runs < ADVISED_RUNS
         else "Give the kernels more work, or record more runs on a quieter machine"
     )
     return [f"The gate could not have failed, even at {_BLIND} times the time. {remedy}."]

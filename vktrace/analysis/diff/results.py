@@ -25,6 +25,10 @@ class Gate:
     count_tolerance: float = 0.0  # by which a count may change; 0.01 for 1%
 
     @property
+    def is_set(self) -> bool:
+        return self.fail_above is not None or bool(self.fail_on_more or self.fail_on_change)
+
+    @property
     def tolerance(self) -> float:
         return _DEFAULT_TOLERANCE if self.fail_above is None else self.fail_above
 

@@ -10,16 +10,17 @@ from typing import Literal
 import numpy as np
 
 from vktrace.analysis.diff.checks import MEAN_CALL, TOTAL, Check, checks_of
-from vktrace.analysis.diff.conditions import Conditions
+from vktrace.analysis.diff.conditions import ADVISED_RUNS, Conditions
 from vktrace.analysis.diff.ratios import Ratio, median_run, ratios_of
 from vktrace.analysis.diff.sides import Side
 from vktrace.columns import F64, Mask
 
 # On a software driver, waking a thread takes this much longer in some minutes than in others.
 _LAUNCH_DRIFT_NS = 50_000
+_STRIKING = 1.5  # a ratio that must not pass just because there were too few runs to prove it
 
 # Why a total that was measured as slower is no proof, and yet must not pass.
-Doubt = Literal["first calls", "load", "unsteady"]
+Doubt = Literal["first calls", "load", "unsteady", "few runs"]
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ def _doubts(
     slowest_ns = base.time_ns.max(axis=0)
     gross_ns = np.maximum(conditions.noise.gross * slowest_ns, slowest_ns + conditions.matters_ns)
     gross_runs = (new.time_ns > gross_ns).sum(axis=0)
+    has_few_runs = conditions.fewest_runs < ADVISED_RUNS
 
     doubts: dict[int, Doubt] = {}
     for column, ratio in at_face_value.items():
@@ -95,4 +97,6 @@ def _doubts(
             doubts[column] = "load"
         elif gross_runs[column] >= min(2, len(new.runs)):  # once may be an accident
             doubts[column] = "unsteady"
+        elif has_few_runs and matters[column] and ratio.ratio > max(_STRIKING, conditions.limit):
+            doubts[column] = "few runs"
     return doubts

@@ -7,21 +7,15 @@ from itertools import accumulate
 
 import numpy as np
 
-from vktrace.analysis.workloads import (
-    Workload,
-    identify_workloads,
-    queue_of_commands,
-    shape_columns,
-    titles,
-)
+from vktrace.analysis.workloads import Workload, identify_workloads, queue_of_commands, titles
 from vktrace.columns import ABSENT, I64, Mask, SortedGroups, number_distinct, optional, pick, sum_by
 from vktrace.errors import VktraceError
 from vktrace.text import printable, some
 from vktrace.timeline.model import Category, Commands, TimelineData
+from vktrace.timeline.shapes import shapes_of
 from vktrace.timeline.span_arguments import argument_names, group_by_arguments
 from vktrace.timeline.titles import span_titles
 from vktrace.timeline.window import begins_inside, inside_ns
-from vktrace.units import format_bytes
 
 
 @dataclass(frozen=True)
@@ -68,19 +62,11 @@ def _by_kernel(timeline: TimelineData) -> Grouping:
 
 def _by_shape(timeline: TimelineData) -> Grouping:
     kernels = _by_kernel(timeline)
-    columns = (kernels.groups, *shape_columns(timeline.commands))
-    numbers, first_rows = number_distinct(*columns)
+    shape_of, shapes = shapes_of(timeline.commands)
+    numbers, first_rows = number_distinct(kernels.groups, shape_of)
     headings = []
-    for group, x, y, z, amount in zip(*(c[first_rows].tolist() for c in columns), strict=True):
-        whole = kernels.headings[group]
-        if x != ABSENT:
-            shape = f"{x}×{y}×{z}"
-        elif amount == ABSENT:
-            shape = None
-        elif whole.workload and whole.workload.category == Category.GPU_DISPATCH:
-            shape = f"{amount:,} invocations"
-        else:
-            shape = format_bytes(amount) if amount.bit_count() == 1 else f"{amount:,} B"
+    for row in first_rows.tolist():
+        whole, shape = kernels.headings[kernels.groups[row]], shapes[shape_of[row]]
         title = f"{whole.title} ({shape})" if shape else whole.title
         headings.append(replace(whole, title=title, shape=shape))
     return Grouping(kernels.rows, numbers, headings)
