@@ -239,7 +239,8 @@ def _shaped(timeline: TimelineData, named: Mask, name: str, shape: str) -> Mask:
     wanted = shape.replace("x", "×")
     if wanted not in theirs:
         raise _nothing_called(f"shape of {name}", shape, filter(None, theirs))
-    return named & np.array([text == wanted for text in shapes], bool)[shape_of]
+    shaped: Mask = np.array([text == wanted for text in shapes], bool)[shape_of]
+    return named & shaped
 
 
 def _covered(labels: Labels, rows: int) -> Mask:
