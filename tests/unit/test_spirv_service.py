@@ -12,7 +12,7 @@ import pytest
 from tests.spirv_shaders import build
 from vktrace.capture.records import Probe, RewriteReply, RewriteRequest
 from vktrace.spirv import service as service_module
-from vktrace.spirv.rewrite import Room, rewrite
+from vktrace.spirv.rewrite import Rewritten, Room, rewrite
 from vktrace.spirv.service import RewriteService, spawn_service
 
 
@@ -76,7 +76,7 @@ def test_the_cache_keeps_what_was_used_last(path, code, monkeypatch):
 
     def count(code, entry, room, probe, abilities):
         made.append(room.offset)
-        return code, (0, 4)
+        return Rewritten(code, (0, 4), 0)
 
     monkeypatch.setattr(service_module, "rewrite", count)
     monkeypatch.setattr(service_module, "CACHE_BYTES", 5 * len(code))

@@ -25,6 +25,9 @@ _COUNTED_KINDS = {
         notices.LOST_IN_FLIGHT,
     )
 }
+_NO_ROOM_FOR_COUNTS = (
+    "it is not a compute shader, or its command buffer or the capture had no room for more counts"
+)
 
 
 def note_commands(timeline: TimelineData) -> None:
@@ -54,7 +57,10 @@ def note_commands(timeline: TimelineData) -> None:
     if (alone & serialised).any():  # or else they ran as they would have anyway
         note(notices.TIMED_ALONE, np.count_nonzero(alone))
     kind = notices.SERIALISED_BY_CHOICE if timeline.timing == "commands" else notices.SERIALISED
-    note(kind, np.count_nonzero(serialised & ~alone))
+    if timeline.inspected:  # whose times are inflated anyway
+        _note_uncounted_work(timeline, commands)
+    else:
+        note(kind, np.count_nonzero(serialised & ~alone))
     if counts_invocations:
         runs_shaders = among(commands.category, (Category.GPU_DISPATCH, Category.GPU_DRAW))
         note(notices.UNCOUNTED, np.count_nonzero(runs_shaders & (commands.invocations == ABSENT)))
@@ -86,16 +92,31 @@ def _note_shared(timeline: TimelineData, commands: Commands, shared: Mask) -> No
 
 
 def _note_fallbacks(timeline: TimelineData, commands: Commands) -> None:
-    stamped = commands.category == Category.GPU_DISPATCH
-    stamped &= (commands.measure != Measure.SHADER_CLOCK) & (commands.kernel >= 0)
+    kind = notices.FALLBACK_BY_DEFAULT if timeline.timing == "auto" else notices.FALLBACK
+    stamped = commands.measure != Measure.SHADER_CLOCK
+    for reason, count, names in _dispatches_by_fallback(timeline, commands, stamped):
+        if reason:
+            kind.add_to(timeline, count, names=names, reason=reason)
+
+
+def _note_uncounted_work(timeline: TimelineData, commands: Commands) -> None:
+    kind = notices.NOT_INSPECTED
+    timeline.notices = [notice for notice in timeline.notices if notice.kind != kind.name]
+    uncounted = (commands.tally == ABSENT) & ~commands.lost  # lost ones have their own notice
+    for reason, count, names in _dispatches_by_fallback(timeline, commands, uncounted):
+        kind.add_to(timeline, count, kernels=names, reason=reason or _NO_ROOM_FOR_COUNTS)
+
+
+def _dispatches_by_fallback(
+    timeline: TimelineData, commands: Commands, chosen: Mask
+) -> list[tuple[str, int, str]]:
+    """Each reason, with how many of the chosen dispatches have it and their kernels' names."""
+    chosen = chosen & (commands.category == Category.GPU_DISPATCH) & (commands.kernel >= 0)
     counts: Counter[str] = Counter()
-    names: dict[str, list[str]] = {}
-    runs: list[int] = np.bincount(commands.kernel[stamped]).tolist()
+    names: dict[str, dict[str, None]] = {}
+    runs: list[int] = np.bincount(commands.kernel[chosen]).tolist()
     for kernel, count in zip(timeline.kernels, runs, strict=False):
-        if count and kernel.fallback:
+        if count:
             counts[kernel.fallback] += count
-            names.setdefault(kernel.fallback, []).append(kernel.name)
-    for reason, count in counts.items():
-        listed = some(list(dict.fromkeys(names[reason])))
-        kind = notices.FALLBACK_BY_DEFAULT if timeline.timing == "auto" else notices.FALLBACK
-        kind.add_to(timeline, count, names=listed, reason=reason)
+            names.setdefault(kernel.fallback, {})[kernel.name] = None
+    return [(reason, count, some(list(names[reason]))) for reason, count in counts.items()]

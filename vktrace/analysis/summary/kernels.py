@@ -65,6 +65,13 @@ class KernelSummary:
     fallback: str | None = None
     draws: int | None = None  # a pass's are those inside it
     vertices: int | None = None  # None if any of the draws is indirect
+    # Under --inspect, and only if every one of its dispatches was counted.
+    instructions: int | None = None
+    flops: int | None = None
+    bytes_read: int | None = None
+    bytes_written: int | None = None
+    bytes_distinct: int | None = None
+    active_lanes: float | None = None  # the share of a subgroup that ran the average instruction
     # In a trace from `vktrace explain`.
     bound: str | None = None  # that of over half of its counted dispatches' time, or "unclear"
     roof_ns: float | None = None  # what `total_ns` would be with every run at the roof
@@ -132,7 +139,11 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
         "invocations_per_s": per_time(commands.invocations, 1e9),
     }
     columns |= _draw_columns(commands, rows[counted], groups[counted], count)
-    if len(timeline.tallies) and not timeline.inspected:
+    if len(timeline.tallies):
+        columns |= _tally_columns(timeline, rows[counted], groups[counted], count)
+    if timeline.inspected:  # whose times are inflated
+        columns["bytes_per_s"] = columns["invocations_per_s"] = [None] * count
+    elif len(timeline.tallies):
         columns |= bound_columns(timeline, timed_rows, timed_groups, part_ns, count)
         for name in "flops", "bytes_distinct":
             amounts = pick(getattr(timeline.tallies, name), commands.tally)
@@ -172,6 +183,26 @@ def _draw_columns(commands: Commands, rows: I64, groups: I64, count: int) -> dic
         name: [total if known else None for total, known in zip(sums.tolist(), where, strict=True)]
         for name, sums, where in (("draws", draws, has_draws), ("vertices", vertices, is_known))
     }
+
+
+def _tally_columns(
+    timeline: TimelineData, rows: I64, groups: I64, count: int
+) -> dict[str, list[Any]]:
+    is_dispatch = timeline.commands.category[rows] == Category.GPU_DISPATCH
+    tallies, groups = timeline.commands.tally[rows[is_dispatch]], groups[is_dispatch]
+    has_dispatches = np.bincount(groups, minlength=count) > 0
+
+    def summed(name: str) -> list[int | None]:
+        amounts = pick(getattr(timeline.tallies, name), tallies)
+        is_whole = has_dispatches & (sum_by(groups, amounts == ABSENT, count) == 0)
+        sums = sum_by(groups, amounts, count).tolist()
+        return [total if whole else None for total, whole in zip(sums, is_whole, strict=True)]
+
+    names = ("instructions", "flops", "bytes_read", "bytes_written", "bytes_distinct")
+    columns: dict[str, list[Any]] = {name: summed(name) for name in names}
+    pairs = zip(columns["instructions"], summed("lane_slots"), strict=True)
+    columns["active_lanes"] = [used / slots if used and slots else None for used, slots in pairs]
+    return columns
 
 
 def _first_labels(timeline: TimelineData, grouping: Grouping) -> list[str | None]:

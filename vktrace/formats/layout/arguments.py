@@ -24,6 +24,7 @@ _MAX_BANDWIDTH = 2.0**62
 class Arguments:
     def __init__(self, timeline: TimelineData, strings: Strings) -> None:
         kernels, self._tallies = timeline.kernels, timeline.tallies
+        self._inflated = timeline.inspected
         self._kernel_names = strings.lookup(kernel_titles(timeline))
         self._kernel_texts = {
             "local_size": strings.lookup(["x".join(map(str, k.local_size)) for k in kernels]),
@@ -42,7 +43,8 @@ class Arguments:
         kernel = commands.kernel.astype(np.intp)
         duration_ns = commands.end_ns - commands.start_ns
         rate = np.minimum(commands.bytes * 1e9 / np.maximum(duration_ns, 1), _MAX_BANDWIDTH)
-        bandwidth = np.where((commands.bytes >= 0) & (duration_ns > 0), rate.round(), ABSENT)
+        has_rate = (commands.bytes >= 0) & (duration_ns > 0) & (not self._inflated)
+        bandwidth = np.where(has_rate, rate.round(), ABSENT)
         counts = counts_of(self._tallies, commands.tally)
         flags = [
             Arg(name.lower(), Kind.FLAG, (commands.traits & trait != 0).astype(np.int8) * 2 - 1)

@@ -36,7 +36,7 @@ def add_counting(editor: Editor, plan: Plan, load_address: str) -> list[int]:
 
     names, u32 = editor.names, editor.unsigned(32)
     names["u32x4"] = editor.type(Op.TypeVector, u32, 4)
-    names["group_type"] = editor.type(
+    names["eight_words_type"] = editor.type(
         Op.TypeFunction, names["void"], names["u64"], names["u32x4"], names["u32x4"]
     )
     names["wide_type"] = editor.type(Op.TypeFunction, names["void"], names["u64"], names["u64"])
@@ -250,7 +250,7 @@ def _combine_group(name: str, operation: str) -> str:
     """
     most = _MOST_SUMMED if operation == "IAdd" else _MOST_WORD
     return f"""
-        %@ = Function %void 0 %group_type
+        %@ = Function %void 0 %eight_words_type
         %@_address = FunctionParameter %u64
         %@_front = FunctionParameter %u32x4
         %@_back = FunctionParameter %u32x4
