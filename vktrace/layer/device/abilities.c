@@ -11,6 +11,7 @@ typedef struct {
 
 /* FEATURES and SHADER_TIMING, from vktrace/layer/abilities.py. */
 #include "abilities.inc"
+#define SLOT_NEEDS (SHADER_TIMING & ~ABILITY_SHADER_CLOCK)
 
 typedef struct {
     Device *device;
@@ -119,7 +120,9 @@ uint32_t wanted_abilities(void) {
     if (LOAD(control->counters))
         wanted |= ABILITY_PIPELINE_STATISTICS | ABILITY_COMPILER_STATISTICS | ABILITY_MEMORY_BUDGET;
     TimingMode timing = LOAD(control->timing);
-    if (rewrites_shaders(timing)) wanted |= SHADER_TIMING | ABILITY_UNIT_ID;
+    if (LOAD(control->inspect))
+        wanted |= SLOT_NEEDS | ABILITY_COUNTING | ABILITY_COMPILER_STATISTICS;
+    else if (rewrites_shaders(timing)) wanted |= SHADER_TIMING | ABILITY_UNIT_ID;
     return capture_running() ? wanted : 0;
 }
 
@@ -145,25 +148,37 @@ static bool allows_rewriting(const Device *device, const VkDeviceCreateInfo *inf
     return device->has_vulkan_1_1 && !device->grouped;
 }
 
-static uint32_t shader_timing_needs(const VkDeviceCreateInfo *info) {
+static uint32_t slot_needs(const VkDeviceCreateInfo *info) {
     const VkPhysicalDeviceVulkan12Features *gathered =
         chain_find(info->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
     const VkPhysicalDeviceVulkanMemoryModelFeatures *own =
         chain_find(info->pNext, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES);
     bool memory_model =
         (gathered && gathered->vulkanMemoryModel) || (own && own->vulkanMemoryModel);
-    return SHADER_TIMING | (memory_model ? ABILITY_DEVICE_SCOPE : 0);
+    return SLOT_NEEDS | (memory_model ? ABILITY_DEVICE_SCOPE : 0);
 }
 
 bool can_time_shaders(const Device *device, const VkDeviceCreateInfo *info) {
-    return !(shader_timing_needs(info) & ~device->abilities) && allows_rewriting(device, info);
+    uint32_t needs = slot_needs(info) | ABILITY_SHADER_CLOCK;
+    return !(needs & ~device->abilities) && allows_rewriting(device, info);
+}
+
+static bool can_combine_lanes(const Device *device) {
+    VkPhysicalDeviceSubgroupProperties subgroups = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
+    VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                       .pNext = &subgroups};
+    device->instance->next.GetPhysicalDeviceProperties2(device->physical, &all);
+    VkSubgroupFeatureFlags needs =
+        VK_SUBGROUP_FEATURE_ARITHMETIC_BIT | VK_SUBGROUP_FEATURE_BALLOT_BIT;
+    return (subgroups.supportedOperations & needs) == needs;
 }
 
 /* Changes `info`, which is the layer's copy, and returns the abilities that it now enables. */
 uint32_t add_abilities(Device *device, VkDeviceCreateInfo *info, Scratch *scratch) {
     uint32_t wanted = wanted_abilities(), added = 0;
     if (!allows_rewriting(device, info)) wanted &= ~(SHADER_TIMING | ABILITY_UNIT_ID);
-    if (wanted & SHADER_TIMING) wanted |= shader_timing_needs(info);
+    if (wanted & SLOT_NEEDS) wanted |= slot_needs(info);
     Request request = {device, info, .scratch = scratch};
     PFN_vkEnumerateDeviceExtensionProperties list =
         device->instance->next.EnumerateDeviceExtensionProperties;
@@ -185,5 +200,7 @@ uint32_t add_abilities(Device *device, VkDeviceCreateInfo *info, Scratch *scratc
     for (const Feature *feature = FEATURES; feature < FEATURES + LENGTH(FEATURES); feature++)
         if (wanted & feature->ability && enable_feature(&request, feature))
             added |= feature->ability;
+    if (wanted & ABILITY_COUNTING && !(slot_needs(info) & ~added) && can_combine_lanes(device))
+        added |= ABILITY_COUNTING;
     return added;
 }

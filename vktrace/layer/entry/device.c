@@ -41,6 +41,8 @@ static uint32_t count_compute_units(const Device *device,
 
 /* Tests of a driver that executes nothing have its clock trusted. */
 static Rewrite choose_rewriting(Device *device, const VkDeviceCreateInfo *info) {
+    if (device->abilities & ABILITY_COUNTING) return REWRITE_DONE;
+    if (wanted_abilities() & ABILITY_COUNTING) return REWRITE_DEVICE_CANNOT_COUNT;
     if (!(wanted_abilities() & ABILITY_SHADER_CLOCK)) return REWRITE_NOT_ASKED;
     if (!can_time_shaders(device, info)) return REWRITE_DEVICE_UNFIT;
     const char *clock = process_variable("VKTRACE_SHADER_CLOCK");

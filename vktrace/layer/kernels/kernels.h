@@ -1,4 +1,4 @@
-/* Shader modules, pipelines and shader objects, and their versions that read the clock. */
+/* Shader modules, pipelines and shader objects, and their rewritten versions. */
 #pragma once
 #include "device/device.h"
 
@@ -12,11 +12,12 @@ typedef struct {
     bool added; /* by the layer; or else they are the program's */
 } PushRoom;
 
-/* How to push a slot's address to a kernel that reads the clock. All zero for any other. */
+/* How to push a slot's address to a rewritten kernel. All zero for any other. */
 typedef struct {
     PushRoom room;
     uint32_t offsets[2]; /* of the address's low and high half */
     Probe probe;
+    uint32_t row_words; /* of the counting probe's slot */
 } SlotLayout;
 
 typedef struct Label {

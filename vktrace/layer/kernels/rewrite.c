@@ -1,4 +1,4 @@
-/* Asks the rewriter, in another process, for a version of a kernel that reads the clock. */
+/* Asks the rewriter, in another process, for a version of a kernel that times or counts. */
 #include "kernels/kernels.h"
 
 #define PATIENCE_S 5
@@ -36,6 +36,7 @@ static Rewritten refused(Rewrite outcome) { return (Rewritten){.outcome = outcom
 
 /* A CPU's threads each begin at their own part of the grid. */
 static Probe choose_probe(const Device *device, bool has_base) {
+    if (device->abilities & ABILITY_COUNTING) return PROBE_COUNTING;
     Probe probe = LOAD(control->timing) == TIMING_MODE_SHADER ? PROBE_WORKGROUPS : PROBE_LEAN;
     return has_base || device->on_cpu ? probe | PROBE_ANY_ORDER : probe;
 }
@@ -63,6 +64,7 @@ static Rewritten rewrite(Device *device, Original original, VkShaderModuleCreate
     if (!reply.rewritten) return (Rewritten){REWRITE_DECLINED, .refusal = payload};
     code->pCode = payload;
     code->codeSize = reply.payload_bytes;
+    slot.row_words = reply.row_words;
     memcpy(slot.offsets, reply.address_offsets, sizeof slot.offsets);
     return (Rewritten){REWRITE_DONE, .slot = slot};
 }

@@ -51,11 +51,11 @@ void begin_command(Buffer *buffer, CommandTraits traits, Size size) {
     state->work_count++;
     state->query_ended = false;
     count_recorded_command();
-    bool reads_clock = bound && bound->slot.room.layout;
+    bool rewritten = bound && bound->slot.room.layout;
     if (state->pushed.overwritten && traits.stage != STAGE_TRANSFER)
-        restore_push_constants(buffer, reads_clock ? &bound->slot : NULL);
-    uint64_t address = reads_clock ? take_slot(buffer, &command) : 0;
-    bool by_shader = address;
+        restore_push_constants(buffer, rewritten ? &bound->slot : NULL);
+    uint64_t address = rewritten ? take_slot(buffer, &command) : 0;
+    bool by_shader = address && !(bound->slot.probe & PROBE_COUNTING);
     /* Beginning and ending a query take microseconds, which a batch of its own must leave out. */
     state->command.statistic.slab = NULL;
     bool counted = state->counters && traits.counted;
@@ -75,7 +75,7 @@ void begin_command(Buffer *buffer, CommandTraits traits, Size size) {
         join_batch(buffer, traits.stage, by_shader, &command);
     }
     if (counted && !alone) begin_statistic(buffer, traits, &command);
-    if (reads_clock) push_address(buffer, address);
+    if (rewritten) push_address(buffer, address);
     const char *text = bound && bound->id ? bound->label : OPERATIONS[traits.operation].name;
     state->command.labelled = begin_label(buffer, text);
     state->command.index = add_command(buffer, command);

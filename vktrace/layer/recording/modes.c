@@ -31,6 +31,9 @@ static bool may_race(const Buffer *buffer) {
 void choose_timing(Buffer *buffer, VkCommandBufferUsageFlags usage) {
     RecordingState *state = &buffer->state;
     state->timing = LOAD(control->timing);
+    /* With no probe that reads the clock, only stamps can give each dispatch a slice. */
+    bool inspected = LOAD(control->inspect) || buffer->device->abilities & ABILITY_COUNTING;
+    if (inspected && rewrites_shaders(state->timing)) state->timing = TIMING_MODE_COMMANDS;
     state->stamps_draws = !keeps_overlap(state) && !(buffer->device->quirks & QUIRK_DEFERRED_DRAWS);
     if (state->timing != TIMING_MODE_AUTO) return;
     state->stamped_outside = may_race(buffer);

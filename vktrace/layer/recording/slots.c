@@ -9,6 +9,9 @@
 #define THINNED_GROUP_BITS 6
 #define THINNED_LEAST_BITS 5
 
+/* Past this much in one recording, a counting dispatch gets only one row. */
+#define ROOMY_TALLY_WORDS (2u << 20)
+
 #define MOST_RECORDING_WORDS (8u << 20)
 #define MOST_RECORDING_LEAN_SLOTS (256u << 10)
 
@@ -70,15 +73,28 @@ static uint64_t take_lean_slot(Buffer *buffer, CommandRecord *command) {
     return address ? address | bit_length(rows - 1) : 0;
 }
 
+static uint64_t take_tally_slot(Buffer *buffer, CommandRecord *command, uint32_t row_words) {
+    uint64_t rows = LESSER(group_count(command) / FEW_GROUPS, TALLY_MOST_WORDS / row_words);
+    if (buffer->recording->spaces[VALUE_KIND_SLOT].count >= ROOMY_TALLY_WORDS) rows = 1;
+    int bits = bit_length(LESSER(rows, LEAN_ROWS) / 2);
+    uint64_t address =
+        take(buffer, VALUE_KIND_SLOT, row_words << bits, MOST_RECORDING_WORDS, command);
+    command->sample_bits = TALLY_SLOT + bits;
+    return address ? address | bits : 0;
+}
+
 bool can_take_slots(const Buffer *buffer) {
     return buffer->recording && (!buffer->state.obstacle || buffer->state.repeats);
 }
 
-/* Returns the address to push to the kernel that is bound, or 0 if it is not to time itself. */
+/* Returns the address to push to the kernel that is bound, or 0 if it is to report nothing. */
 uint64_t take_slot(Buffer *buffer, CommandRecord *command) {
     const RecordingState *state = &buffer->state;
-    if (!can_take_slots(buffer) || !rewrites_shaders(state->timing) || state->pass.inside) return 0;
-    bool lean = !(state->bound[BIND_COMPUTE].slot.probe & PROBE_WORKGROUPS);
+    const SlotLayout *slot = &state->bound[BIND_COMPUTE].slot;
+    if (!can_take_slots(buffer) || state->pass.inside) return 0;
+    if (slot->probe & PROBE_COUNTING) return take_tally_slot(buffer, command, slot->row_words);
+    if (!rewrites_shaders(state->timing)) return 0;
+    bool lean = !(slot->probe & PROBE_WORKGROUPS);
     return lean ? take_lean_slot(buffer, command) : take_workgroup_slot(buffer, command);
 }
 

@@ -1,6 +1,7 @@
 /* Moves the values of finished submissions into the capture, and recycles what they held. Nothing
    here waits for the device. */
 #include "submission/queue.h"
+#include "submission/tallies.h"
 
 void note_result(Device *device, VkResult result) {
     ASSERT_HELD(&device->lock);
@@ -78,16 +79,20 @@ static bool read_all_slots(Queue *queue, const Pending *pending) {
         const Move *move = pending->moves.items;
         EACH(held, pending->recordings) {
             const Recording *recording = *held;
+            size_t first = queue->values.count;
             if (recording->slot_route != SLOTS_MOVED) {
                 EACH(run, recording->spaces[kind].runs)
                     whole &= add_slots(queue, recording, kind, *run);
-                continue;
+            } else {
+                for (uint32_t left = recording->spaces[kind].count; left; move++) {
+                    if (move->kind != kind) continue;
+                    whole &= add_slots(queue, recording, kind, move->to);
+                    left -= move->to.count;
+                }
             }
-            for (uint32_t left = recording->spaces[kind].count; left; move++) {
-                if (move->kind != kind) continue;
-                whole &= add_slots(queue, recording, kind, move->to);
-                left -= move->to.count;
-            }
+            if (whole && queue->values.count > first && queue->device->abilities & ABILITY_COUNTING)
+                queue->values.count =
+                    first + condense_tallies(recording, queue->values.items + first);
         }
     }
     return whole;
@@ -135,8 +140,7 @@ static void poll_markers(Queue *queue) {
 static bool has_room_for(const Pending *pending) {
     size_t count = 0;
     EACH(recording, pending->recordings)
-        for (int kind = 0; kind < VALUE_KINDS; kind++)
-            count += (*recording)->spaces[kind].count * VALUES_PER_QUERY[kind];
+        for (int kind = 0; kind < VALUE_KINDS; kind++) count += value_count(*recording, kind);
     return capture_has_room(STREAM_VALUE, count) && capture_has_room(STREAM_COMPLETION, 1);
 }
 

@@ -1,6 +1,7 @@
 /* Submitting. Records are written before the driver is called, so that a crash or a wait on
    another thread always finds them. */
 #include "submission/queue.h"
+#include "submission/tallies.h"
 
 static void write_commands(Recording *recording) {
     recording->written = true;
@@ -38,7 +39,7 @@ static uint32_t write_submission(Submission submission, Use use, int64_t submit_
                                      .submission = index,
                                      .command_count = recording->commands.count};
         for (int kind = 0; kind < VALUE_KINDS; kind++)
-            execution.value_counts[kind] = recording->spaces[kind].count * VALUES_PER_QUERY[kind];
+            execution.value_counts[kind] = value_count(recording, kind);
         capture_append(STREAM_EXECUTION, &execution, 1);
     }
     SubmissionRecord record = {.submit_ns = submit_ns,
