@@ -65,6 +65,7 @@ static bool distort(uint64_t *ticks, uint32_t count) {
 }
 
 static void set_period(VkPhysicalDeviceProperties *properties) {
+    if (getenv("FAULT_DISCRETE")) properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
     properties->limits.timestampPeriod = number("FAULT_REPORTED_PERIOD", number("FAULT_PERIOD", 1));
     properties->limits.timestampComputeAndGraphics = valid_bits() && !getenv("FAULT_QUEUES");
 }

@@ -10,7 +10,7 @@
      LOSE_AT=N         work hangs from the Nth submit after that call, and the call LOSE_IN (WaitForFences
                        or QueueSubmit) then finds the device lost
      LOG=FOLDER        gets the files `labels` and `stamps`, and each shader module
-   fault_clock.h has the clock's settings, and fault_compiler.h the compiler's. */
+   fault_clock.h has the clock's settings, fault_compiler.h the compiler's, and fault_memory.h the memory's. */
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -79,6 +79,7 @@ static void *find_in_chain(const void *chain, VkStructureType type) {
 #include "fault_rules.h"
 #include "fault_queues.h"
 #include "fault_compiler.h"
+#include "fault_memory.h"
 
 HOOK(VkResult, EnumerateDeviceExtensionProperties, VkPhysicalDevice physical, const char *layer,
      uint32_t *count, VkExtensionProperties *out) {
@@ -127,12 +128,6 @@ HOOK(VkResult, CreateFence, VkDevice device, const VkFenceCreateInfo *info,
      const VkAllocationCallbacks *allocator, VkFence *fence) {
     MAY_REFUSE(CreateFence);
     return next_CreateFence(device, info, allocator, fence);
-}
-
-HOOK(VkResult, AllocateMemory, VkDevice device, const VkMemoryAllocateInfo *info,
-     const VkAllocationCallbacks *allocator, VkDeviceMemory *memory) {
-    MAY_REFUSE(AllocateMemory);
-    return next_AllocateMemory(device, info, allocator, memory);
 }
 
 HOOK(VkResult, AllocateCommandBuffers, VkDevice device, const VkCommandBufferAllocateInfo *info,

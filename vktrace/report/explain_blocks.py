@@ -7,8 +7,9 @@ from vktrace.analysis.explain.bounds import Diagnosis
 from vktrace.analysis.explain.explanation import Explanation, Listing
 from vktrace.analysis.explain.lines import Line
 from vktrace.report.bound_blocks import bound_blocks, bound_title, peak_blocks
+from vktrace.report.memory_blocks import memory_blocks
 from vktrace.report.sources import Sources
-from vktrace.report.summary_blocks import caveats
+from vktrace.report.summary_blocks import caveats, findings_block
 from vktrace.report.tables import Block
 from vktrace.units import (
     MISSING,
@@ -24,8 +25,10 @@ _CONTEXT_LINES = 2
 
 def explanation_blocks(explanation: Explanation, sources: Sources) -> list[Block]:
     blocks = [
+        findings_block(explanation.findings),
         *peak_blocks(explanation.devices),
         *bound_blocks(explanation.bounds),
+        *memory_blocks(explanation.heaps),
     ]
     for listing in explanation.listings:
         blocks += [_work_block(each) for each in explanation.bounds if each.title == listing.title][

@@ -108,6 +108,13 @@ class Use(IntFlag):
     EXACT = 4  # it touched the range's first and last byte; or else the range is only a bound
 
 
+class Seen(IntFlag):
+    """What a trace can vouch for about an allocation."""
+
+    WHOLE_LIFE = 1  # until it was freed, or its program ended well
+    ALL_USE = 2  # the accesses hold all that the GPU did with it
+
+
 class Verdict(IntEnum):
     """Whether a barrier could go. Where its executions differ, the highest holds."""
 
@@ -333,6 +340,7 @@ class Allocations(Table):
     heap: I32 = column(np.int32)
     properties: I32 = column(np.int32)  # VkMemoryPropertyFlags
     external: U8 = column(np.uint8, 0)  # 1 if it may have been imported or exported
+    seen: U8 = column(np.uint8, 0, members=Seen)
     name: I32 = column(np.int32, refers_to="strings")
     span: I32 = column(np.int32, refers_to="span_paths")
 
@@ -414,6 +422,7 @@ class Device:
     drift_ppm: float = 0.0
     validated: bool = False  # a validation layer was loaded
     compute_units: int = 0  # multiprocessors, compute units or cores; 0 if not known
+    discrete: bool = False  # it has memory of its own, and reaches the host's across a bus
     peaks: Peaks | None = None  # `vktrace explain` adds them
 
 

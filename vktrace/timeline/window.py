@@ -10,8 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from vktrace.columns import ABSENT, I64, Mask, pick
+from vktrace.timeline import notices
 from vktrace.timeline.model import Selection, TimelineData
 from vktrace.timeline.tracks import covered_ns, extent_ns
+
+
+def is_cut(timeline: TimelineData) -> bool:
+    """Whether a selection has left rows out."""
+    return notices.SUBSET.is_in(timeline) or notices.WINDOW.is_in(timeline)
 
 
 def bounds_ns(timeline: TimelineData) -> tuple[int, int]:

@@ -7,6 +7,11 @@ import numpy as np
 from vktrace.analysis.explain.bounds import Diagnosis, costliest_first, diagnose
 from vktrace.analysis.explain.join import Join
 from vktrace.analysis.explain.lines import Line, lines_by_group
+from vktrace.analysis.findings.finding import Finding
+from vktrace.analysis.findings.host_memory import host_memory
+from vktrace.analysis.memory import HeapSummary, in_host_memory, summarise_heaps
+from vktrace.analysis.steps.analysis import analyse_steps
+from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.workloads import identify_workloads, titles
 from vktrace.errors import VktraceError
 from vktrace.text import some
@@ -26,8 +31,10 @@ class Explanation:
     devices: list[Device]
     partial: bool
     notices: list[Notice]
+    findings: list[Finding]  # those that need both runs; largest gain first
     bounds: list[Diagnosis]  # costliest first
     listings: list[Listing]  # of the kernels that were asked for
+    heaps: list[HeapSummary]  # the highest peak first
 
 
 def explain(timeline: TimelineData, join: Join | None, kernel: str | None = None) -> Explanation:
@@ -36,12 +43,17 @@ def explain(timeline: TimelineData, join: Join | None, kernel: str | None = None
     bounds = costliest_first(diagnose(timeline)[0])
     if listings:
         bounds = [each for each in bounds if any(each.title == own.title for own in listings)]
+    findings: list[Finding] = []
+    if kernel is None and in_host_memory(timeline).any():
+        findings += host_memory(Scope(analyse_steps(timeline)))
     return Explanation(
         devices=timeline.devices,
         partial=timeline.partial,
         notices=timeline.notices,
+        findings=sorted(findings, key=lambda finding: -finding.gain_ns),
         bounds=bounds,
         listings=listings,
+        heaps=summarise_heaps(timeline) if kernel is None else [],
     )
 
 

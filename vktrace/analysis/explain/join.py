@@ -6,16 +6,24 @@ on 64 workgroups pairs with the fifth. A count is never guessed for a dispatch t
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from vktrace.analysis.workloads import identify_workloads, titles
-from vktrace.columns import ABSENT, I64, Integers, Mask, StringTable, T, number_distinct, pick
+from vktrace.columns import ABSENT, I32, I64, Integers, Mask, StringTable, T, number_distinct, pick
 from vktrace.errors import VktraceError
 from vktrace.text import some
 from vktrace.timeline import notices
-from vktrace.timeline.model import Category, TimelineData
-from vktrace.timeline.window import counted_commands
+from vktrace.timeline.model import Allocations, Category, TimelineData
+from vktrace.timeline.window import counted_commands, is_cut
+
+_COMMAND_FACTS = ("tally", "footprint", "push_constants")
+# The allocations and resources keep the inspected run's times, which compare only with each other.
+_TABLES = (
+    *("tallies", "tally_bindings", "tally_lines"),
+    *("allocations", "resources", "footprints", "accesses"),
+)
 
 
 @dataclass(frozen=True)
@@ -34,25 +42,22 @@ def join_runs(timed: TimelineData, inspected: TimelineData) -> Join:
             "The two runs have no dispatch in common, with the same code and workgroups. "
             "Record one compute program twice, with the same input."
         )
-    strings = StringTable(timed.strings)
-
-    def with_own_strings(table: T) -> T:
-        columns = {}
-        for name, spec in table.specs().items():
-            if spec.refers_to == "strings":
-                used, which = np.unique(getattr(table, name), return_inverse=True)
-                own = [strings.add(inspected.strings[n]) if n != ABSENT else n for n in used]
-                columns[name] = np.array(own, np.int32)[which]
-        return replace(table, **columns)
+    carrier = _Carrier(timed, inspected)
+    facts = {name: pick(getattr(inspected.commands, name), partners) for name in _COMMAND_FACTS}
+    facts["push_constants"] = carrier.texts(facts["push_constants"])
+    tables: dict[str, Any] = {name: carrier.carry(getattr(inspected, name)) for name in _TABLES}
+    if not _has_same_memory(timed, inspected):
+        tables["allocations"] = Allocations.of()
+        unbound = np.full(len(inspected.resources), ABSENT, np.int32)
+        tables["resources"] = replace(tables["resources"], allocation=unbound)
 
     twins = {kernel.hash: kernel for kernel in inspected.kernels}
     timeline = replace(
         timed,
-        commands=replace(timed.commands, tally=pick(inspected.commands.tally, partners)),
-        tallies=inspected.tallies,
-        tally_bindings=with_own_strings(inspected.tally_bindings),
-        tally_lines=with_own_strings(inspected.tally_lines),
-        strings=strings.strings,
+        **tables,
+        commands=replace(timed.commands, **facts),
+        strings=carrier.strings.strings,
+        span_paths=list(carrier.span_paths),
         kernels=[
             replace(
                 kernel, statistics=kernel.statistics or twins.get(kernel.hash, kernel).statistics
@@ -63,6 +68,43 @@ def join_runs(timed: TimelineData, inspected: TimelineData) -> Join:
     join = Join(timeline, inspected, partners)
     _note_differences(join)
     return join
+
+
+class _Carrier:
+    """Makes the inspected run's tables refer to the timed run's strings and spans."""
+
+    def __init__(self, timed: TimelineData, inspected: TimelineData) -> None:
+        self._inspected = inspected
+        self.strings = StringTable(timed.strings)
+        self.span_paths = list(timed.span_paths)
+        known = {path: row for row, path in enumerate(self.span_paths)}
+        rows = {ABSENT: ABSENT}
+        for row, path in enumerate(inspected.span_paths):  # parents come first
+            own = replace(path, parent=rows[path.parent])
+            rows[row] = known.setdefault(own, len(self.span_paths))
+            if rows[row] == len(self.span_paths):
+                self.span_paths.append(own)
+        self._span_rows = np.array([*rows.values()][1:], np.int32)
+
+    def texts(self, numbers: I32) -> I32:
+        used, which = np.unique(numbers, return_inverse=True)
+        own = [self.strings.add(self._inspected.strings[n]) if n != ABSENT else n for n in used]
+        return np.array(own, np.int32)[which]
+
+    def carry(self, table: T) -> T:
+        columns = {}
+        for name, spec in table.specs().items():
+            if spec.refers_to == "strings":
+                columns[name] = self.texts(getattr(table, name))
+            elif spec.refers_to == "span_paths":
+                columns[name] = pick(self._span_rows, getattr(table, name))
+        return replace(table, **columns)
+
+
+def _has_same_memory(timed: TimelineData, inspected: TimelineData) -> bool:
+    """Another device has other heaps, and a cut trace lacks some of its allocations."""
+    names, other_names = ([device.name for device in run.devices] for run in (timed, inspected))
+    return names == other_names and not is_cut(inspected)
 
 
 def _check_roles(timed: TimelineData, inspected: TimelineData) -> None:

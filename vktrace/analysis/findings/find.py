@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from vktrace.analysis.findings.compiling import compiling, late_first_runs
 from vktrace.analysis.findings.finding import Finding, about_scope
 from vktrace.analysis.findings.gpu_work import copies_and_gaps, few_workgroups, tails
+from vktrace.analysis.findings.host_memory import host_memory
 from vktrace.analysis.findings.idling import idling
 from vktrace.analysis.steps.parts import Part
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.steady import StepSummary
 from vktrace.analysis.summary.kernels import KernelSummary
 from vktrace.analysis.summary.overview import Overview
-from vktrace.timeline import notices
+from vktrace.timeline.window import is_cut
 from vktrace.units import format_share, format_time
 
 _LEAST_SHARE = 0.02
@@ -24,15 +25,16 @@ def find(
     """Largest gain first."""
     timeline = scope.timeline
     kernels = [kernel for kernel in kernels if kernel.share is not None]  # each time counts once
-    is_cut = notices.SUBSET.is_in(timeline) or notices.WINDOW.is_in(timeline)
+    is_whole = not is_cut(timeline)
     findings = [
-        *compiling(scope, whole_run=not is_cut and not timeline.partial),
+        *compiling(scope, whole_run=is_whole and not timeline.partial),
         *(idling(scope, steps) if overview.gpu_idle_ns is not None else ()),
         *(copies_and_gaps(scope) if not overview.untimed_commands else ()),
+        *host_memory(scope),
         *late_first_runs(scope),
         *few_workgroups(scope),
         *tails(scope, kernels),
-        *(_warm_up(scope, kernels) if not is_cut and not steps else ()),  # steps set it apart
+        *(_warm_up(scope, kernels) if is_whole and not steps else ()),  # steps set it apart
     ]
     active_ns = overview.wall_ns - (steps.pause_ns if steps else 0)
 

@@ -6,6 +6,7 @@ from typing import Any
 from vktrace.analysis.explain.bounds import Diagnosis, costliest_first, diagnose
 from vktrace.analysis.findings.find import find
 from vktrace.analysis.findings.finding import Finding
+from vktrace.analysis.memory import HeapSummary, summarise_heaps
 from vktrace.analysis.steps.analysis import analyse_steps
 from vktrace.analysis.steps.rows import step_rows
 from vktrace.analysis.steps.scope import Scope
@@ -15,6 +16,7 @@ from vktrace.analysis.summary.grouping import group_commands
 from vktrace.analysis.summary.kernels import KernelSummary, summarise_groups
 from vktrace.analysis.summary.overview import Overview, PeakMemory, overview_of, peak_memory
 from vktrace.report import bound_blocks, step_blocks, summary_blocks
+from vktrace.report.memory_blocks import memory_blocks
 from vktrace.report.tables import SHOWN_ROWS, Block, as_html, as_text, plain
 from vktrace.timeline import notices
 from vktrace.timeline.model import Device, Notice, TimelineData
@@ -38,6 +40,7 @@ class Summary:
     overview: Overview
     barriers: BarrierSummary
     memory: list[PeakMemory]
+    heaps: list[HeapSummary]  # under --inspect; the highest peak first
     kernels: list[KernelSummary]  # one for each group, whatever `by` is; costliest first
     findings: list[Finding]  # largest gain first
     bounds: list[Diagnosis]  # in a trace from `vktrace explain`; costliest first
@@ -81,6 +84,7 @@ def whole_run_blocks(summary: Summary) -> list[Block]:
         else summary_blocks.kernel_block(kernels, by, SHOWN_ROWS, heading),
         Block(sentences=[_SPAN_NOTE] if by == "span" else []),
         *(summary_blocks.detail_blocks(kernels, by) if by != "step" else ()),
+        *memory_blocks(summary.heaps),
     ]
 
 
@@ -102,6 +106,7 @@ def summarise(timeline: TimelineData, by: str = "kernel", step: str | None = Non
         overview=overview,
         barriers=summarise_barriers(timeline),
         memory=peak_memory(timeline),
+        heaps=summarise_heaps(timeline),
         kernels=rows,
         findings=find(scope, steps, overview, kernels),
         bounds=costliest_first(diagnose(timeline)[0]),

@@ -48,25 +48,32 @@ def find_contexts(draft: Draft, work: Work, candidates: list[ProcessCapture]) ->
         contexts.function = partial(_function_text, own, "name_text")
         contexts.file = partial(_function_file, own)
     if own := _source(work, candidates, annotations.SpanPath):
-        paths = own[annotations.SpanPath]
         submitted = work.capture.recent(records.Submission)["context"]["span_path"]
-        used = np.zeros(len(paths) + 2, np.bool_)
-        for numbers in (submitted, work.field("context.span_path")):
-            used[np.minimum(numbers, len(used) - 1)] = True
-        wanted: dict[int, tuple[int, int]] = {}
-        for number in (np.flatnonzero(used[1:-1]) + 1).tolist():
-            while number and number not in wanted:
-                parent, name_text = paths[number - 1].tolist()
-                wanted[number] = parent, name_text
-                number = parent if parent < number else 0
-        rows: dict[int, int] = {}
-        for number, (parent, name_text) in sorted(wanted.items()):
-            rows[number] = draft.span_path(SpanPath(own.text(name_text), rows.get(parent, ABSENT)))
+        rows = _add_paths(draft, own, submitted, work.field("context.span_path"))
         contexts.span_numbers = np.array(list(rows), np.int64)
         contexts.span_rows = np.array(list(rows.values()), np.int32)
+        contexts.add_paths = partial(_add_paths, draft, own)
         if rows:
             _add_entries(draft, own, contexts)
     return contexts
+
+
+def _add_paths(draft: Draft, own: ProcessCapture, *columns: Integers) -> dict[int, int]:
+    """The row of each path that these numbers stand for, and of its ancestors."""
+    paths = own[annotations.SpanPath]
+    used = np.zeros(len(paths) + 2, np.bool_)
+    for numbers in columns:
+        used[np.minimum(numbers, len(used) - 1)] = True
+    wanted: dict[int, tuple[int, int]] = {}
+    for number in (np.flatnonzero(used[1:-1]) + 1).tolist():
+        while number and number not in wanted:
+            parent, name_text = paths[number - 1].tolist()
+            wanted[number] = parent, name_text
+            number = parent if parent < number else 0
+    rows: dict[int, int] = {}
+    for number, (parent, name_text) in sorted(wanted.items()):
+        rows[number] = draft.span_path(SpanPath(own.text(name_text), rows.get(parent, ABSENT)))
+    return rows
 
 
 def _function_text(own: ProcessCapture, field: str, number: int) -> str:

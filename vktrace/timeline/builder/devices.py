@@ -111,6 +111,7 @@ def _add_device(
         alignment.drift_ppm,
         bool(record["validated"]),
         int(record["compute_units"]),
+        bool(record["discrete"]),
     )
     for note in alignment.notes:
         notices.CLOCK.add_to(draft.timeline, device=name, note=note)

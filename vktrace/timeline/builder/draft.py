@@ -17,6 +17,7 @@ class Contexts:
 
     span_numbers: Integers = field(default_factory=lambda: np.empty(0, np.int64))
     span_rows: I32 = field(default_factory=lambda: np.empty(0, np.int32))  # for each number
+    add_paths: Callable[[Integers], dict[int, int]] | None = None
     function: Callable[[int], str] | None = None
     file: Callable[[int], str] | None = None  # of a function
     # Each entry into a span, if any has arguments: its serial, its parent's row and its arguments.
@@ -31,6 +32,11 @@ class Contexts:
     def spans(self, paths: Integers) -> I32:
         """Rows of the timeline's `span_paths`."""
         return translate(paths, self.span_numbers, self.span_rows)
+
+    def added_spans(self, paths: Integers) -> I32:
+        """Likewise, for paths that may hold no work, and so have no row yet."""
+        rows = self.add_paths(paths.clip(0)) if self.add_paths else {}
+        return np.array([rows.get(path, ABSENT) for path in paths.tolist()], np.int32)
 
 
 class Draft:

@@ -4,7 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from vktrace.capture import records
+from vktrace.columns import ABSENT
 from vktrace.timeline.builder.draft import Contexts, Draft
+from vktrace.timeline.builder.memory import with_what_was_seen
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.journal.follow import Follower
 from vktrace.timeline.journal.reach import Reach
@@ -21,7 +23,12 @@ def with_resources(
         tables.get("tallies", Tallies.of()), tables.get("tally_bindings", TallyBindings.of())
     )
     commands, barriers = tables["commands"], tables["barriers"]
-    tables |= Follower(work, commands, barriers, reach, device_rows, draft.strings).tables()
+    follower = Follower(work, commands, barriers, reach, device_rows, draft.strings)
+    tables |= follower.tables()
     for name in "allocations", "resources":
-        tables[name] = replace(tables[name], span=contexts.spans(tables[name].span))
+        tables[name] = replace(tables[name], span=contexts.added_spans(tables[name].span))
+    # A sparse resource has no allocation here, and could lie in any.
+    is_sparse = tables["resources"].allocation[tables["accesses"].resource] == ABSENT
+    is_hidden = follower.missed_work or tables["footprints"].hidden.any() or is_sparse.any()
+    tables["allocations"] = with_what_was_seen(tables["allocations"], work.capture, not is_hidden)
     return tables

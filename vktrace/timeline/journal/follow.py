@@ -77,6 +77,7 @@ class Follower:
         self._footprint_column = np.full(len(commands), ABSENT, np.int32)
         self._constants_column = np.full(len(commands), ABSENT, np.int32)
         self._queues: dict[int, _Queue] = defaultdict(_Queue)
+        self.missed_work = False  # some ran that has no footprint
         self._site_numbers = itertools.count()
         self._footprint = lru_cache(_REMEMBERED)(self._add_footprint)
         self._constants = lru_cache(_REMEMBERED)(self._add_constants)
@@ -160,6 +161,7 @@ class Follower:
         if semaphores in (Semaphores.NARROW_WAIT, Semaphores.NARROW_SIGNAL):
             queue.add_unknown_work()
         submission = self._traced_submission(queue_id, serial, held)
+        self.missed_work |= submission == ABSENT and bool(held)
         if submission != ABSENT:
             self._run(queue, submission, held)
         if (submission == ABSENT and held) or semaphores == Semaphores.NARROW_SIGNAL:
@@ -192,6 +194,7 @@ class Follower:
                     if item.involves_host or item.does_work:
                         queue.dataflow.expose()
                 else:
+                    self.missed_work = True
                     queue.add_unknown_work()
 
     def _run_command(self, queue: _Queue, row: int, command: Command) -> None:
