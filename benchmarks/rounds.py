@@ -22,7 +22,7 @@ Peers = Annotated[
 ]
 Figures = dict[str, float]
 
-_TRACE = "benchmark.pftrace"
+TRACE = "benchmark.pftrace"
 _LEAST_SHADER_SHARE = 0.99
 
 
@@ -39,7 +39,7 @@ UNTRACED = Setup("untraced")
 
 
 def under_vktrace(options: str) -> Setup:
-    record = [sys.executable, "-m", "vktrace", "record", "-o", _TRACE]
+    record = [sys.executable, "-m", "vktrace", "record", "-o", TRACE]
     return Setup(f"vktrace {options}".strip(), [*record, *options.split(), "--"])
 
 
@@ -54,8 +54,8 @@ def run(setup: Setup, program: Sequence[str], folder: Path) -> str:
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{shlex.join(command)} failed:\n{done.stderr}")
-    if _TRACE in setup.before:
-        _require_whole(folder / _TRACE, setup.name)
+    if TRACE in setup.before:
+        _require_whole(folder / TRACE, setup.name)
     return done.stdout
 
 

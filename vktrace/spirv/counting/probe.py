@@ -177,7 +177,7 @@ def _wrapper(plan: Plan, load_address: str) -> str:
             ]
             for word in (start, start + 1):
                 if binding.kind == POINTER:
-                    wide_calls.append(_call("raise_wide", word, f"%value{word}"))
+                    wide_calls.append(_call("raise64", word, f"%value{word}"))
                 else:
                     maxima.append(f"%value{word}")
     loads += (f"%value{word} = Load %u32 %word{word}" for word in plan.counter_words.values())
@@ -347,4 +347,4 @@ _RAISE_WIDE = f"""
     %@_done = Label
     Return
     FunctionEnd
-""".replace("@", "raise_wide")
+""".replace("@", "raise64")
