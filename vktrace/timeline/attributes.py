@@ -38,7 +38,7 @@ def with_attributes(
     numbers = {name: a.picks if isinstance(a, Choices) else a for name, a in attributes.items()}
     which, examples = number_distinct(earlier, *numbers.values())
 
-    objects = [_decode(strings.strings, text) for text in earlier[examples].tolist()]
+    objects = [decode_object(strings.strings, text) for text in earlier[examples].tolist()]
     for name, given in attributes.items():
         for members, number in zip(objects, numbers[name][examples].tolist(), strict=True):
             if number != ABSENT:
@@ -57,12 +57,12 @@ def attributes_of(timeline: TimelineData) -> dict[str, Choices]:
     """
     texts = timeline.commands.attributes
     picks, examples = number_distinct(texts)
-    objects = [_decode(timeline.strings, text) for text in texts[examples].tolist()]
+    objects = [decode_object(timeline.strings, text) for text in texts[examples].tolist()]
     names = dict.fromkeys(name for members in objects for name in members)
     return {name: Choices([members.get(name) for members in objects], picks) for name in names}
 
 
-def _decode(strings: Sequence[str], text: int) -> dict[str, Any]:
+def decode_object(strings: Sequence[str], text: int) -> dict[str, Any]:
     """A stored trace may hold any text here, and one that is no JSON object has no members."""
     try:
         return {} if text == ABSENT else _DECODER.decode(strings[text])

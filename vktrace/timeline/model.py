@@ -339,7 +339,7 @@ class Allocations(Table):
     bytes: I64 = column(np.int64)
     heap: I32 = column(np.int32)
     properties: I32 = column(np.int32)  # VkMemoryPropertyFlags
-    external: U8 = column(np.uint8, 0)  # 1 if it may have been imported or exported
+    external: I32 = column(np.int32, 0)  # 1 if it may have been imported or exported
     seen: U8 = column(np.uint8, 0, members=Seen)
     name: I32 = column(np.int32, refers_to="strings")
     span: I32 = column(np.int32, refers_to="span_paths")
@@ -364,7 +364,7 @@ class Resources(Table):
 class Footprints(Table):
     """All that a command touched. Equal ones mostly share a row."""
 
-    hidden: U8 = column(np.uint8, 0)  # 1 if it may have touched more than its accesses say
+    hidden: I32 = column(np.int32, 0)  # 1 if it may have touched more than its accesses say
 
 
 @dataclass(eq=False)

@@ -234,9 +234,9 @@ def _named(timeline: TimelineData, name: str) -> tuple[Mask, Mask]:
 
 def _shaped(timeline: TimelineData, named: Mask, name: str, shape: str) -> Mask:
     """Those of the named commands that have this shape, in which `x` may stand for `×`."""
-    shape_of, shapes = shapes_of(timeline.commands)
+    shape_of, shapes = shapes_of(timeline)
     theirs = {shapes[number] for number in np.unique(shape_of[named]).tolist()}
-    wanted = shape.replace("x", "×")
+    wanted = re.sub(r"(?<=\d)x(?=\d)", "×", shape)
     if wanted not in theirs:
         raise _nothing_called(f"shape of {name}", shape, filter(None, theirs))
     shaped: Mask = np.array([text == wanted for text in shapes], bool)[shape_of]

@@ -62,7 +62,7 @@ def _by_kernel(timeline: TimelineData) -> Grouping:
 
 def _by_shape(timeline: TimelineData) -> Grouping:
     kernels = _by_kernel(timeline)
-    shape_of, shapes = shapes_of(timeline.commands)
+    shape_of, shapes = shapes_of(timeline)
     numbers, first_rows = number_distinct(kernels.groups, shape_of)
     headings = []
     for row in first_rows.tolist():

@@ -1,10 +1,13 @@
 """The arguments that each kind of slice shows."""
 
+from functools import lru_cache
+
 import msgspec
 import numpy as np
 
 from vktrace.columns import ABSENT
 from vktrace.formats.layout.scene import Arg, Kind, Strings
+from vktrace.timeline.footprints import FootprintTexts
 from vktrace.timeline.model import (
     Category,
     Commands,
@@ -19,6 +22,7 @@ from vktrace.timeline.tallies import counts_of
 from vktrace.timeline.titles import kernel_titles, span_titles
 
 _MAX_BANDWIDTH = 2.0**62
+_REMEMBERED_FOOTPRINTS = 1 << 16
 
 
 class Arguments:
@@ -37,6 +41,10 @@ class Arguments:
         self._statistics = strings.lookup([_statistics_json(kernel) for kernel in kernels])
         self._measures = strings.lookup([measure.name.lower() for measure in Measure])
         self._span_paths = strings.lookup(span_titles(timeline))
+        texts = FootprintTexts(timeline)
+        self._footprint_text = lru_cache(_REMEMBERED_FOOTPRINTS)(
+            lambda row: ABSENT if row == ABSENT else strings.add_object({**texts.of(row)})
+        )
 
     def of_commands(self, commands: Commands) -> list[Arg]:
         batch = commands.category == Category.GPU_BATCH
@@ -46,6 +54,8 @@ class Arguments:
         has_rate = (commands.bytes >= 0) & (duration_ns > 0) & (not self._inflated)
         bandwidth = np.where(has_rate, rate.round(), ABSENT)
         counts = counts_of(self._tallies, commands.tally)
+        footprints, which = np.unique(commands.footprint, return_inverse=True)
+        resources = np.array([*map(self._footprint_text, footprints.tolist())], np.int32)[which]
         flags = [
             Arg(name.lower(), Kind.FLAG, (commands.traits & trait != 0).astype(np.int8) * 2 - 1)
             for name, trait in Trait.__members__.items()
@@ -65,6 +75,8 @@ class Arguments:
             *(Arg(name, Kind.TEXT, texts[kernel]) for name, texts in self._kernel_texts.items()),
             *flags,
             Arg("compiler", Kind.OBJECT, self._statistics[kernel]),
+            Arg("resources", Kind.OBJECT, resources),
+            Arg("push_constants", Kind.OBJECT, commands.push_constants),
             Arg("attributes", Kind.SPREAD, commands.attributes),
         ]
 
