@@ -69,6 +69,7 @@ static void describe(Device *device, const VkDeviceCreateInfo *info,
             .period_ns = properties->limits.timestampPeriod, .wanted = wanted_abilities(),
             .abilities = device->abilities, .quirks = device->quirks, .rewrite = device->rewrite,
             .validated = device->validated,
+            .discrete = properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
             .compute_units = count_compute_units(device, properties));
 }
 
