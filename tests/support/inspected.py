@@ -7,6 +7,7 @@ from vktrace.analysis.explain.bounds import with_bounds
 from vktrace.analysis.explain.join import join_runs
 from vktrace.columns import ABSENT, StringTable
 from vktrace.timeline import model
+from vktrace.timeline.command_notices import note_commands
 from vktrace.timeline.model import Measure
 from vktrace.timeline.peaks import Peaks
 
@@ -49,7 +50,9 @@ def run_of(dispatches, *, inspected=False):
             local_size=(each.local_size, 1, 1),
             statistics=statistics,
         )
-        kernels.setdefault(each.name, replace(kernel, fallback="a test" * (each.work is None)))
+        kernels.setdefault(
+            each.name, replace(kernel, fallback="a test" * (inspected and each.work is None))
+        )
         start_ns = start_ns if each.overlaps else end_ns + 1000
         end_ns = start_ns + each.time_ns * (7 if inspected else 1)
         is_counted = inspected and each.work is not None
@@ -77,6 +80,7 @@ def run_of(dispatches, *, inspected=False):
         tally_lines=table(model.TallyLines, lines),
     )
     timeline.devices = [replace(timeline.devices[0], compute_units=UNITS)]
+    note_commands(timeline)
     return timeline
 
 

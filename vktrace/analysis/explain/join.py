@@ -182,17 +182,8 @@ def _note_differences(join: Join) -> None:
             kernels = some([f"{count:,} of {title}" for title, count in counts.items()])
             kind.add_to(timeline, sum(counts.values()), kernels=kernels)
 
-    reasons = {kernel.hash: kernel.fallback for kernel in inspected.kernels}
-    uncounted = _dispatch_counts(timeline, ~unpaired & (timeline.commands.tally == ABSENT))
-    workloads = identify_workloads(timeline)[1]
-    hashes = {title: each.hash for title, each in zip(titles(workloads), workloads, strict=True)}
-    by_reason: dict[str, list[str]] = {}
-    for title in uncounted:
-        reason = reasons.get(hashes[title]) or "the inspected run's notices say why"
-        by_reason.setdefault(reason, []).append(title)
-    for reason, kernel_titles in by_reason.items():
-        count = sum(uncounted[title] for title in kernel_titles)
-        notices.NOT_INSPECTED.add_to(timeline, count, kernels=some(kernel_titles), reason=reason)
+    uncounted = [each for each in inspected.notices if each.kind == notices.NOT_INSPECTED.name]
+    timeline.notices = [*timeline.notices, *uncounted]
 
 
 def _dispatch_counts(timeline: TimelineData, rows: Mask) -> dict[str, int]:
