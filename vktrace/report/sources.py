@@ -26,10 +26,10 @@ class Sources:
     def lines_of(self, code_sha256: str, file: str) -> tuple[list[str], Path | None]:
         """A file's lines, if it is found, and its path if they were read from disk."""
         if text := embedded_sources(self._modules.get(code_sha256, b"")).get(file):
-            return _LINE_END.split(text), None
+            return _LINE_END.split(text.rstrip()), None
         for path in self._candidates(file):
             if data := _read(path):
-                return _LINE_END.split(data.decode("utf-8-sig", "replace")), path
+                return _LINE_END.split(data.decode("utf-8-sig", "replace").rstrip()), path
         return [], None
 
     def _candidates(self, file: str) -> Iterator[Path]:
