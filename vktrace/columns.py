@@ -186,6 +186,9 @@ def translate(keys: Integers, known: Integers, rows: Integers) -> I32:
 
 def pick(values: NDArray[Any], rows: Integers, absent: object = ABSENT) -> NDArray[Any]:
     """`values[rows]`, with `absent` for each row that is ABSENT or just past the end."""
+    if 8 * np.size(rows) < len(values):  # a few rows are not worth a copy of all the values
+        inside = (rows != ABSENT) & (rows < len(values))
+        return np.where(inside, values[rows * inside], np.array(absent).astype(values.dtype))
     picked: NDArray[Any] = np.append(values, np.array(absent).astype(values.dtype)).take(rows)
     return picked
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vktrace.analysis.steps.blocking import Blocks, find_blocks
-from vktrace.columns import ABSENT, I32, I64, Mask, pick
+from vktrace.columns import ABSENT, I32, I64, Mask, expand_ranges, pick
 from vktrace.timeline.model import Submissions, TimelineData
 from vktrace.timeline.steps.marks import own_host_slices
 from vktrace.timeline.steps.table import FoundSteps, Steps
@@ -88,11 +88,17 @@ def _with_stops(
 
 
 def _walk_back(before: I64) -> I64:
-    links, chain, node = before.tolist(), [], len(before) - 1
+    """Most links lead to the node just before, so it passes a whole run of those in one stride."""
+    number = np.arange(len(before))
+    begins_run = before != number - 1
+    begins_run[0] = True
+    run_start = np.maximum.accumulate(number * begins_run)
+    lasts, next_last, node = [], before[run_start], len(before) - 1
     while node != ABSENT:
-        chain.append(node)
-        node = links[node]
-    return np.array(chain[::-1])
+        lasts.append(node)
+        node = next_last.item(node)
+    last = np.array(lasts[::-1])
+    return expand_ranges(run_start[last], last + 1 - run_start[last])
 
 
 def _last_blocks(nodes: Submissions, thread: I32, step: I32, blocks: Blocks) -> I64:

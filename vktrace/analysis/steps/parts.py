@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from vktrace.columns import U8, among
+from vktrace.columns import ABSENT, U8, among
 from vktrace.timeline.model import Activity, Category, TimelineData
 
 
@@ -72,5 +72,5 @@ def parts_of_commands(timeline: TimelineData) -> U8:
     commands = timeline.commands
     may_be_transfer = among(commands.category, (Category.GPU_TRANSFER, Category.GPU_BATCH))
     computes = np.append(~may_be_transfer, False)
-    computes[commands.parent[~may_be_transfer]] = True
+    computes[commands.parent[computes[:-1] & (commands.parent != ABSENT)]] = True
     return np.where(computes[:-1], np.uint8(Part.KERNELS), np.uint8(Part.TRANSFERS))

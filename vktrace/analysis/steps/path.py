@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from itertools import accumulate
 
 import numpy as np
 
@@ -54,13 +55,13 @@ def trace_path(
     timeline: TimelineData, found: FoundSteps, chain: Chain, bounds_ns: tuple[int, int]
 ) -> Path:
     nodes, steps = chain.submissions, found.table
-    edges_ns = _edges_of_legs(timeline, chain, bounds_ns[0]).clip(*bounds_ns)
+    edges_ns = [ns.clip(*bounds_ns) for ns in _edges_of_legs(timeline, chain, bounds_ns[0])]
     in_steps = side_by_side(steps.start_ns, steps.end_ns, np.arange(len(steps)))
 
     def legs(leg: _Leg, part: Part | Integers) -> tuple[Path, I64]:
         """That leg of each submission, cut at the steps' edges, and each piece's submission."""
         some = np.flatnonzero(edges_ns[leg + 1] > edges_ns[leg])
-        source, tile, start_ns, end_ns = in_steps.cut(*edges_ns[leg : leg + 2, some])
+        source, tile, start_ns, end_ns = in_steps.cut(edges_ns[leg][some], edges_ns[leg + 1][some])
         node, step = some[source], in_steps.owner[tile]
         parts = np.broadcast_to(part, len(nodes))[node]
         return Path.of(len(node), start_ns=start_ns, end_ns=end_ns, step=step, part=parts), node
@@ -81,21 +82,20 @@ def trace_path(
     return Path.concatenate(pieces)
 
 
-def _edges_of_legs(timeline: TimelineData, chain: Chain, first_ns: int) -> I64:
-    """A column for each submission: when each leg begins, and when the last ends."""
+def _edges_of_legs(timeline: TimelineData, chain: Chain, first_ns: int) -> list[I64]:
+    """For each submission, when each leg begins, and then when the last ends."""
     nodes = chain.submissions
     # The path leaves a submission as it ends, or as the next one starts if they overlap.
     left_ns = np.minimum(nodes.end_ns, np.append(nodes.start_ns[1:], nodes.end_ns[-1]))
     from_ns = np.append(first_ns, left_ns[:-1])
     host_ns = chain.woken_by.end_ns, nodes.submit_ns, pick(timeline.host.end_ns, nodes.call)
-    via_host_ns = np.where(chain.after_host, host_ns, from_ns)
+    via_host_ns = [np.where(chain.after_host, ns, from_ns) for ns in host_ns]
     # The time after the submission ahead on the same queue is a gap between commands.
     in_line = (nodes.queue == np.roll(nodes.queue, 1)) & ~chain.after_host
     running_ns = np.where(in_line, from_ns, nodes.start_ns)
-    begins_ns = np.minimum(np.vstack([from_ns, via_host_ns, running_ns]), nodes.start_ns)
+    begins_ns = [np.minimum(ns, nodes.start_ns) for ns in (from_ns, *via_host_ns, running_ns)]
     # A leg whose time is not known, or out of order within the clock's error, becomes empty.
-    edges_ns: I64 = np.maximum.accumulate(np.vstack([begins_ns, left_ns]))
-    return edges_ns
+    return list(accumulate([*begins_ns, left_ns], np.maximum))
 
 
 def _first_commands(timeline: TimelineData, submissions: I64) -> I32:

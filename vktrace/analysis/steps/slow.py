@@ -9,7 +9,7 @@ from vktrace.analysis.steps.analysis import StepAnalysis
 from vktrace.analysis.steps.parts import GPU_PARTS, HOST_PARTS, Part
 from vktrace.analysis.steps.path import Path
 from vktrace.analysis.workloads import titles
-from vktrace.columns import ABSENT, I32, I64, among, number_distinct, pick, sum_by
+from vktrace.columns import ABSENT, I64, Mask, among, number_distinct, pick, sum_by
 from vktrace.timeline.titles import kernel_titles
 from vktrace.units import format_time
 
@@ -58,7 +58,7 @@ def slowest_steps(analysis: StepAnalysis, typical: I64) -> list[SlowStep]:
         part=analysis.command_parts[ran],
         command=ran,
     )
-    on_path, in_commands = (_Excess(analysis, pieces, typical) for pieces in (path, runs))
+    on_path, in_commands = (_Excess(analysis, pieces, wanted, typical) for pieces in (path, runs))
     listed, first_runs = [], _first_runs(analysis)
     for index in slowest.tolist():
         cause, extra_ns = on_path.largest(index)
@@ -80,19 +80,19 @@ def _least(values: I64, count: int) -> I64:
 
 
 class _Excess:
-    def __init__(self, analysis: StepAnalysis, pieces: Path, typical: I64) -> None:
-        self._pieces = pieces
-        self._numbers, self._causes = causes_of(analysis, pieces)
-        self._usual_ns = self._sums_ns(typical) // len(typical)
+    def __init__(self, analysis: StepAnalysis, pieces: Path, wanted: Mask, typical: I64) -> None:
+        """`pieces` are those of the `wanted` steps, each of which gets a row of sums."""
+        numbers, self._causes = causes_of(analysis, pieces)
+        self._row_of_step = np.cumsum(wanted) - 1
+        rows, columns = np.count_nonzero(wanted), len(self._causes)
+        cells = self._row_of_step[pieces.step] * columns + numbers
+        self._sums_ns = sum_by(cells, pieces.duration_ns, rows * columns).reshape(rows, columns)
+        self._usual_ns = self._sums_ns[self._row_of_step[typical]].sum(axis=0) // len(typical)
         self.usual = {self._causes[number] for number in np.flatnonzero(self._usual_ns)}
-
-    def _sums_ns(self, steps: I64) -> I64:
-        own = np.isin(self._pieces.step, steps)
-        return sum_by(self._numbers[own], self._pieces.duration_ns[own], len(self._causes))
 
     def largest(self, step: int) -> tuple[Cause, int]:
         """The part that grew the most, with the name in it that did, and by how much."""
-        extra_ns = (self._sums_ns(np.array([step])) - self._usual_ns).tolist()
+        extra_ns = (self._sums_ns[self._row_of_step[step]] - self._usual_ns).tolist()
         by_part: Counter[Part] = Counter()
         for (part, _), time_ns in zip(self._causes, extra_ns, strict=True):
             by_part[part] += time_ns
@@ -107,22 +107,15 @@ class _Excess:
 def causes_of(analysis: StepAnalysis, pieces: Path) -> tuple[I64, list[Cause]]:
     """Each piece's place in a list of causes."""
     timeline, (workload_of, workloads) = analysis.timeline, analysis.workloads
-    subjects: I32 = np.select(
-        [
-            among(pieces.part, GPU_PARTS),
-            pieces.part == Part.COMPILING,
-            pieces.part == Part.OWN_CODE,
-        ],
-        [
-            pick(workload_of, pieces.command),
-            pick(timeline.host.kernel, pieces.host),
-            pick(timeline.host.name, pieces.host),
-        ],
-        ABSENT,
-    )
+    subjects = np.where(among(pieces.part, GPU_PARTS), pick(workload_of, pieces.command), ABSENT)
     names = dict.fromkeys(GPU_PARTS, titles(workloads))
-    names |= {Part.COMPILING: kernel_titles(timeline), Part.OWN_CODE: timeline.strings}
-    numbers, firsts = number_distinct(pieces.part, subjects)
+    if len(own := np.flatnonzero(pieces.part == Part.OWN_CODE)):
+        subjects[own] = pick(timeline.host.name, pieces.host[own])
+        names[Part.OWN_CODE] = timeline.strings
+    if len(compiles := np.flatnonzero(pieces.part == Part.COMPILING)):
+        subjects[compiles] = pick(timeline.host.kernel, pieces.host[compiles])
+        names[Part.COMPILING] = kernel_titles(timeline)
+    numbers, firsts = number_distinct((subjects + 1) * len(Part) + pieces.part)
     parts = map(Part, pieces.part[firsts].tolist())
     return numbers, [
         (part, "" if subject == ABSENT else names[part][subject])
@@ -132,7 +125,8 @@ def causes_of(analysis: StepAnalysis, pieces: Path) -> tuple[I64, list[Cause]]:
 
 def _first_runs(analysis: StepAnalysis) -> dict[int, str]:
     """Words for each step in which a kernel first ran, since some drivers compile it then."""
-    rows, names = analysis.first_runs, kernel_titles(analysis.timeline)
+    rows = analysis.first_runs
+    names = kernel_titles(analysis.timeline) if len(rows) else []
     steps, kernels = analysis.found.of_commands[rows], analysis.timeline.commands.kernel[rows]
     pairs = zip(steps.tolist(), kernels.tolist(), strict=True)
     return {step: f", as {names[kernel]} first ran" for step, kernel in pairs}

@@ -18,7 +18,12 @@ class Tiling(NamedTuple):
     def cut(self, start_ns: I64, end_ns: I64) -> tuple[I64, I64, I64, I64]:
         """Pieces that lie in one tile each: their interval, their tile, their start and end."""
         first = np.searchsorted(self.edges_ns, start_ns, "right") - 1
-        counts = (np.searchsorted(self.edges_ns, end_ns) - first).clip(0)
+        crossing = np.flatnonzero((end_ns > self.edges_ns[first + 1]) | (end_ns <= start_ns))
+        if not len(crossing):
+            return np.arange(len(first)), first, start_ns, end_ns
+        counts = np.ones(len(first), np.int64)
+        stop = np.searchsorted(self.edges_ns, end_ns[crossing])
+        counts[crossing] = (stop - first[crossing]).clip(0)
         interval, tile = np.repeat(np.arange(len(first)), counts), expand_ranges(first, counts)
         # Each piece is a whole tile, but for the first and the last of its interval.
         from_ns, to_ns = self.edges_ns[tile], self.edges_ns[1:][tile]

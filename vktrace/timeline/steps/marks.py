@@ -59,12 +59,14 @@ def divide_by_labels(
     timeline: TimelineData, work: WorkDigest, wanted: set[str]
 ) -> Iterator[Division]:
     """As `divide_by_spans`. Labels that share a submission count as one."""
+    if not len(timeline.labels):
+        return
+    # Labels cover rows of one queue, and work is in the order of submitting, on all queues.
+    by_row, owner = np.argsort(work.rows), timeline.commands.submission
+    sorted_rows = work.rows[by_row]
     for name, labels in labels_by_name(timeline, work.process, wanted):
-        # Labels cover rows of one queue, and work is in the order of submitting, on all queues.
-        by_row = np.argsort(work.rows)
-        owner = timeline.commands.submission
-        low = np.searchsorted(work.rows[by_row], owner[labels.first_command])
-        high = np.searchsorted(work.rows[by_row], owner[labels.last_command], "right")
+        low = np.searchsorted(sorted_rows, owner[labels.first_command])
+        high = np.searchsorted(sorted_rows, owner[labels.last_command], "right")
         first, stop = by_row[low[low < high]], by_row[high[low < high] - 1] + 1
         order = np.argsort(first, kind="stable")
         first, stop = first[order], np.maximum.accumulate(stop[order])
