@@ -90,6 +90,7 @@ class Activity(IntEnum):
     ALLOCATE = 5
     PRESENT = 6
     COPY = 7  # to or from an image, without the GPU
+    REWRITE = 8  # vktrace's own work on shaders, while the program creates them
 
 
 class Resource(IntEnum):

@@ -1,6 +1,5 @@
 """Explains the slowest steps, by what they hold more of than typical ones do."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -83,8 +82,9 @@ class _Excess:
     def __init__(self, analysis: StepAnalysis, pieces: Path, wanted: Mask, typical: I64) -> None:
         """`pieces` are those of the `wanted` steps, each of which gets a row of sums."""
         numbers, self._causes = causes_of(analysis, pieces)
+        self._parts = np.array([part for part, _ in self._causes], np.uint8)
         self._row_of_step = np.cumsum(wanted) - 1
-        rows, columns = np.count_nonzero(wanted), len(self._causes)
+        rows, columns = int(wanted.sum()), len(self._causes)
         cells = self._row_of_step[pieces.step] * columns + numbers
         self._sums_ns = sum_by(cells, pieces.duration_ns, rows * columns).reshape(rows, columns)
         self._usual_ns = self._sums_ns[self._row_of_step[typical]].sum(axis=0) // len(typical)
@@ -92,15 +92,15 @@ class _Excess:
 
     def largest(self, step: int) -> tuple[Cause, int]:
         """The part that grew the most, with the name in it that did, and by how much."""
-        extra_ns = (self._sums_ns[self._row_of_step[step]] - self._usual_ns).tolist()
-        by_part: Counter[Part] = Counter()
-        for (part, _), time_ns in zip(self._causes, extra_ns, strict=True):
-            by_part[part] += time_ns
-        if not by_part:
+        if not self._causes:
             return (Part.KERNELS, ""), 0
-        [(part, part_ns)] = by_part.most_common(1)
-        named = zip(extra_ns, self._causes, strict=True)
-        time_ns, cause = max(pair for pair in named if pair[1][0] == part)
+        extra_ns = self._sums_ns[self._row_of_step[step]] - self._usual_ns
+        parts = np.unique(self._parts)
+        grown_ns = sum_by(self._parts, extra_ns, len(Part))
+        part = Part(parts[grown_ns[parts].argmax()])
+        own = np.flatnonzero(self._parts == part)
+        most = own[extra_ns[own].argmax()]
+        cause, time_ns, part_ns = self._causes[most], int(extra_ns[most]), int(grown_ns[part])
         return (cause, time_ns) if 2 * time_ns >= part_ns else ((part, ""), part_ns)
 
 
@@ -115,7 +115,9 @@ def causes_of(analysis: StepAnalysis, pieces: Path) -> tuple[I64, list[Cause]]:
     if len(compiles := np.flatnonzero(pieces.part == Part.COMPILING)):
         subjects[compiles] = pick(timeline.host.kernel, pieces.host[compiles])
         names[Part.COMPILING] = kernel_titles(timeline)
-    numbers, firsts = number_distinct((subjects + 1) * len(Part) + pieces.part)
+    numbers, firsts = number_distinct(
+        pieces.part.astype(int) * (subjects.max(initial=0) + 2) + subjects
+    )
     parts = map(Part, pieces.part[firsts].tolist())
     return numbers, [
         (part, "" if subject == ABSENT else names[part][subject])

@@ -110,7 +110,8 @@ def _read(exact: _Sequence, rough: _Sequence) -> _Reading | None:
         left = np.delete(left, expand_ranges(cycle.starts, np.full(len(first), cycle.length)))
     if not cycles:
         return None
-    first, stop = np.sort(np.concatenate(firsts)), np.sort(np.concatenate(stops))
+    # The stable sort merges runs that are already in order.
+    first, stop = (np.sort(np.concatenate(runs), kind="stable") for runs in (firsts, stops))
     return _Reading(first, stop, cycles[0], (commands[stop] - commands[first]).sum() / commands[-1])
 
 
