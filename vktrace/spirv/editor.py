@@ -91,7 +91,12 @@ class Editor:
         return self._constants[bits, value]
 
     def assemble(self, text: str) -> None:
-        """Append functions. Operands are %names, literals, or constants such as `u64:1`."""
+        """Append functions."""
+        self._functions += self.parse(text)
+
+    def parse(self, text: str) -> list[Instruction]:
+        """Operands are %names, literals, or constants such as `u64:1`."""
+        instructions = []
         for line in text.splitlines():
             result, _, rest = line.partition(";")[0].rpartition("=")
             if not rest.strip():
@@ -99,7 +104,8 @@ class Editor:
             name, *tokens = rest.split()
             if result:
                 tokens.insert(1, result.strip())
-            self._functions.append(Instruction(Op[name], tuple(map(self._operand, tokens))))
+            instructions.append(Instruction(Op[name], tuple(map(self._operand, tokens))))
+        return instructions
 
     def _operand(self, token: str) -> int:
         if token[0] == "%":

@@ -157,6 +157,7 @@ class Op(IntEnum):
     CopyLogical = 400
     PtrDiff = 403
     TypeUntypedPointerKHR = 4417
+    UntypedVariableKHR = 4418
     SubgroupBallotKHR = 4421
     SubgroupFirstInvocationKHR = 4422
     FmaKHR = 4427

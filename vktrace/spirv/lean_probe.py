@@ -6,15 +6,23 @@ each cache line. The layer keeps the maximum over the rows.
 """
 
 from vktrace.capture.records import LEAN_ROW_WORDS
-from vktrace.spirv.probe import ALL_ONES, WORD_BYTES, may_be_first, raise_word, read_clock, wrapper
+from vktrace.spirv.probe import (
+    ALL_ONES,
+    WORD_BYTES,
+    may_be_first,
+    probe_code,
+    raise_word,
+    read_clock,
+)
+from vktrace.spirv.weave import ProbeCode
 
 START_WORD, END_WORD = 0, 1
 
 
-def lean_probe(load_address: str, narrow: bool, any_order: bool) -> str:
+def lean_probe(load_address: str, narrow: bool, any_order: bool) -> ProbeCode:
     """The slot has 2**tag rows. A narrow clock gets one, whose end is also its latest reading."""
     latest_word = END_WORD if narrow else None
-    return wrapper(
+    return probe_code(
         load_address,
         prepare=f"""
             {may_be_first(any_order)}

@@ -1,4 +1,4 @@
-"""What every probe is made of. A probe is assembly text that is wrapped around an entry point.
+"""What every probe is made of. A probe is assembly text that is woven into an entry point.
 
 It leaves times in its dispatch's slot, whose words are zero until then. Each is written by an
 atomic maximum whose result is unused, so that no workgroup waits for one. Names that the text does
@@ -7,6 +7,7 @@ not define are given by `rewrite`.
 
 from vktrace.capture.records import SLOT_TAG_MASK
 from vktrace.spirv.grammar import Scope
+from vktrace.spirv.weave import ProbeCode
 
 WORD_BYTES = 8
 ALL_ONES = (1 << 64) - 1
@@ -17,16 +18,16 @@ NARROW_BITS = 32
 _FIRST_GROUPS = 8
 
 
-def wrapper(load_address: str, prepare: str, start: str, end: str) -> str:
-    """The function %wrapper, which calls %main.
+def probe_code(load_address: str, prepare: str, start: str, end: str) -> ProbeCode:
+    """What stands before the shader's own code, and before each of its returns.
 
     `load_address` defines the 32-bit %address_low and %address_high. The other parts may use the
     address %slot, and %slot_tag from its low bits. Every invocation runs `prepare`, which says in
     %may_start whether its workgroup's first invocation runs `start`. One invocation of each
     subgroup runs `end`. With an address of zero, none runs either.
     """
-    return f"""
-        %wrapper = Function %void 0 %void_function
+    head = f"""
+        Branch %begin
         %begin = Label
         {read_slot(load_address)}
         {prepare}
@@ -40,10 +41,9 @@ def wrapper(load_address: str, prepare: str, start: str, end: str) -> str:
         %start = Label
         {start}
         Branch %run
-
         %run = Label
-        %nothing = FunctionCall %void %main
-
+    """
+    tail = f"""
         ; Invocations that leave the shader together elect one. If they leave apart, each set does.
         %elected = GroupNonUniformElect %bool u32:{Scope.Subgroup:d}
         %ends = LogicalAnd %bool %has_slot %elected
@@ -53,9 +53,8 @@ def wrapper(load_address: str, prepare: str, start: str, end: str) -> str:
         {end}
         Branch %done
         %done = Label
-        Return
-        FunctionEnd
     """
+    return ProbeCode(head, tail)
 
 
 def read_slot(load_address: str) -> str:

@@ -29,6 +29,7 @@ from vktrace.spirv.module import (
     words_of,
 )
 from vktrace.spirv.push import PushWord, Room, place_address, push_variables
+from vktrace.spirv.weave import weave
 from vktrace.spirv.workgroup_probe import workgroup_probe
 
 __all__ = ["Declined", "Rewritten", "Room", "rewrite"]
@@ -107,7 +108,7 @@ def _wrap(editor: Editor, point: EntryPoint, room: Room, probe: Probe, abilities
 def _add_timing(
     editor: Editor, point: EntryPoint, probe: Probe, abilities: int, load_address: str
 ) -> list[int]:
-    """Adds the function %wrapper, and returns the inputs that it needs besides %group."""
+    """Weaves in a probe, and returns the inputs that it needs besides %group."""
     narrow = bool(abilities & Ability.NARROW_CLOCK)
     knows_unit = bool(probe & Probe.WORKGROUPS and abilities & Ability.UNIT_ID)
     any_order = narrow or bool(probe & Probe.ANY_ORDER)
@@ -121,9 +122,10 @@ def _add_timing(
         inputs.append(_name_built_in(editor, point, "unit_id", BuiltIn.SMIDNV, u32))
     if probe & Probe.WORKGROUPS:
         inputs.append(_name_built_in(editor, point, "grid", BuiltIn.NumWorkgroups, u32x3))
-        editor.assemble(workgroup_probe(load_address, narrow, any_order, knows_unit))
+        code = workgroup_probe(load_address, narrow, any_order, knows_unit)
     else:
-        editor.assemble(lean_probe(load_address, narrow, any_order))
+        code = lean_probe(load_address, narrow, any_order)
+    weave(editor, point.function, code)
     return inputs
 
 
@@ -196,13 +198,14 @@ def _name_built_in(
 
 def _replace_entry_points(editor: Editor, point: EntryPoint, interface: list[int]) -> None:
     """The others go, since they may share the function or the push constants that changed."""
-    module, wrapper = editor.module, editor.names["wrapper"]
+    module = editor.module
+    entry = editor.names.get("wrapper", point.function)  # only counting adds one
     editor.remove(Op.EntryPoint, Op.ExecutionMode, Op.ExecutionModeId)
-    editor.declare(Op.EntryPoint, GL_COMPUTE, wrapper, *words_of(point.name), *interface)
+    editor.declare(Op.EntryPoint, GL_COMPUTE, entry, *words_of(point.name), *interface)
     for op in (Op.ExecutionMode, Op.ExecutionModeId):
         for function, *mode in module.by_op[op]:
             if function == point.function:
-                editor.declare(op, wrapper, *mode)
+                editor.declare(op, entry, *mode)
     # clspv's reflection must name entry points. Under another name it is passed over.
     for operands in module.by_op[Op.ExtInstImport]:
         if text_of(operands[1:]).startswith("NonSemantic.ClspvReflection"):

@@ -13,10 +13,11 @@ from vktrace.spirv.probe import (
     WORD_BYTES,
     load_built_in,
     may_be_first,
+    probe_code,
     raise_word,
     read_clock,
-    wrapper,
 )
+from vktrace.spirv.weave import ProbeCode
 
 GROUPS_WORD = 0  # the workgroup count if they do not all fit, or else 0
 LATEST_WORD = 1  # the latest time seen on a narrow clock
@@ -29,14 +30,16 @@ FIRST_UNIT = 2  # 1 stands for an unknown unit, and keeps the word from being ze
 _GOLDEN = 0x9E3779B97F4A7C15  # 2**64 / phi, whose multiples fall evenly (Knuth, TAOCP 6.4)
 
 
-def workgroup_probe(load_address: str, narrow: bool, any_order: bool, knows_unit: bool) -> str:
+def workgroup_probe(
+    load_address: str, narrow: bool, any_order: bool, knows_unit: bool
+) -> ProbeCode:
     """The tag of its address is the slot's `sample_bits`."""
     unit = f"""
         {load_built_in("unit_id", "%u32")}
         %unit = IAdd %u32 %unit_id u32:{FIRST_UNIT}
     """
     latest_word = LATEST_WORD if narrow else None
-    return wrapper(
+    return probe_code(
         load_address,
         prepare=f"""
             {may_be_first(any_order)}

@@ -30,6 +30,18 @@ VkDeviceAddress slot_address(int kind, Run slot) {
     return slot.slab->address + first_word(kind, slot.first) * WORD_BYTES;
 }
 
+static uint8_t *rows_of(const Slab *slab, uint32_t lean_slot) {
+    return &slab->sheet_rows[lean_slot / LEAN_SHEET_SLOTS];
+}
+
+/* Notes how many rows the slot that was last taken uses. */
+void use_rows(const Space *lean_slots, uint32_t rows) {
+    const Run *run = &lean_slots->runs.items[lean_slots->runs.count - 1];
+    uint32_t slot = run->first + run->count - 1;
+    uint8_t *used = rows_of(run->slab, slot);
+    *used = slot % LEAN_SHEET_SLOTS ? GREATER(*used, rows) : rows;
+}
+
 /* Makes the next lean slot begin a sheet. */
 void end_sheet(Space *spaces) {
     spaces[VALUE_KIND_LEAN_SLOT].room -= spaces[VALUE_KIND_LEAN_SLOT].room % LEAN_SHEET_SLOTS;
@@ -46,6 +58,8 @@ bool plan_moves(Device *device, const Space *from, Space *to, Moves *moves) {
                 if (!space_take(device, kind, &to[kind], count, 0, &move.to) ||
                     !APPEND(*moves, move))
                     return false;
+                if (kind == VALUE_KIND_LEAN_SLOT)
+                    *rows_of(move.to.slab, move.to.first) = *rows_of(run->slab, move.from.first);
                 end_sheet(to);
             }
         }
@@ -125,16 +139,16 @@ void record_host_barrier(const Device *device, VkCommandBuffer commands) {
                                     &barrier, 0, NULL, 0, NULL);
 }
 
-void clear_slots(const Space *spaces, uint32_t rows) {
+void clear_slots(const Space *spaces) {
     EACH(run, spaces[VALUE_KIND_SLOT].runs)
         memset(run->slab->mapped + run->first, 0, run->count * WORD_BYTES);
     EACH(run, spaces[VALUE_KIND_LEAN_SLOT].runs)
         for (uint32_t slot = 0; slot < run->count; slot += LEAN_SHEET_SLOTS)
             memset(run->slab->mapped + first_word(VALUE_KIND_LEAN_SLOT, run->first + slot), 0,
-                   rows * LEAN_ROW_WORDS * WORD_BYTES);
+                   *rows_of(run->slab, run->first + slot) * LEAN_ROW_WORDS * WORD_BYTES);
 }
 
-void read_slots(int kind, Run run, uint32_t rows, bool from_mirror, uint64_t *values) {
+void read_slots(int kind, Run run, bool from_mirror, uint64_t *values) {
     const uint64_t *words = (from_mirror ? run.slab->mirror : run.slab)->mapped;
     if (kind != VALUE_KIND_LEAN_SLOT) {
         memcpy(values, words + run.first, run.count * WORD_BYTES);
@@ -142,6 +156,7 @@ void read_slots(int kind, Run run, uint32_t rows, bool from_mirror, uint64_t *va
     }
     for (uint32_t done = 0; done < run.count; done += LEAN_SHEET_SLOTS) {
         const uint64_t *sheet = words + first_word(kind, run.first + done);
+        uint32_t rows = *rows_of(run.slab, run.first + done);
         uint64_t *entries = values + done * LEAN_ENTRY_WORDS;
         uint32_t width = LESSER(run.count - done, LEAN_SHEET_SLOTS) * LEAN_ENTRY_WORDS;
         memcpy(entries, sheet, width * WORD_BYTES);

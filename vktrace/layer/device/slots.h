@@ -15,6 +15,7 @@ typedef struct {
 typedef VECTOR(Move) Moves;
 
 VkDeviceAddress slot_address(int kind, Run slot);
+void use_rows(const Space *lean_slots, uint32_t rows);
 void end_sheet(Space *spaces);
 bool plan_moves(Device *device, const Space *from, Space *to, Moves *moves);
 
@@ -25,6 +26,6 @@ void record_clearing(const Device *device, VkCommandBuffer commands, const Space
 void record_mirroring(const Device *device, VkCommandBuffer commands, const Space *spaces);
 void record_host_barrier(const Device *device, VkCommandBuffer commands);
 
-/* These act at once, on slots that the device is not using. `rows` is how many lean slots use. */
-void clear_slots(const Space *spaces, uint32_t rows);
-void read_slots(int kind, Run run, uint32_t rows, bool from_mirror, uint64_t *values);
+/* These act at once, on slots that the device is not using. */
+void clear_slots(const Space *spaces);
+void read_slots(int kind, Run run, bool from_mirror, uint64_t *values);

@@ -24,15 +24,16 @@ static const struct {
                                    VK_QUERY_PIPELINE_STATISTIC_VERTEX_SHADER_INVOCATIONS_BIT |
                                        VK_QUERY_PIPELINE_STATISTIC_FRAGMENT_SHADER_INVOCATIONS_BIT},
     [VALUE_KIND_SLOT] = {2 * LARGEST_SLOT_WORDS, 64, 0},
-    [VALUE_KIND_LEAN_SLOT] = {LEAN_SHEET_SLOTS, 64, 0},
+    [VALUE_KIND_LEAN_SLOT] = {LEAN_SHEET_SLOTS, 64, 0}, /* a chunk is one sheet */
     [STORE_LANDING] = {128, 1024, 0},
 };
 
 uint32_t chunk_size(int kind) { return SHAPES[kind].chunk_size; }
 
 static Slab *new_slab(Device *device, uint32_t chunk_count) {
-    Slab *slab = allocate(sizeof *slab + chunk_count * sizeof(Chunk));
+    Slab *slab = allocate(sizeof *slab + chunk_count * (sizeof(Chunk) + sizeof(uint8_t)));
     if (!slab) return NULL;
+    slab->sheet_rows = (uint8_t *)((Chunk *)(slab + 1) + chunk_count);
     slab->next = device->store->slabs;
     return device->store->slabs = slab;
 }

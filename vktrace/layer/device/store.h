@@ -27,6 +27,7 @@ typedef struct Slab {
     uint64_t *mapped;
     /* For slots: where the host reads them fastest. That is a copy, or else the slab itself. */
     const struct Slab *mirror;
+    uint8_t *sheet_rows; /* for lean slots: how many rows of each sheet are in use */
 } Slab;
 typedef struct Chunk {
     struct Chunk *next;

@@ -68,6 +68,7 @@ static uint64_t take_lean_slot(Buffer *buffer, CommandRecord *command) {
     uint32_t rows = groups < MANY_GROUPS ? USUAL_LEAN_ROWS : LEAN_ROWS;
     if (narrow || groups <= FEW_GROUPS) rows = 1;
     uint64_t address = take(buffer, VALUE_KIND_LEAN_SLOT, 1, MOST_RECORDING_LEAN_SLOTS, command);
+    if (address) use_rows(&buffer->recording->spaces[VALUE_KIND_LEAN_SLOT], rows);
     buffer->recording->lean_rows = GREATER(buffer->recording->lean_rows, rows);
     command->sample_bits = LEAN_SLOT;
     return address ? address | bit_length(rows - 1) : 0;
@@ -114,7 +115,7 @@ void send_slots_back(Buffer *buffer) {
     Recording *recording = buffer->recording;
     if (!recording || !has_slots(recording->spaces)) return;
     recording->slot_route = choose_route(buffer);
-    if (recording->slot_route == SLOTS_MOVED) clear_slots(recording->spaces, recording->lean_rows);
+    if (recording->slot_route == SLOTS_MOVED) clear_slots(recording->spaces);
     if (recording->slot_route == SLOTS_MOVED || buffer->secondary) return;
 
     /* The last stamp tells the host that the slots are back. It may also end a batch, unless that

@@ -69,7 +69,7 @@ static bool read_landings(Queue *queue, const Pending *pending) {
 static bool add_slots(Queue *queue, const Recording *recording, int kind, Run run) {
     uint64_t *values = add_values(queue, run.count * VALUES_PER_QUERY[kind]);
     bool from_mirror = recording->slot_route != SLOTS_IN_PLACE;
-    if (values) read_slots(kind, run, recording->lean_rows, from_mirror, values);
+    if (values) read_slots(kind, run, from_mirror, values);
     return values;
 }
 

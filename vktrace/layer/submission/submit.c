@@ -71,7 +71,7 @@ static void prepare_queries(Submission submission, Use use, uint32_t record, Scr
     EACH(recording, pending->recordings) {
         if (claim_queries(*recording, use, pending->on_device)) pending->outcome = OUTCOME_RACED;
         if (record != NO_INDEX && (*recording)->slot_route != SLOTS_MOVED)
-            clear_slots((*recording)->spaces, (*recording)->lean_rows);
+            clear_slots((*recording)->spaces);
         if (!pending->on_device) reset_on_host(*recording);
     }
     if (pending->on_device) add_couriers(use.queue, pending, submission, scratch);
