@@ -16,6 +16,7 @@ from vktrace.analysis.summary.grouping import group_commands
 from vktrace.analysis.summary.kernels import KernelSummary, summarise_groups
 from vktrace.analysis.summary.overview import Overview, PeakMemory, overview_of, peak_memory
 from vktrace.report import bound_blocks, step_blocks, summary_blocks
+from vktrace.report.count_blocks import counts_block
 from vktrace.report.memory_blocks import memory_blocks
 from vktrace.report.tables import SHOWN_ROWS, Block, as_html, as_text, plain
 from vktrace.timeline import notices
@@ -33,6 +34,7 @@ class Summary:
 
     by: str
     timing: str
+    inspected: bool  # so its times are inflated
     partial: bool
     devices: list[Device]
     notices: list[Notice]
@@ -66,8 +68,9 @@ def opening_blocks(summary: Summary) -> tuple[Block, Block, Block]:
     """The devices, the steady step with its verdict, and the findings."""
     devices = dict.fromkeys(f"{device.name}, {device.driver}" for device in summary.devices)
     kinds = {notice.kind for notice in summary.notices}
+    timing = summary.timing + ", inflated by --inspect" * summary.inspected
     return (
-        Block(sentences=[f"{device}; timing: {summary.timing}" for device in devices]),
+        Block(sentences=[f"{device}; timing: {timing}" for device in devices]),
         Block() if notices.SUBSET.name in kinds else step_blocks.lead_block(summary.steps),
         summary_blocks.findings_block(summary.findings),
     )
@@ -84,6 +87,7 @@ def whole_run_blocks(summary: Summary) -> list[Block]:
         else summary_blocks.kernel_block(kernels, by, SHOWN_ROWS, heading),
         Block(sentences=[_SPAN_NOTE] if by == "span" else []),
         *(summary_blocks.detail_blocks(kernels, by) if by != "step" else ()),
+        counts_block(kernels, by) if by != "step" else Block(),
         *memory_blocks(summary.heaps),
     ]
 
@@ -99,6 +103,7 @@ def summarise(timeline: TimelineData, by: str = "kernel", step: str | None = Non
     return Summary(
         by=by,
         timing=timeline.timing,
+        inspected=timeline.inspected,
         partial=timeline.partial,
         devices=timeline.devices,
         notices=timeline.notices,

@@ -78,6 +78,8 @@ class Region:
 class Plan:
     def __init__(self, module: Module, root: int) -> None:
         self.code = code = Code(module, root)
+        if module.by_op[Op.TypeUntypedPointerKHR]:
+            raise Declined("it uses untyped pointers, which cannot be followed")
         for step in code.steps():
             if step.op not in _UNDERSTOOD:
                 raise Declined(f"it uses SPIR-V instruction {step.op}, which cannot be counted")
