@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from tests.support import plans
@@ -21,9 +22,11 @@ from tests.support.plans import (
     Plan,
     Way,
 )
+from vktrace.analysis.barriers.audit import audit_barriers
+from vktrace.analysis.explain.join import join_runs
 from vktrace.analysis.summary.summary import summarise
 from vktrace.columns import ABSENT
-from vktrace.timeline.model import Use, Verdict
+from vktrace.timeline.model import Category, Trait, Use, Verdict
 from vktrace.timeline.select import select
 
 pytestmark = [pytest.mark.gpu, pytest.mark.newest]
@@ -192,3 +195,32 @@ def test_validation_would_notice_a_wrong_verdict(stack, tmp_path):
     plan.dispatch(block(1), block(2))
     with pytest.raises(AssertionError, match="SYNC-HAZARD-READ-AFTER-WRITE"):
         run(stack, plan.finish().command(tmp_path / "plan", without={needed}), env=WITH_SHADERS)
+
+
+def test_explain_groups_needless_barriers_and_finds_wasted_work(stack, tmp_path):
+    plan = Plan()
+    plan.dispatch(block(0), block(1))  # overwritten unread
+    plan.barrier()
+    plan.fill(block(1), 2)
+    plan.barrier()
+    plan.dispatch(block(0), block(2))
+    plan.barrier()
+    plan.dispatch(block(0), block(3))
+    plan.barrier()
+    plan.dispatch(block(1), block(4), rounds=2000)
+    plan.barrier()
+    plan.dispatch(block(4), block(5), rounds=2000)
+    plan.submit(times=12)
+    timed = record(stack, plan.finish().command(tmp_path / "plan")).timeline
+    joined = join_runs(timed, inspected(stack, plan, tmp_path).timeline).timeline
+
+    unread = joined.commands.traits & Trait.UNREAD != 0
+    dispatches = np.flatnonzero(joined.commands.category == Category.GPU_DISPATCH)
+    assert np.flatnonzero(unread).tolist() == dispatches[::5].tolist()
+    audit = audit_barriers(joined)
+    assert summarise(joined).barriers.needless == 24
+    places = {(group.before, group.after): group.count / audit.steps for group in audit.groups}
+    assert places == {("vkCmdFillBuffer", "stir"): 1, ("stir", "stir"): 1}
+    assert 0 < audit.gain_ns / audit.steps < audit.chain.step_ns - audit.chain.duration_ns + 1e6
+    assert audit.chain.commands == 3
+    assert [(each.title, each.count) for each in audit.unread] == [("stir", audit.steps)]

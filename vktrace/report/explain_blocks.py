@@ -6,6 +6,7 @@ from itertools import groupby
 from vktrace.analysis.explain.bounds import Diagnosis
 from vktrace.analysis.explain.explanation import Explanation, Listing
 from vktrace.analysis.explain.lines import Line
+from vktrace.report.barrier_blocks import audit_blocks
 from vktrace.report.bound_blocks import bound_blocks, bound_title, peak_blocks
 from vktrace.report.memory_blocks import memory_blocks
 from vktrace.report.sources import Sources
@@ -28,6 +29,7 @@ def explanation_blocks(explanation: Explanation, sources: Sources) -> list[Block
         findings_block(explanation.findings),
         *peak_blocks(explanation.devices),
         *bound_blocks(explanation.bounds),
+        *(() if explanation.listings else audit_blocks(explanation.barriers)),
         *memory_blocks(explanation.heaps),
     ]
     for listing in explanation.listings:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vktrace.analysis.barriers.audit import BarrierAudit, audit_barriers
 from vktrace.analysis.explain.bounds import Diagnosis, costliest_first, diagnose
 from vktrace.analysis.explain.join import Join
 from vktrace.analysis.explain.lines import Line, lines_by_group
@@ -33,6 +34,7 @@ class Explanation:
     notices: list[Notice]
     findings: list[Finding]  # those that need both runs; largest gain first
     bounds: list[Diagnosis]  # costliest first
+    barriers: BarrierAudit
     listings: list[Listing]  # of the kernels that were asked for
     heaps: list[HeapSummary]  # the highest peak first
 
@@ -52,6 +54,7 @@ def explain(timeline: TimelineData, join: Join | None, kernel: str | None = None
         notices=timeline.notices,
         findings=sorted(findings, key=lambda finding: -finding.gain_ns),
         bounds=bounds,
+        barriers=audit_barriers(timeline),
         listings=listings,
         heaps=summarise_heaps(timeline) if kernel is None else [],
     )

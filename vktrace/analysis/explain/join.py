@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from vktrace.analysis.barriers.carry import with_audit
 from vktrace.analysis.workloads import identify_workloads, titles
 from vktrace.columns import ABSENT, I32, I64, Integers, Mask, StringTable, T, number_distinct, pick
 from vktrace.errors import VktraceError
@@ -65,7 +66,7 @@ def join_runs(timed: TimelineData, inspected: TimelineData) -> Join:
             for kernel in timed.kernels
         ],
     )
-    join = Join(timeline, inspected, partners)
+    join = Join(with_audit(timeline, inspected, partners), inspected, partners)
     _note_differences(join)
     return join
 

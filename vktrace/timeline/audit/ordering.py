@@ -10,7 +10,7 @@ all the others can go together.
 from array import array
 from bisect import bisect_left, insort
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from vktrace.columns import ABSENT
@@ -95,8 +95,8 @@ class Ordering:
             self._past.clear()
 
     def add_command(self, accesses: Sequence[Access]) -> None:
-        if self._open:
-            self._order(accesses)
+        for conflict in self._all_conflicts(accesses) if self._open else ():
+            self._resolve(conflict)
         for access in accesses:
             self._remember(access)
         self._after_last_command = len(self._barriers)
@@ -114,9 +114,12 @@ class Ordering:
             self._keep(number, Verdict.NEEDED if barrier.does_work else Verdict.UNKNOWN)
             self.add_command(ANYTHING)
         elif barrier.involves_host:
-            # What the host reads and writes cannot be seen.
-            self._order(list(self._host_reads(barrier)))
-            self._keep(number, Verdict.UNKNOWN)
+            # What the host does cannot be seen, so it is taken to read all that the barrier names.
+            conflicts = self._all_conflicts(self._host_reads(barrier))
+            serves = any(c.certain and orders([barrier], *c[1:4]) for c in conflicts)
+            self._keep(number, Verdict.NEEDED if serves else Verdict.UNKNOWN)
+            for conflict in conflicts:
+                self._resolve(conflict)
 
     def verdicts(self) -> bytearray:
         """Work that the trace does not hold may follow the submissions that nobody saw end.
@@ -151,12 +154,11 @@ class Ordering:
                 past = past._replace(place=None)
         stretches.put(start, end, past)
 
-    def _order(self, accesses: Sequence[Access]) -> None:
+    def _all_conflicts(self, accesses: Iterable[Access]) -> list[_Conflict]:
+        """The most demanding first, since their barriers may serve the others."""
         conflicts = [conflict for access in accesses for conflict in self._conflicts(access)]
-        # The most demanding first, since their barriers may serve the others.
         conflicts.sort(key=lambda c: (not c.certain, not c.earlier.writes, -c.next_barrier))
-        for conflict in conflicts:
-            self._resolve(conflict)
+        return conflicts
 
     def _conflicts(self, access: Access) -> Iterator[_Conflict]:
         later, place = access.usage, access.place

@@ -76,6 +76,9 @@ class Recordings:
         # Long recordings repeat themselves, so equal items are held once.
         self._shared = lru_cache(_REMEMBERED)(_itself)
         self._scope = lru_cache(_REMEMBERED)(Scope.of)
+        self._pushed = lru_cache(_REMEMBERED)(
+            lambda layout, views: Bound(DescriptorSet(layout, dict(views)))
+        )
 
     def begin(self, handle: int) -> None:
         self.by_handle[handle] = Recording()
@@ -129,6 +132,9 @@ class Recordings:
             return
         recording = self.by_handle[handle]
         sets = None if recording.hidden else recording.sets
+        if sets and (pushed := recording.pushed_set):
+            shared = self._pushed(pushed.layout, tuple(pushed.views.items()))
+            sets = tuple(shared if each and each.set is pushed else each for each in sets)
         command = Command(operation, kernel, sets, recording.constants, tuple(recording.accesses))
         recording.items.append(self._shared(command))
         recording.accesses.clear()
