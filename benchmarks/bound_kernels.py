@@ -88,9 +88,10 @@ def main() -> None:
             kernel = device.kernel(
                 subprocess.check_output(compiler, input=source.encode()), name=name
             )
+            buffers = [x, y] if "x[" in planted.body else [y]
             sequence = device.sequence()
             for _ in range(_RUNS):
-                sequence.dispatch(kernel, [x, y], planted.groups)
+                sequence.dispatch(kernel, buffers, planted.groups)
             sequence.eval()
 
 
