@@ -39,13 +39,14 @@ def doing(**work):
         (CHAIN, "compute", "float32 arithmetic at 30.0 TFLOP/s, 75%"),
         (doing(float64_flops=9e8, float32_flops=2e9), "compute", "float64"),
         (doing(special_ops=19e8), "compute", "special-function"),
-        (doing(instructions=15e9, lane_slots=15e9), "compute", "instructions"),
+        (doing(instructions=25e9, lane_slots=25e9), "compute", "instructions"),
+        (doing(instructions=15e9, lane_slots=15e9), "unclear", "near no peak"),
         (Dispatch(time_ns=900, groups=1), "launch", "900 ns without its launch"),
         (Dispatch(time_ns=6000, groups=1, measure=Measure.TIMESTAMPS), "launch", "with its launch"),
         (Dispatch(groups=900_000), "launch", "starts 900,000 workgroups"),
         (Dispatch(time_ns=6000, groups=1), "parallelism", "1 workgroup for 100 compute units"),
         (Dispatch(groups=1000, local_size=1), "parallelism", "1,000 invocations"),
-        (doing(instructions=1e9, lane_slots=16e9), "parallelism", "6% of its lanes"),
+        (doing(instructions=2e9, lane_slots=32e9), "parallelism", "6% of its lanes"),
         (doing(bytes_distinct=3e8, float32_flops=4e9), "unclear", "memory, at 30%"),
         (doing(float32_flops=2e11), "unclear", "leaves some of that work out"),
         (doing(bytes_distinct=ABSENT, bytes_read=ABSENT), "unclear", "near no peak"),
@@ -67,6 +68,16 @@ def test_the_roof_is_the_slower_of_memory_and_arithmetic_and_needs_both():
 def test_sharing_the_device_is_told_from_running_alone():
     assert "shared the device" not in diagnosis_of(Dispatch()).remedy
     assert "shared the device" in diagnosis_of(Dispatch(), Dispatch("other", overlaps=True)).remedy
+
+
+def test_dispatches_that_fill_the_memory_together_are_bound_by_it_but_a_bystander_is_not():
+    sizes = {"a": 4e8, "b": 3e8, "bystander": 1e6}
+    together = [
+        Dispatch(n, work={"bytes_distinct": s}, overlaps=n != "a") for n, s in sizes.items()
+    ]
+    found = diagnose(joined(together * 3))[0]
+    assert [each.bound for each in found] == ["memory", "memory", "unclear"]
+    assert "overlaps move 701 GB/s" in found[0].evidence and found[0].memory_share == 0.4
 
 
 def test_sizes_are_judged_apart_without_the_first_run_and_the_costlier_names_the_kernel():

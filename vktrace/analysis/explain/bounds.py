@@ -22,6 +22,7 @@ BOUNDS = ("memory", "compute", "launch", "parallelism", UNCLEAR)
 
 _NEAR = 0.5  # of a peak: then nothing else could make the dispatch twice as fast
 _BEYOND_BELIEF = 1.5  # of a roof: the driver must have left out some of the counted work
+_LEAST_INSTRUCTION_SHARE = 1.0  # since a driver may well remove half of them
 # In launches. A pair of timestamps also holds the launch itself, and draining the device.
 _BRIEF, _BRIEF_WITH_STAMPS = 1.5, 4
 _FASTEST_CLOCK_HZ = 3e9  # of any GPU, so that a peak gives the fewest lanes that it can have
@@ -152,11 +153,14 @@ def _verdict(cohort: Cohort, time_ns: int, peaks: Peaks, at_roofs: list[Use]) ->
     traffic = list(roofs.traffic_uses(cohort, seconds, peaks))
     starting = roofs.starting_use(cohort, seconds, peaks)
     instructions = roofs.instruction_use(cohort, seconds, peaks)
+    if instructions and instructions.share < _LEAST_INSTRUCTION_SHARE:
+        instructions = None
     return (
         _at_a_peak(*believable)
         or _too_brief(cohort, time_ns, peaks)
         or _beyond_belief(at_roofs)
         or _too_few_invocations(cohort, peaks)
+        or _at_a_peak(roofs.joint_memory_use(cohort, seconds, peaks))
         or _at_a_peak(*traffic, starting)
         or _idle_lanes(cohort, instructions)
         or _at_a_peak(instructions)
@@ -211,7 +215,7 @@ def _too_few_invocations(cohort: Cohort, peaks: Peaks) -> _Verdict | None:
 
 def _idle_lanes(cohort: Cohort, instructions: Use | None) -> _Verdict | None:
     active = _active_share(cohort)
-    if not instructions or instructions.share < _NEAR or active is None or active >= _MOSTLY_IDLE:
+    if not instructions or active is None or active >= _MOSTLY_IDLE:
         return None
     subgroup_size = cohort.work.get("subgroup_size", 0)
     remedy = "Let neighbouring invocations take the same branches, and loop equally often."

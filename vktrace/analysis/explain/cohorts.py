@@ -15,7 +15,7 @@ from vktrace.analysis.workloads import (
     titles,
     workgroup_counts,
 )
-from vktrace.columns import ABSENT, I64, number_distinct, pick, sum_by
+from vktrace.columns import ABSENT, I32, I64, number_distinct, pick, sum_by
 from vktrace.timeline.model import Device, Kernel, Measure, TimelineData
 from vktrace.timeline.window import counted_commands, inside_ns
 
@@ -35,6 +35,7 @@ class Cohort:
     work: dict[str, int]  # its tally, without what could not be counted
     includes_launch: bool  # it was timed by timestamps
     overlapped: bool  # other commands ran for most of its time
+    others_bytes: float  # the distinct bytes that other dispatches moved meanwhile
     is_first_run: bool
 
 
@@ -62,7 +63,7 @@ def find_cohorts(timeline: TimelineData) -> tuple[list[Cohort], I64]:
     own_ns = inside_ns(timeline, commands.start_ns, commands.end_ns) * timed
     totals_ns = sum_by(numbers, own_ns[rows], count).tolist()
     counts = np.bincount(numbers[counted_commands(timeline)[rows]], minlength=count).tolist()
-    others_ns = _time_of_others_ns(timeline, typical, devices)
+    neighbours = _Neighbours(timeline, devices)
     names, columns, cohorts = titles(workloads), tallies.columns(), []
     for number, row in enumerate(typical.tolist()):
         time_ns = int(commands.end_ns[row] - commands.start_ns[row])
@@ -72,6 +73,7 @@ def find_cohorts(timeline: TimelineData) -> tuple[list[Cohort], I64]:
             int(commands.groups_z[row]),
         )
         work = {name: int(values[commands.tally[row]]) for name, values in columns.items()}
+        others_ns, others_bytes = neighbours.during(row)
         cohorts.append(
             Cohort(
                 title=names[workload_of[row]],
@@ -83,7 +85,8 @@ def find_cohorts(timeline: TimelineData) -> tuple[list[Cohort], I64]:
                 groups=() if ABSENT in groups else groups,
                 work={name: amount for name, amount in work.items() if amount != ABSENT},
                 includes_launch=bool(commands.measure[row] != Measure.SHADER_CLOCK),
-                overlapped=bool(2 * others_ns[number] > time_ns),
+                overlapped=2 * others_ns > time_ns,
+                others_bytes=others_bytes,
                 is_first_run=bool(is_first[row]),
             )
         )
@@ -106,24 +109,25 @@ def _median_of_fittest(groups: I64, unfitness: I64, time_ns: I64, count: int) ->
     return medians
 
 
-def _time_of_others_ns(timeline: TimelineData, rows: I64, devices: np.ndarray) -> I64:
-    """For each of `rows`, the summed time that other commands ran on its device meanwhile."""
-    commands = timeline.commands
-    others_ns = np.zeros(len(rows), np.int64)
-    for device in np.unique(devices[rows]):
-        running = commands.in_totals & (devices == device)
-        own = np.flatnonzero(running[rows])
-        start_ns, end_ns = commands.start_ns[rows[own]], commands.end_ns[rows[own]]
-        # A command has run for as long as has passed since its start, less that since its end.
-        for edges_ns, sign in (commands.start_ns[running], 1), (commands.end_ns[running], -1):
-            others_ns[own] += sign * (_passed_ns(edges_ns, end_ns) - _passed_ns(edges_ns, start_ns))
-        others_ns[own] -= end_ns - start_ns
-    return others_ns
+class _Neighbours:
+    """Finds what else a device ran during a dispatch."""
 
+    def __init__(self, timeline: TimelineData, devices: I32) -> None:
+        self._commands, self._devices = timeline.commands, devices
+        rows = np.flatnonzero(timeline.commands.in_totals)
+        self._rows = rows[np.argsort(timeline.commands.start_ns[rows])]
+        self._start_ns = timeline.commands.start_ns[self._rows]
+        self._latest_end_ns = np.maximum.accumulate(timeline.commands.end_ns[self._rows])
+        self._bytes = pick(timeline.tallies.bytes_distinct, timeline.commands.tally).clip(0)
 
-def _passed_ns(edges_ns: I64, at_ns: I64) -> I64:
-    """The sum of the times since each earlier edge. Sums may wrap; their differences are right."""
-    edges_ns = np.sort(edges_ns)
-    earlier = np.searchsorted(edges_ns, at_ns)
-    passed_ns: I64 = earlier * at_ns - np.append(0, np.cumsum(edges_ns))[earlier]
-    return passed_ns
+    def during(self, row: int) -> tuple[int, float]:
+        """The others' summed time, and their distinct bytes if each moves its own evenly."""
+        commands = self._commands
+        start_ns, end_ns = commands.start_ns[row], commands.end_ns[row]
+        first = np.searchsorted(self._latest_end_ns, start_ns, "right")
+        near = self._rows[first : np.searchsorted(self._start_ns, end_ns)]
+        near = near[(near != row) & (self._devices[near] == self._devices[row])]
+        starts_ns, ends_ns = commands.start_ns[near], commands.end_ns[near]
+        shared_ns = ends_ns.clip(start_ns, end_ns) - starts_ns.clip(start_ns, end_ns)
+        shares = shared_ns / (ends_ns - starts_ns).clip(1)
+        return int(shared_ns.sum()), float(shares @ self._bytes[near])

@@ -23,6 +23,8 @@ _ARITHMETIC = {
     "special_ops": ("special", "special-function", "OP"),
 }
 _ONLY_FROM_CACHE = 1.1  # times the peak of memory, which is itself only a measurement
+_LEAST_PART = 0.1  # of the bytes that overlapping dispatches move
+_FEWER_BYTES = "Move fewer bytes: use narrower types, or fuse it with the kernels beside it."
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,18 @@ def memory_use(cohort: Cohort, seconds: float, peaks: Peaks) -> Use | None:
         "memory",
         rate / peak,
         f"moves {format_bytes(distinct)} at {_against(rate, peak, 'B')} of {name}",
-        "Move fewer bytes: use narrower types, or fuse it with the kernels beside it.",
+        _FEWER_BYTES,
     )
+
+
+def joint_memory_use(cohort: Cohort, seconds: float, peaks: Peaks) -> Use | None:
+    """Dispatches that overlap share the memory. One that adds little is only a bystander."""
+    own = cohort.work.get("bytes_distinct", 0)
+    if not cohort.others_bytes or own < _LEAST_PART * (own + cohort.others_bytes):
+        return None
+    rate, peak = (own + cohort.others_bytes) / seconds, peaks.memory_bytes_per_second
+    evidence = f"and the dispatches that it overlaps move {_against(rate, peak, 'B')} of memory"
+    return Use("memory, with others", "memory", rate / peak, evidence, _FEWER_BYTES)
 
 
 def arithmetic_use(cohort: Cohort, seconds: float, peaks: Peaks) -> Use | None:
