@@ -141,4 +141,5 @@ OTHERS = {
         *("CreateShadersEXT", "CreateRayTracingPipelinesKHR", "DeferredOperationJoinKHR"),
     ),
     Kind.ALLOCATE: ("AllocateMemory", "FreeMemory"),
+    Kind.REWRITE: ("Rewrite",),  # the layer's own
 }

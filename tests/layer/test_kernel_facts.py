@@ -8,6 +8,7 @@ from tests.native.build import shaders
 from tests.support.faults import faulty
 from tests.support.harness import NEWEST, SYSTEM, VALIDATION, case, record, texts, traced
 from vktrace.analysis.summary.summary import summarise
+from vktrace.columns import ABSENT
 from vktrace.timeline.model import Activity, Measure
 from vktrace.timeline.titles import kernel_titles
 
@@ -88,3 +89,17 @@ def test_validation_is_noticed_wherever_its_library_lies(tmp_path):
     env = {"LD_PRELOAD": str(library.with_name("libstdc++.so.6"))}  # newer than the system's
     result = record(SYSTEM, case("faults", "steady", 1), validate=False, below=below, env=env)
     assert "validation" in [finding.kind for finding in summarise(result.timeline).findings]
+
+
+@pytest.mark.parametrize("timing", ["auto", "commands"])
+def test_rewriting_is_not_counted_as_the_programs_compiling(timing):
+    timeline = traced(SYSTEM, case("commands", "dispatches"), "--timing", timing)
+    host, overview = timeline.host, summarise(timeline).overview
+    rewrites = host.take(host.activity == Activity.REWRITE)
+    compiles = host.take((host.activity == Activity.COMPILE) & (host.kernel != ABSENT))
+    assert overview.rewrite_ns == (rewrites.end_ns - rewrites.start_ns).sum()
+    if timing == "commands":
+        assert len(compiles) and not len(rewrites)
+    else:
+        assert set(texts(timeline, rewrites.name)) == {"vktrace rewrites shaders"}
+        assert len(rewrites) == len(compiles) and (rewrites.end_ns <= compiles.start_ns).all()

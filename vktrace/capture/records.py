@@ -80,6 +80,7 @@ class OperationKind(IntEnum):
     ALLOCATE = 10
     PRESENT = 11
     COPY = 12
+    REWRITE = 13
 
 
 class ValueKind(IntEnum):

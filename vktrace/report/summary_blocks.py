@@ -58,6 +58,7 @@ def wall_block(overview: Overview, barriers: BarrierSummary, memory: list[PeakMe
         ("host presenting", overview.present_ns, ""),
         ("host acquiring", overview.acquire_ns, "waiting for a swapchain image"),
         ("host copying images", overview.copy_ns, ""),
+        ("vktrace rewriting shaders", overview.rewrite_ns, "not spent in an untraced run"),
     )
     rows += [row(title, time_ns, note) for title, time_ns, note in occasional if time_ns]
     if overview.allocate_ns > overview.wall_ns / 100:

@@ -22,6 +22,7 @@ class Part(IntEnum):
     OWN_CODE = 10
     PRESENTING = 11
     OTHER_WAITS = 12
+    REWRITING = 13
 
     @property
     def key(self) -> str:
@@ -41,13 +42,14 @@ _TITLES = {
     Part.HOST_COPIES: "copying images on the host",
     Part.OWN_CODE: "the program's own code",
     Part.OTHER_WAITS: "untimed work and other waits",
+    Part.REWRITING: "vktrace rewriting shaders",
 }
 
 GPU_PARTS = (Part.KERNELS, Part.TRANSFERS)
 LAUNCH_PARTS = (Part.GAPS, Part.QUEUE_LATENCY, Part.SUBMITTING, Part.WAKING)
 HOST_PARTS = (Part.RECORDING, Part.COMPILING, Part.ALLOCATING, Part.HOST_COPIES, Part.OWN_CODE)
 
-# What can bound a step, with the parts that count for each.
+# What can bound a step, with the parts that count for each. Rewriting is not the program's.
 BOUNDS = {
     "gpu": GPU_PARTS,
     "host": HOST_PARTS,
@@ -64,6 +66,7 @@ PART_OF_ACTIVITY = {
     Activity.ALLOCATE: Part.ALLOCATING,
     Activity.PRESENT: Part.PRESENTING,
     Activity.COPY: Part.HOST_COPIES,
+    Activity.REWRITE: Part.REWRITING,
 }
 
 

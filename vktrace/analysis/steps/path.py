@@ -152,7 +152,7 @@ def _host_pieces(
 def _awaited_compiles(timeline: TimelineData, own: Mask) -> I64:
     """Libraries compile on threads of their own. Nothing is submitted while they wait for those."""
     host = timeline.host
-    rows = np.flatnonzero(own & (host.activity == Activity.COMPILE))
+    rows = np.flatnonzero(own & among(host.activity, (Activity.COMPILE, Activity.REWRITE)))
     submit_ns = np.sort(host.start_ns[own & (host.activity == Activity.SUBMIT)])
     return rows[~holds_any(host.start_ns[rows], host.end_ns[rows], submit_ns)]
 

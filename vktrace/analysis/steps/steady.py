@@ -142,7 +142,7 @@ def _kernels(scope: Scope) -> list[StepKernel]:
 def _hidden(scope: Scope) -> dict[str, int]:
     all_ns = sum_by(scope.analysis.command_parts, scope.command_ns, len(Part))
     hidden_ns = {part.key: int(all_ns[part] - scope.parts_ns[part]) for part in GPU_PARTS}
-    on_path = (*HOST_PARTS, Part.SUBMITTING, Part.WAKING, Part.PRESENTING)
+    on_path = (*HOST_PARTS, Part.SUBMITTING, Part.WAKING, Part.PRESENTING, Part.REWRITING)
     hidden_ns["host"] = scope.host_busy_ns - scope.of_parts_ns(*on_path)
     return {key: max(time_ns, 0) // scope.steps for key, time_ns in hidden_ns.items()}
 

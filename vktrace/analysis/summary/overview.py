@@ -32,6 +32,7 @@ class Overview:
     transfer_ns: int | None  # not known if some were timed only together with other work
     transfer_bytes: int | None
     compile_ns: int
+    rewrite_ns: int  # vktrace's own, which an untraced run does not spend
     copy_ns: int  # images that the host copied, without the GPU
     allocate_ns: int
     record_ns: int | None  # not known in a trace of format 1
@@ -89,6 +90,7 @@ def overview_of(timeline: TimelineData) -> Overview:
         transfer_ns=_transfer_ns(timeline, transfers),
         transfer_bytes=int(moved.sum()) if len(moved) else None,
         compile_ns=on_host(Activity.COMPILE),
+        rewrite_ns=on_host(Activity.REWRITE),
         copy_ns=on_host(Activity.COPY),
         allocate_ns=on_host(Activity.ALLOCATE),
         record_ns=on_host(Activity.RECORD) if timeline.recording_measured else None,

@@ -99,6 +99,13 @@ static void compile_originals(Device *device, uint32_t count,
     for (uint32_t i = 0; i < count; i++) changes[i].original = originals[i];
 }
 
+/* Rewriting is no work of the program's, so its call is timed from the end of that. */
+static int64_t after_rewriting(const Device *device, int64_t start_ns) {
+    if (!device->times_shaders) return start_ns;
+    record_call(OPERATION_Rewrite, start_ns, VK_SUCCESS, 0, 0);
+    return now_ns();
+}
+
 VkResult hook_CreateComputePipelines(VkDevice handle, VkPipelineCache cache, uint32_t count,
                                      const VkComputePipelineCreateInfo *infos,
                                      const VkAllocationCallbacks *allocator,
@@ -117,6 +124,7 @@ VkResult hook_CreateComputePipelines(VkDevice handle, VkPipelineCache cache, uin
         changes[i].rewritten = rewrite_stage(device, &copies[i], &scratch);
         any_rewritten |= changes[i].rewritten.outcome == REWRITE_DONE;
     }
+    start_ns = after_rewriting(device, start_ns);
     VkResult result = device->next.CreateComputePipelines(
         handle, cache, count, changes ? copies : infos, allocator, pipelines);
     for (uint32_t i = 0; any_rewritten && i < count; i++) {
@@ -219,19 +227,25 @@ VkResult hook_CreateShadersEXT(VkDevice handle, uint32_t count, const VkShaderCr
     int64_t start_ns = now_ns();
     Scratch scratch = {0};
     VkShaderCreateInfoEXT *copies = scratch_copy(&scratch, infos, count * sizeof *infos, 0);
-    PushRoom *rooms = copies ? scratch_copy(&scratch, NULL, 0, count * sizeof *rooms) : NULL;
-    /* Their ranges must stay identical to those of the layouts that they are used with. */
-    for (uint32_t i = 0; rooms && i < count; i++)
-        rooms[i] = make_room(device, &copies[i].pPushConstantRanges,
-                             &copies[i].pushConstantRangeCount, &scratch);
+    Rewritten *rewritten =
+        copies ? scratch_copy(&scratch, NULL, 0, count * sizeof *rewritten) : NULL;
+    for (uint32_t i = 0; rewritten && i < count; i++) {
+        /* Their ranges must stay identical to those of the layouts that they are used with. */
+        PushRoom room = make_room(device, &copies[i].pPushConstantRanges,
+                                  &copies[i].pushConstantRangeCount, &scratch);
+        rewritten[i] = rewrite_shader(device, &copies[i], room, &scratch);
+    }
+    start_ns = after_rewriting(device, start_ns);
     VkResult result =
         device->next.CreateShadersEXT(handle, count, copies ? copies : infos, allocator, shaders);
     uint32_t first_id = 0;
     for (uint32_t i = 0; i < count; i++) {
-        if (!shaders[i]) continue;
-        Rewritten rewritten = {0};
-        if (rooms) rewritten = rewrite_shader(device, &copies[i], rooms[i], &scratch);
-        uint32_t id = add_shader(device, shaders[i], &infos[i], rewritten);
+        Rewritten own = rewritten ? rewritten[i] : (Rewritten){0};
+        if (!shaders[i]) {
+            if (own.stand_in) device->next.DestroyShaderEXT(handle, own.stand_in, NULL);
+            continue;
+        }
+        uint32_t id = add_shader(device, shaders[i], &infos[i], own);
         if (!first_id) first_id = id;
     }
     scratch_free(&scratch);

@@ -31,6 +31,7 @@ PART_COLOURS = {
     Part.OWN_CODE: "#ee8a2b",
     Part.PRESENTING: "#3a9a5c",
     Part.OTHER_WAITS: "#7d8590",
+    Part.REWRITING: "#3d444d",
 }
 HIDDEN_COLOUR, WAIT_COLOUR, SPAN_COLOUR = "#b9cfea", "#bcc3cb", "#f3c493"
 

@@ -15,6 +15,7 @@ ACTIVITY_COLOURS[Activity.WAIT] = WAIT_COLOUR
 
 _ACTIVITY_TITLES = {
     Activity.COMPILE: "compiling",
+    Activity.REWRITE: "vktrace rewriting",
     Activity.ALLOCATE: "allocating",
     Activity.COPY: "copying images",
     Activity.RECORD: "recording",

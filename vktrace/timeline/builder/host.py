@@ -13,7 +13,10 @@ from vktrace.timeline.builder.kernels import KernelRows
 from vktrace.timeline.builder.work import LATEST_NS, RUNNING, Work
 from vktrace.timeline.model import Activity, Category, Counters, CounterTrack, HostSlices
 
-_RECORDING_NAME = "record command buffer"
+_NAMES_OF_NON_CALLS = {
+    Activity.RECORD: "record command buffer",
+    Activity.REWRITE: "vktrace rewrites shaders",
+}
 _VK_ERROR_DEVICE_LOST = -4
 
 
@@ -39,9 +42,8 @@ def host_slices(
     activities = np.array([Activity.__members__.get(kind, 0) for kind in kinds], np.uint8)
     names = np.full(len(operations), ABSENT, np.int32)
     for used in np.flatnonzero(np.bincount(operation)):
-        recording = activities[used] == Activity.RECORD
-        text = _RECORDING_NAME if recording else capture.text(operations["name_text"][used])
-        names[used] = draft.strings.add(text)
+        text = _NAMES_OF_NON_CALLS.get(Activity(activities[used]))
+        names[used] = draft.strings.add(text or capture.text(operations["name_text"][used]))
 
     threads = capture[records.Thread]
     named = dict(zip(threads["id"].tolist(), threads["name_text"].tolist(), strict=True))
