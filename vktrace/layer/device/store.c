@@ -153,6 +153,15 @@ static bool add_chunk(Device *device, int kind, Space *space) {
     return true;
 }
 
+/* A GPU may have little memory of its own that the host can map, and a program may take it all.
+   Slots in the host's memory would double the time of a small kernel, so the first come early. */
+void store_reserve_slots(Device *device) {
+    if (!device->times_shaders || device->on_cpu) return;
+    lock(&device->store->lock);
+    add_slab(device, VALUE_KIND_LEAN_SLOT, &device->store->free_chunks[VALUE_KIND_LEAN_SLOT]);
+    unlock(&device->store->lock);
+}
+
 bool space_add_run(Space *space, Run run) {
     Run *last = space->runs.count ? &space->runs.items[space->runs.count - 1] : NULL;
     if (last && last->slab == run.slab && last->first + last->count == run.first) {

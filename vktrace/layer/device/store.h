@@ -65,4 +65,5 @@ void space_release(Device *device, Space *space);
 /* Timestamps and words that shaders can reach, for the caller alone. NULL on failure. */
 const Slab *store_add_slab(Device *device, uint32_t stamps, uint32_t words);
 VkCommandBuffer new_own_buffer(const Device *device, VkCommandPool pool);
+void store_reserve_slots(Device *device);
 void store_destroy(Device *device);

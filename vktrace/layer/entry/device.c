@@ -131,6 +131,7 @@ VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *
             device->keeps_ranges = device->quirks & QUIRK_SIZED_BINARIES &&
                                    has_name(info->ppEnabledExtensionNames,
                                             info->enabledExtensionCount, "VK_EXT_shader_object");
+            store_reserve_slots(device);
             monitor_start(device);
             return result;
         }
