@@ -43,10 +43,10 @@ class Shader:
         self.functions = []
         for number in range(2):
             self.lines.append(f"void step{number}() {{")
-            self.functions.append(self.block(2, in_loop=False))
+            self.functions.append(self.block(1, in_loop=False))
             self.lines.append("}")
         self.lines.append("void main() { state = I * 77u + n[I]; x = float(state & 3u);")
-        self.main = self.block(3, in_loop=False)
+        self.main = self.block(2, in_loop=False)
         self.lines.append("}")
 
     def case(self):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tests.counting.kernels import PRELUDE
 from tests.spirv_shaders import run as run_tool
 from tests.support import harness
-from vktrace.timeline.model import TimelineData
+from vktrace.api.timeline import Timeline, as_timeline
 
 
 def compile_case(case, path, *flags):
@@ -21,7 +21,7 @@ def compile_case(case, path, *flags):
 
 @dataclass
 class Inspected:
-    timeline: TimelineData
+    timeline: Timeline
 
     def tally(self, name):
         commands = harness.rows(self.timeline)
@@ -57,4 +57,4 @@ def inspect(stack, folder, cases, flags_of=lambda name: ["-g"], **how):
     env = {"KERNELS": str(folder / "list")}
     result = harness.record(stack, command, "--inspect", env=env, **how)
     assert result.facts == harness.run(stack, command, env=env, validate=False).facts
-    return Inspected(result.timeline)
+    return Inspected(as_timeline(result.timeline))

@@ -25,6 +25,8 @@ def add_counting(editor: Editor, plan: Plan, load_address: str) -> list[int]:
     """Adds the function %wrapper, and returns the private variables that it needs."""
     editor.require(Op.Capability, Capability.GroupNonUniformArithmetic)
     editor.require(Op.Capability, Capability.GroupNonUniformBallot)
+    names = editor.names
+    names["u32x4"] = editor.type(Op.TypeVector, names["u32"], 4)
     counting = _Counting(editor, plan)
     for region in plan.regions:
         for placed in region.placed:
@@ -34,8 +36,6 @@ def add_counting(editor: Editor, plan: Plan, load_address: str) -> list[int]:
     for label, block in plan.counted.items():
         counting.add_run(block.ending_at, plan.counter_words[label])
 
-    names, u32 = editor.names, editor.unsigned(32)
-    names["u32x4"] = editor.type(Op.TypeVector, u32, 4)
     names["eight_words_type"] = editor.type(
         Op.TypeFunction, names["void"], names["u64"], names["u32x4"], names["u32x4"]
     )
@@ -67,12 +67,19 @@ class _Counting:
         self._update(word, 32, Op.IAdd, self._editor.constant(32, 1))
 
     def add_issued(self, at: int, instructions: int) -> None:
-        """One of the lanes that run a block together counts it for them all."""
-        self._at, editor = at, self._editor
+        """The first of the lanes that run a block together counts it for them all.
+
+        A ballot finds that lane, since Mesa 22 gets an election wrong inside a divergent loop.
+        """
+        self._at, editor, names = at, self._editor, self._editor.names
         scope = editor.constant(32, Scope.Subgroup)
-        elected = self._emit(Op.GroupNonUniformElect, editor.names["bool"], scope)
+        lanes = self._emit(Op.GroupNonUniformBallot, names["u32x4"], scope, names["true"])
+        rank = self._emit(
+            Op.GroupNonUniformBallotBitCount, names["u32"], scope, _EXCLUSIVE_SCAN, lanes
+        )
+        is_first = self._emit(Op.IEqual, names["bool"], rank, editor.constant(32, 0))
         choices = editor.constant(64, instructions), editor.constant(64, 0)
-        amount = self._emit(Op.Select, editor.unsigned(64), elected, *choices)
+        amount = self._emit(Op.Select, editor.unsigned(64), is_first, *choices)
         self._update(self._plan.issued_word, 64, Op.IAdd, amount)
 
     def widen_range(self, placed: Placed) -> None:
@@ -335,9 +342,11 @@ _RAISE_WIDE = f"""
     %@_competes = IEqual %bool %@_high %@_top_high
     %@_offer = Select %u32 %@_competes %@_low u32:0
     %@_top_low = GroupNonUniformUMax %u32 {_SUBGROUP} {_REDUCE} %@_offer
-    %@_elected = GroupNonUniformElect %bool {_SUBGROUP}
+    %@_lanes = GroupNonUniformBallot %u32x4 {_SUBGROUP} %true
+    %@_rank = GroupNonUniformBallotBitCount %u32 {_SUBGROUP} {_EXCLUSIVE_SCAN} %@_lanes
+    %@_is_first = IEqual %bool %@_rank u32:0
     SelectionMerge %@_done 0
-    BranchConditional %@_elected %@_write %@_done
+    BranchConditional %@_is_first %@_write %@_done
     %@_write = Label
     %@_top_halves = CompositeConstruct %u32x2 %@_top_low %@_top_high
     %@_top = Bitcast %u64 %@_top_halves
