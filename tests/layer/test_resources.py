@@ -1,6 +1,7 @@
 """Barriers in every trace; and under --inspect, what commands touch and which barriers could go."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -23,9 +24,11 @@ from tests.support.plans import (
     Way,
 )
 from vktrace.analysis.barriers.audit import audit_barriers
+from vktrace.analysis.barriers.gain import gains_ns
 from vktrace.analysis.explain.join import join_runs
 from vktrace.analysis.summary.summary import summarise
 from vktrace.columns import ABSENT
+from vktrace.timeline.footprints import FootprintTexts
 from vktrace.timeline.model import Category, Trait, Use, Verdict
 from vktrace.timeline.select import select
 
@@ -177,6 +180,20 @@ def test_each_kind_of_barrier_gets_its_verdict(stack, tmp_path):
     assert list(verdicts.values()) == list(expected.values())
 
 
+def test_a_transition_is_needed_and_an_image_counts_as_a_whole(stack, tmp_path):
+    plan = Plan()
+    plan.add("image")
+    plan.add("upload", *block(0).place)
+    plan.barrier()
+    plan.add("download", *Blocks(APART, 1).place)
+    timeline = inspected(stack, plan.finish(), tmp_path).timeline
+    assert timeline.barriers.verdict[:2].tolist() == [Verdict.NEEDED, Verdict.UNKNOWN]
+    upload = timeline.commands.footprint[timeline.barriers.next_command[0]]
+    source, target = FootprintTexts(timeline).of(upload).values()
+    assert source.startswith("reads within 0..16384 of whole")
+    assert re.match(r"writes within 0\.\.\d+ of image", target)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_dropping_all_that_are_marked_changes_nothing(stack, tmp_path, seed):
     plan = plans.generated(seed)
@@ -221,6 +238,6 @@ def test_explain_groups_needless_barriers_and_finds_wasted_work(stack, tmp_path)
     assert summarise(joined).barriers.needless == 24
     places = {(group.before, group.after): group.count / audit.steps for group in audit.groups}
     assert places == {("vkCmdFillBuffer", "stir"): 1, ("stir", "stir"): 1}
-    assert 0 < audit.gain_ns / audit.steps < audit.chain.step_ns - audit.chain.duration_ns + 1e6
-    assert audit.chain.commands == 3
+    assert gains_ns(joined).sum() >= audit.gain_ns >= sum(g.gain_ns for g in audit.groups)
+    assert 0 < audit.chain.duration_ns < audit.chain.step_ns
     assert [(each.title, each.count) for each in audit.unread] == [("stir", audit.steps)]

@@ -2,7 +2,7 @@
 
    Buffer 1 lies over the second half of buffer 0. Buffer 2 has memory of its own, and the host
    reads buffer 3, whose hash is reported. Offsets and sizes are in bytes. */
-#include "rig.h"
+#include "images.h"
 
 #define COMPUTE VK_PIPELINE_BIND_POINT_COMPUTE
 #define MOST_SETS 4096
@@ -156,6 +156,8 @@ static void plan_submit(Ending ending, uint32_t times) {
 
 static void follow(const char *word, const uint64_t *n) {
 #define IS(name) !strcmp(word, name)
+#define TEXELS(offset) &(VkBufferImageCopy){offset, .imageSubresource = {COLOUR, 0, 0, 1}, .imageExtent = {SIDE, SIDE, 1}}
+    static VkImage image;
     if (IS("buffers")) make_buffers(n[0]);
     else if (IS("dispatch")) dispatch(n);
     else if (IS("barrier")) plan_barrier(n);
@@ -168,7 +170,10 @@ static void follow(const char *word, const uint64_t *n) {
         CHECK(vkCreateEvent(rig->device, INFO(VkEventCreateInfo, EVENT_CREATE_INFO), NULL, &event));
         rig_own(rig, VK_OBJECT_TYPE_EVENT, event);
         vkCmdSetEvent(commands, event, VK_PIPELINE_STAGE_TRANSFER_BIT);
-    } else if (IS("secondary")) {
+    } else if (IS("image")) image = new_image(rig, commands, RGBA, 1);
+    else if (IS("upload")) vkCmdCopyBufferToImage(commands, buffers[n[0]], image, GENERAL, 1, TEXELS(n[1]));
+    else if (IS("download")) vkCmdCopyImageToBuffer(commands, image, GENERAL, buffers[n[0]], 1, TEXELS(n[1]));
+    else if (IS("secondary")) {
         primary = commands;
         begin(commands = new_commands(rig, rig->queues->pool, true), SIMULTANEOUS * n[0]);
     } else if (IS("execute")) {

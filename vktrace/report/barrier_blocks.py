@@ -16,8 +16,8 @@ def audit_blocks(audit: BarrierAudit) -> list[Block]:
     sentences = []
     if audit.count:
         sentences.append(
-            f"Of {count(audit.count)} barriers{each}, {count(audit.needless)} are needless "
-            f"and {count(audit.unknown)} unknown."
+            f"{count(audit.needless)} needless and {count(audit.unknown)} unknown, "
+            f"of {count(audit.count)}{each}."
         )
     if audit.needless:
         sentences.append(

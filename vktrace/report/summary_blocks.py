@@ -80,7 +80,7 @@ def wall_block(overview: Overview, barriers: BarrierSummary, memory: list[PeakMe
 
 
 def _barrier_note(barriers: BarrierSummary) -> str:
-    note = plural(barriers.count, "barrier")
+    note = plural(barriers.count or 0, "barrier")
     if barriers.needless is not None:
         return f"{note}: {barriers.needless:,} needless, {barriers.unknown:,} unknown"
     if barriers.gap_ns is None:

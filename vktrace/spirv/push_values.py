@@ -1,5 +1,6 @@
 """Reads push constants by the names and types that a kernel's SPIR-V gives them."""
 
+import re
 import struct
 from collections.abc import Iterator
 from itertools import islice
@@ -15,6 +16,11 @@ from vktrace.spirv.push import push_variables
 _MOST_FIELDS = 256
 _FLOATS = {"e": np.float16, "f": np.float32, "d": np.float64}
 _ADDRESS = "address"
+# llama.cpp's shaders are built without names. The first pattern that fits a kernel's name counts.
+_KNOWN_NAMES = {
+    r"mul_mat_vec_(p021|nc)_f16_f32\w*": {"byte_0": "columns", "byte_4": "rows"},
+    r"mul_mat_vec_\w+_(f16|f32)": {"byte_0": "columns", "byte_12": "rows"},
+}
 
 
 class Field(NamedTuple):
@@ -37,6 +43,12 @@ def push_fields(code: bytes, entry: str) -> list[Field]:
         return list(islice(fields, _MOST_FIELDS))
     except DAMAGE:
         return []
+
+
+def with_known_names(fields: list[Field], kernel_name: str) -> list[Field]:
+    fitting = (n for pattern, n in _KNOWN_NAMES.items() if re.fullmatch(pattern, kernel_name))
+    names = next(fitting, {})
+    return [field._replace(name=names.get(field.name, field.name)) for field in fields]
 
 
 def push_values(fields: list[Field], values: bytes, pushed: int) -> dict[str, int | float | str]:

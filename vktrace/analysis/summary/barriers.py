@@ -13,7 +13,7 @@ from vktrace.timeline.window import begins_inside, covered_inside_ns
 class BarrierSummary:
     """Each count is of executions."""
 
-    count: int
+    count: int | None  # not known in a trace of format 1
     needless: int | None  # these two need --inspect
     unknown: int | None
     gap_ns: int | None  # between the commands on either side; None if no gap could be measured
@@ -36,7 +36,7 @@ def summarise_barriers(timeline: TimelineData) -> BarrierSummary:
     gaps = timeline.barriers.take(timeline.barriers.gap_ns != ABSENT)
     gap_ns = covered_inside_ns(timeline, gaps.time_ns, gaps.time_ns + gaps.gap_ns)
     return BarrierSummary(
-        count=len(barriers),
+        count=len(barriers) if timeline.recording_measured else None,
         needless=verdicts[Verdict.NEEDLESS] if audited else None,
         unknown=verdicts[Verdict.UNKNOWN] + verdicts[Verdict.NOT_AUDITED] if audited else None,
         gap_ns=gap_ns if len(gaps) else None,

@@ -14,7 +14,7 @@ from vktrace.capture import records
 from vktrace.capture.journal import Entry, Semaphores
 from vktrace.capture.reader import DamagedError
 from vktrace.columns import ABSENT, Growing, StringTable, Table, among
-from vktrace.spirv.push_values import Field, push_fields, push_values
+from vktrace.spirv.push_values import Field, push_fields, push_values, with_known_names
 from vktrace.timeline.audit.dataflow import Dataflow
 from vktrace.timeline.audit.ordering import Ordering
 from vktrace.timeline.audit.terms import ANYTHING, Access, Barrier
@@ -79,6 +79,7 @@ class Follower:
         self._queues: dict[int, _Queue] = defaultdict(_Queue)
         self.missed_work = False  # some ran that has no footprint
         self._site_numbers = itertools.count()
+        self._unaudited_sites = array("i")
         self._footprint = lru_cache(_REMEMBERED)(self._add_footprint)
         self._constants = lru_cache(_REMEMBERED)(self._add_constants)
         self._fields = cache(self._read_fields)
@@ -164,9 +165,18 @@ class Follower:
         self.missed_work |= submission == ABSENT and bool(held)
         if submission != ABSENT:
             self._run(queue, submission, held)
+        else:
+            self._note_unaudited(held)
         if (submission == ABSENT and held) or semaphores == Semaphores.NARROW_SIGNAL:
             queue.add_unknown_work()
         queue.ordering.end_submission()
+
+    def _note_unaudited(self, held: list[Recording]) -> None:
+        """Their barriers may have been needed in this execution, whatever the others show."""
+        for recording in held:
+            if not recording.ran_unaudited:
+                recording.ran_unaudited = True
+                self._unaudited_sites += recording.sites
 
     def _traced_submission(self, queue_id: int, serial: int, held: list[Recording]) -> int:
         """Its row, if the timeline has it with just the commands and barriers of the journal."""
@@ -201,7 +211,9 @@ class Follower:
         accesses = command.accesses or ANYTHING
         if command.operation in self._dispatches:
             accesses = self._reach.of_dispatch(command, self._commands.tally.item(row))
-            self._constants_column[row] = self._constants(command.kernel, command.constants)
+            self._constants_column[row] = self._constants(
+                command.kernel, self._commands.name.item(row), command.constants
+            )
         self._footprint_column[row] = self._footprint(accesses)
         queue.ordering.add_command(accesses)
         queue.dataflow.add_command(row, accesses)
@@ -225,22 +237,24 @@ class Follower:
             )
         return footprint
 
-    def _add_constants(self, kernel: int, constants: Constants) -> int:
-        values = push_values(self._fields(kernel), *constants)
+    def _add_constants(self, kernel: int, name: int, constants: Constants) -> int:
+        values = push_values(self._fields(kernel, name), *constants)
         return self._strings.add(msgspec.json.encode(values).decode()) if values else ABSENT
 
-    def _read_fields(self, kernel_id: int) -> list[Field]:
+    def _read_fields(self, kernel_id: int, name: int) -> list[Field]:
         capture = self._work.capture
         kernels, modules = capture[records.Kernel], capture[records.Module]
         for kernel in kernels[kernels["id"] == kernel_id]:
             for module in modules[modules["id"] == kernel["module"]]:
                 code = capture.blob(module["code_blob"])
-                return push_fields(code, capture.text(kernel["entry_text"]))
+                fields = push_fields(code, capture.text(kernel["entry_text"]))
+                return with_known_names(fields, self._strings.strings[name])
         return []
 
     def _judged_barriers(self) -> Barriers:
         """A barrier can be dropped only from its recording, and so from all its executions."""
         by_site = np.zeros(next(self._site_numbers), np.uint8)
+        by_site[np.asarray(self._unaudited_sites)] = Verdict.UNKNOWN
         for queue in self._queues.values():
             judged = np.frombuffer(queue.ordering.verdicts(), np.uint8)
             np.maximum.at(by_site, np.asarray(queue.barrier_sites), judged)

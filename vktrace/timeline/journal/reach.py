@@ -14,6 +14,7 @@ from vktrace.timeline.journal.recordings import Command
 from vktrace.timeline.model import Resource, Tallies, TallyBindings
 
 _REMEMBERED = 1 << 12
+_LONGEST_RANGE_BYTES = 1 << 32  # a shader counts its offsets in 32 bits
 
 
 class _Traffic(NamedTuple):
@@ -86,7 +87,8 @@ def _through(bound: Bound, traffic: _Traffic) -> Iterator[Access]:
 
 def _range(view: View, traffic: _Traffic) -> tuple[int, int, bool]:
     """The bytes of the resource that were touched, and whether that is more than a bound."""
-    if traffic.resource != Resource.BUFFER or not 0 <= traffic.start_byte < traffic.end_byte:
+    has_range = traffic.resource == Resource.BUFFER and 0 <= traffic.start_byte < traffic.end_byte
+    if not has_range or view.end - view.start > _LONGEST_RANGE_BYTES:
         return view.start, view.end, False
     start, end = view.start + traffic.start_byte, view.start + traffic.end_byte
     if end > view.end:  # an access out of bounds may land anywhere in the buffer

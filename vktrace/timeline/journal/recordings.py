@@ -46,6 +46,7 @@ class Recording:
     sites: "array[int]" = field(default_factory=lambda: array("i"))
     sets: tuple[Bound | None, ...] = ()
     constants: Constants = field(default_factory=Constants)
+    ran_unaudited: bool = False
     hidden: bool = False
     pushed_set: DescriptorSet | None = None
     # These await the entry that they belong to.
