@@ -55,3 +55,10 @@ def test_tracing_adds_no_validation_message(driver, program):
         assert len(timeline.commands) and driver in timeline.devices[0].driver.lower()
         if env:
             assert not [kernel for kernel in timeline.kernels if "device" in kernel.fallback]
+
+
+def test_no_range_grows_where_a_shader_objects_binary_would_depend_on_it():
+    stack, launcher = DRIVERS["radv"]
+    command = [*launcher, *case("names", "sources")]
+    timeline = record(stack, command, excused=".", env={"VKTRACE_SHADER_CLOCK": "trusted"}).timeline
+    assert all("push constants" in kernel.fallback for kernel in timeline.kernels)

@@ -1,6 +1,7 @@
 """The default timing mode, traced from real programs."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -14,7 +15,8 @@ from vktrace.timeline.model import Category, Measure
 
 CLOCK, STAMPS, ENCLOSED = Measure.SHADER_CLOCK, Measure.TIMESTAMPS, Measure.ENCLOSED
 COMPUTE, TRANSFER, HOST = 0x800, 0x1000, 0x4000
-ORDERS_NOTHING = "barrier 1 8192"  # from the top of the pipe to its bottom
+SHADER_WRITE, TRANSFER_WRITE = 0x40, 0x1000
+ORDERS_NOTHING = "barrier 1 8192 0"  # from the top of the pipe to its bottom
 
 
 @pytest.mark.gpu
@@ -42,8 +44,16 @@ def test_nothing_stands_between_dispatches_and_no_command_buffer_is_added(tmp_pa
     begin, first_stamp, *dispatches, own_barrier = calls[own_begin:-4]
     assert (begin, first_stamp, dispatches) == ("begin", "stamp", ["dispatch"] * 9)
     assert own_barrier.startswith("barrier")
-    to_copy, to_host = f"barrier {COMPUTE} {TRANSFER}", f"barrier {COMPUTE | TRANSFER} {HOST}"
+    to_copy = f"barrier {COMPUTE} {TRANSFER} {SHADER_WRITE}"
+    to_host = f"barrier {COMPUTE | TRANSFER} {HOST} 0"
     assert calls[-4:] == [to_copy, "copy", to_host, "stamp"]
+
+
+def test_slots_that_the_device_clears_wait_for_the_shaders_writes(tmp_path):
+    calls = calls_below(NEWEST, tmp_path, "buffers", "simultaneous")
+    before_fills = [call for call, after in pairwise(calls) if after == "fill"]
+    awaited = f"barrier {COMPUTE | TRANSFER} {TRANSFER} {SHADER_WRITE | TRANSFER_WRITE}"
+    assert before_fills == [awaited] * 100
 
 
 @pytest.mark.newest

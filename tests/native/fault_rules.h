@@ -170,7 +170,7 @@ HOOK(void, CmdPipelineBarrier, VkCommandBuffer commands, VkPipelineStageFlags fr
                    memory->srcAccessMask & (VK_ACCESS_TRANSFER_WRITE_BIT | VK_ACCESS_MEMORY_WRITE_BIT) &&
                    memory->dstAccessMask & (VK_ACCESS_HOST_READ_BIT | VK_ACCESS_MEMORY_READ_BIT);
     STEP(to_host ? HOST_BARRIER : ACTION);
-    log_call("barrier %u %u", from, to);
+    log_call("barrier %u %u %u", from, to, buffer_count ? buffers->srcAccessMask : 0);
     next_CmdPipelineBarrier(commands, from, to, flags, count, memory, buffer_count, buffers, image_count, images);
 }
 
