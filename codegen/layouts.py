@@ -39,7 +39,11 @@ def write_layouts(folder: Path) -> None:
             lines.append(_enum(value) if issubclass(value, enum.Enum) else _struct(value))
     streams = [stream.__name__ for stream in records.STREAMS]
     numbers = ", ".join(f"STREAM_{_upper(stream)}" for stream in streams)
-    files = ", ".join(f'{{"{stream.lower()}", sizeof({stream}Record)}}' for stream in streams)
+    passing = [stream.__name__ for stream in records.PASSING]
+    files = ", ".join(
+        f'{{"{stream.lower()}", sizeof({stream}Record), {int(stream in passing)}}}'
+        for stream in streams
+    )
     lines.append(f"typedef enum {{ {numbers}, STREAM_COUNT }} StreamId;")
     lines.append(f"#define STREAM_FILES {{{files}}}")
     lines.append(f"#define VALUE_KINDS {len(records.ValueKind)}")

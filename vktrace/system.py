@@ -210,6 +210,14 @@ def children_of(pid: int) -> list[int]:
     return children
 
 
+def own_processes_naming(word: str) -> list[int]:
+    """This user's processes that have the word in their command lines."""
+    pids = sorted(int(name) for name in os.listdir("/proc") if name.isdecimal())
+    return [
+        pid for pid in pids if user_of(pid) == os.geteuid() and word in _read_about(pid, "cmdline")
+    ]
+
+
 def with_descendants(pids: Iterable[int]) -> list[int]:
     found = list(pids)
     for pid in found:

@@ -1,10 +1,36 @@
-"""Numbers as people read them."""
+"""Numbers as people read and write them."""
+
+import re
+
+from vktrace.errors import VktraceError
 
 MISSING = "–"
 
 _TIMES = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1, "ns"))
 _SIZES = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
 _RATES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""))
+_NS_PER_UNIT = {
+    "": 10**9,
+    "ns": 1,
+    "us": 10**3,
+    "µs": 10**3,
+    "\N{GREEK SMALL LETTER MU}s": 10**3,
+    "ms": 10**6,
+    "s": 10**9,
+    "min": 60 * 10**9,
+    "h": 3600 * 10**9,
+}
+_LONGEST_NS = 2**62
+
+
+def parse_time_ns(text: str) -> int:
+    """`1.5s`, `200 ms`, `40us`. A bare number is seconds."""
+    match = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S*)\s*", text.lower())
+    if match and match[2] in _NS_PER_UNIT:
+        duration_ns = float(match[1]) * _NS_PER_UNIT[match[2]]
+        if duration_ns < _LONGEST_NS:
+            return round(duration_ns)
+    raise VktraceError(f"{text!r} is not a time; write one like 1.5s, 200ms or 40us")
 
 
 def _scaled(value: float | None, units: tuple[tuple[float, str], ...]) -> str:

@@ -18,6 +18,7 @@ from .streams import Stream, Window, packer
 _CELL_BYTES = ctypes.sizeof(records.ThreadContext)
 _CACHED_TEXTS = 10_000
 _PAUSED_STREAMS = ("event", "sample")  # names go on, since later work may refer to them
+_PASSING_STREAMS = [kind.__name__.lower() for kind in annotations.PASSING]
 _pack_event = packer(Event).pack_into
 _pack_name = packer(annotations.SpanPath).pack
 _pack_sample = packer(annotations.Sample).pack
@@ -97,6 +98,7 @@ class Writer:
         self._streams = {kind: Stream(kind, self._map) for kind in annotations.STREAMS}
         self._events, self._blob = self._streams[Event], self._streams[records.Blob]
         self._texts: dict[str, int] = {}
+        self._passing_texts: dict[str, int] = {}
         self._written = dict.fromkeys(self.names, 0)
 
     def _start_in_child(self) -> None:
@@ -153,6 +155,20 @@ class Writer:
             offset = self._texts[text] = self._blob.append_text(text)
         return offset
 
+    def passing_text(self, text: str) -> int:
+        """For a text that only events and samples refer to, and that may be forgotten with them."""
+        offset = self._passing_texts.get(text)
+        if not offset:
+            stream = self._streams[records.Text]
+            window = stream.window
+            offset = stream.append_text(text)
+            # The texts of an earlier window may be deleted before a new event is.
+            if stream.window is not window or len(self._passing_texts) >= _CACHED_TEXTS:
+                self._passing_texts.clear()
+            if offset:
+                offset = self._passing_texts[text] = offset + records.PASSING_TEXT
+        return offset
+
     def begin(
         self,
         thread: ThreadState,
@@ -175,11 +191,11 @@ class Writer:
             window, offset = place
         if not name.name_text:
             self.write_names()
-            name.name_text = self.text(name.text)
+            name.name_text = (self.text if name.number else self.passing_text)(name.text)
         args_text, number = name.args_text, 0
         if args and encode:
             text, number = encode(args, name)
-            args_text = self._texts.get(text) or self.text(text)
+            args_text = self._passing_texts.get(text) or self.passing_text(text)
         thread_id = thread.id or self._introduce(thread)
         data, name_text = window.data, name.name_text
         _pack_event(data, offset, now_ns, 0, name_text, args_text, number, serials, thread_id, kind)
@@ -187,7 +203,8 @@ class Writer:
 
     def sample(self, name: str, value: float) -> None:
         if self._is_tracing(now_ns := monotonic_ns()):
-            self._streams[annotations.Sample].append(_pack_sample(value, self.text(name), now_ns))
+            record = _pack_sample(value, self.passing_text(name), now_ns)
+            self._streams[annotations.Sample].append(record)
 
     def _introduce(self, thread: ThreadState) -> int:
         thread.id = threading.get_native_id()
@@ -199,6 +216,8 @@ class Writer:
         reason, number = records.StopReason.MAX_SIZE, 0
         control = self.control
         paused = name in _PAUSED_STREAMS and 0 < control.pause_bytes <= control.used_bytes
+        if start and control.segment_bytes and name in _PASSING_STREAMS:
+            name, start = f"{name}-{start}", 0
         try:
             self._folder = self._folder or self._make_folder()
             if not paused and control.used_bytes + size <= control.max_bytes:

@@ -8,6 +8,7 @@ from typing import TypedDict
 
 from vktrace.capture.options import Options, Timing, parse_size
 from vktrace.errors import VktraceError
+from vktrace.units import parse_time_ns
 
 _LONGEST_S = 2**31
 
@@ -22,6 +23,7 @@ class Given(TypedDict, total=False):
     python: bool | None
     shaders: str | os.PathLike[str] | None
     max_size: int | str | None
+    last: float | str | None
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Settings(Options):
             changes["timing"] = timing
         if (size := given.get("max_size")) is not None:
             changes["max_bytes"] = parse_size(str(size))
+        if (last := given.get("last")) is not None:
+            changes["last_ns"] = (
+                parse_time_ns(last) if isinstance(last, str) else seconds_as_ns("time", last)
+            )
         if (shaders := given.get("shaders")) is not None:
             if not Path(shaders).is_dir():
                 raise VktraceError(f"{shaders} is not a folder. Give the folder of the .spv files.")

@@ -28,6 +28,7 @@ def enable(
     python: bool | None = None,
     shaders: str | os.PathLike[str] | None = None,
     max_size: int | str | None = None,
+    last: float | str | None = None,
 ) -> None:
     """Let Tracers see the Vulkan devices that are created from now on, and give them defaults."""
     given = Given(
@@ -38,6 +39,7 @@ def enable(
         python=python,
         shaders=shaders,
         max_size=max_size,
+        last=last,
     )
     Settings().updated(given)
     for refusal in current_session().enable(given):
@@ -47,7 +49,7 @@ def enable(
 class Tracer:
     """Traces the Vulkan work of a `with` block, and writes it to `path` if there is one.
 
-    The options are those of `vktrace record`; `delay` and `duration` are in seconds.
+    The options are those of `vktrace record`; `last`, `delay` and `duration` are in seconds.
     """
 
     def __init__(
@@ -61,6 +63,7 @@ class Tracer:
         python: bool | None = None,
         shaders: str | os.PathLike[str] | None = None,
         max_size: int | str | None = None,
+        last: float | str | None = None,
         delay: float = 0,
         duration: float | None = None,
     ) -> None:
@@ -73,6 +76,7 @@ class Tracer:
             python=python,
             shaders=shaders,
             max_size=max_size,
+            last=last,
         )
         Settings().updated(self._given)
         self._asked = {name for name, value in self._given.items() if value is not None}

@@ -3,16 +3,16 @@
 import os
 from time import monotonic, monotonic_ns, sleep
 
-import numpy as np
-
 from vktrace.api.late_options import late_options, recordings, timing_shown
 from vktrace.api.session import SELF_TRACING_PREFIX, current_session
 from vktrace.api.settings import Given
 from vktrace.api.timeline import Timeline, as_timeline
 from vktrace.capture import records
 from vktrace.capture.folder import NEVER_NS
+from vktrace.capture.forget import Forgetter
 from vktrace.capture.reader import Capture, ProcessCapture
 from vktrace.record.finish import finish
+from vktrace.record.recent import recent_part
 from vktrace.timeline import notices
 from vktrace.timeline.model import Notice, TimelineData
 from vktrace.timeline.select import confine, select
@@ -29,6 +29,7 @@ class Window:
         self.session = session = current_session()
         self._pid = os.getpid()
         self.late: dict[str, str] = {}  # for each option that came too late, why
+        self._forgetter: Forgetter | None = None
         self._settings, self._refusals, alone = session.begin(given)
         try:
             self._open(alone, delay_ns, duration_ns)
@@ -49,6 +50,9 @@ class Window:
         # A capture has one timer. A window that cannot have it stays on, and is cut afterwards.
         self._is_timed = bool(delay_ns) or duration_ns is not None
         self._timer_ns = (self._from_ns, self._until_ns) if self._is_timed and alone else None
+        # A window that opened earlier, or `vktrace record`, may need all of the past.
+        if alone and (last_ns := self._settings.last_ns):
+            self._forgetter = Forgetter(session.folder, last_ns, self._settings.max_bytes)
         session.switch(True, self._timer_ns)
 
     @property
@@ -58,6 +62,8 @@ class Window:
 
     def stop(self, *, wait: bool = False) -> None:
         try:
+            if self._forgetter:
+                self._forgetter.close()
             if wait:
                 self._await_work()
         finally:
@@ -74,6 +80,8 @@ class Window:
         session.writer.write_names()
         capture = session.read(self._since)
         capture.until_ns = min(self._until_ns, monotonic_ns())
+        if capture.kept_from_ns <= self._from_ns:
+            capture.kept_from_ns = 0  # all that was forgotten came before this window
 
         def is_ours(process: ProcessCapture) -> bool:
             pid = process.header.pid
@@ -90,6 +98,7 @@ class Window:
 
     def build(self, capture: Capture, bad_ending: str = "") -> Timeline:
         timeline = self._bounded(finish(capture, self._settings.shaders), capture)
+        timeline = recent_part(timeline, capture, self._settings.last_ns)
         for refusal in self._refusals:
             notices.OPTIONS.add_to(timeline, refusal=refusal)
         for process in self._own(capture):
@@ -110,9 +119,9 @@ class Window:
     def _await_work(self) -> None:
         """Let what has been submitted finish, for as long as some of it keeps doing so."""
         processes = self.read().processes
-        limits = {process.path: len(process[records.Submission]) for process in processes}
+        limits = {process.path: process.count(records.Submission) for process in processes}
         before, deadline_s = 0, 0.0
-        while running := sum(_running(p, limits.get(p.path, 0)) for p in processes):
+        while running := sum(p.in_flight(limits.get(p.path, 0)) for p in processes):
             if running != before:
                 before, deadline_s = running, monotonic() + _PATIENCE_S
             elif monotonic() > deadline_s:
@@ -147,15 +156,6 @@ class Window:
     def _stop_functions(self) -> None:
         if self._settings.python:
             self.session.stop_functions()
-
-
-def _running(process: ProcessCapture, limit: int) -> int:
-    """How many of the first `limit` submissions have times that can still come back."""
-    if process.header.stop_reason or not process.is_running:
-        return 0
-    executions = process.recent(records.Execution)
-    timed = executions["submission"][executions["value_counts"].any(axis=1)]
-    return len(np.setdiff1d(timed[timed < limit], process.recent(records.Completion)["submission"]))
 
 
 def has_work(capture: Capture) -> bool:

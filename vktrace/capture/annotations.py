@@ -7,7 +7,7 @@ eight bytes are written last and are never zero, and zeros follow the last recor
 from ctypes import Structure, c_double, c_int64, c_uint32, c_uint64
 from enum import IntEnum
 
-from .records import Blob, Thread
+from .records import Blob, Text, Thread
 
 FOLDER_PREFIX = "python-"
 MAX_WINDOW_BYTES = 256 << 10  # a stream of records grows by no more than this at a time
@@ -53,4 +53,5 @@ class Function(Structure):
 
 
 # As in the layer's streams, those that refer to others come first.
-STREAMS: tuple[type[Structure], ...] = (Event, Sample, SpanPath, Function, Thread, Blob)
+STREAMS: tuple[type[Structure], ...] = (Event, Sample, SpanPath, Function, Thread, Text, Blob)
+PASSING: tuple[type[Structure], ...] = (Event, Sample, Text)

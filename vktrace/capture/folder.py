@@ -21,6 +21,7 @@ CAPTURE_PREFIX = "vktrace-capture-"
 CONTROL_FILE = "control"
 PROCESS_PREFIX = "vulkan-"  # of the folder that the layer makes for each process
 HEADER_FILE = "process"
+SHADERS_LINK = "shaders"  # to the folder of `vktrace record --shaders`
 NEVER_NS = 2**63 - 1
 
 _MOST_RESERVE_BYTES = 32 << 20

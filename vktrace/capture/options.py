@@ -29,11 +29,19 @@ class Options:
     python: bool = False
     max_bytes: int = DEFAULT_MAX_BYTES
     inspect: bool = False
+    last_ns: int | None = None  # keep only this much of the past
 
     def __post_init__(self) -> None:
         if self.timing not in get_args(Timing):
             modes = ", ".join(get_args(Timing))
             raise VktraceError(f"{self.timing!r} is not a timing mode. Choose one of: {modes}.")
+        if self.last_ns is not None and self.last_ns <= 0:
+            raise VktraceError("Keeping the last 0 s would keep nothing. Give a longer time.")
+        if self.last_ns and self.inspect:
+            raise VktraceError(
+                "Inspection follows each resource from its making, so it cannot keep only the "
+                "last stretch. Limit it with a duration."
+            )
         if not MIN_MAX_BYTES <= self.max_bytes < 2**63:
             raise VktraceError(
                 f"A capture cannot be limited to {self.max_bytes} bytes. "

@@ -1,6 +1,8 @@
 """Maps a capture's streams as NumPy records. The program may still be writing them."""
 
 import json
+from bisect import bisect_right
+from collections import Counter
 from contextlib import suppress
 from ctypes import Structure, sizeof
 from dataclasses import dataclass, field
@@ -23,6 +25,8 @@ from vktrace.capture.folder import (
     is_running,
 )
 from vktrace.capture.missed import Missed
+from vktrace.capture.renumber import Counts, Streams, keep_whole_submissions, renumber
+from vktrace.capture.segments import Segments, Stretch
 from vktrace.errors import VktraceError
 from vktrace.text import decode
 
@@ -54,6 +58,9 @@ class ProcessCapture:
     header: records.Process
     streams: dict[type[Structure], Records]
     since: Bookmark
+    # Where streams are split: how many records came before these, and what is left of the texts.
+    forgotten: Counts = field(default_factory=Counter)
+    texts: list[Stretch] | None = None
 
     def __getitem__(self, kind: type[Structure]) -> Records:
         return self.streams[kind]
@@ -68,7 +75,7 @@ class ProcessCapture:
 
     def lost_the_end_of(self, kind: type[Structure]) -> bool:
         written_bytes: int = self.header.stream_bytes[records.STREAMS.index(kind)]
-        return len(self.streams[kind]) < written_bytes // sizeof(kind)
+        return self.count(kind) < written_bytes // sizeof(kind)
 
     @property
     def recently_dropped(self) -> int:
@@ -79,20 +86,42 @@ class ProcessCapture:
     def grew(self) -> bool:
         return self.recently_dropped > 0 or any(len(self.recent(kind)) for kind in self.streams)
 
+    def count(self, kind: type[Structure]) -> int:
+        """All the records that a stream has had."""
+        return self.forgotten[kind] + len(self.streams[kind])
+
+    def in_flight(self, limit: int | None = None) -> int:
+        """How many submissions have times that can still come back, of the first `limit` ever."""
+        if self.header.stop_reason or not self.is_running:
+            return 0
+        executions = self.recent(records.Execution)
+        timed = executions["submission"][executions["value_counts"].any(axis=1)]
+        if limit is not None:
+            timed = timed[timed.astype(np.int64) < limit - self.forgotten[records.Submission]]
+        return len(np.setdiff1d(timed, self.recent(records.Completion)["submission"]))
+
     def path_of(self, kind: type[Structure]) -> Path:
         return _stream_path(self.path, kind)
 
     def skipped(self, kind: type[Structure]) -> int:
         """The records of a stream that came before the bookmark."""
-        return self.since.get(self.path_of(kind), 0)
+        return max(self.since.get(self.path_of(kind), 0) - self.forgotten[kind], 0)
 
     def recent(self, kind: type[Structure]) -> Records:
         return self.streams[kind][self.skipped(kind) :]
 
     def blob(self, offset: int) -> bytes:
         """Empty if the stream was cut short of it."""
-        data, start = self.streams[records.Blob].data, int(offset) + _LENGTH_BYTES
-        length = int.from_bytes(data[int(offset) : start], "little")
+        data, offset = self.streams[records.Blob].data, int(offset)
+        if offset >= records.PASSING_TEXT:
+            texts = self.texts or [Stretch(0, self.streams[records.Text])]
+            offset -= records.PASSING_TEXT
+            stretch = texts[bisect_right(texts, offset, key=lambda each: each.start) - 1]
+            if offset < stretch.start:
+                return b""
+            data, offset = stretch.data.data, offset - stretch.start
+        start = offset + _LENGTH_BYTES
+        length = int.from_bytes(data[offset:start], "little")
         return bytes(data[start : start + length]) if start + length <= len(data) else b""
 
     def text(self, offset: int) -> str:
@@ -108,7 +137,8 @@ class Capture:
     unreadable_processes: int = 0
     annotations: list[ProcessCapture] = field(default_factory=list)  # what Python code wrote
     missed: list[Missed] = field(default_factory=list)
-    until_ns: int | None = None  # the end of a Tracer's window
+    until_ns: int | None = None  # the end of a Tracer's window, or the time of a snapshot
+    kept_from_ns: int = 0  # what came before may have been forgotten
 
     @property
     def reached_vulkan(self) -> bool:
@@ -118,7 +148,7 @@ class Capture:
         counts = {}
         for process in (*self.processes, *self.annotations):
             counts[process.path] = process.header.dropped_commands
-            counts |= {process.path_of(kind): len(rows) for kind, rows in process.streams.items()}
+            counts |= {process.path_of(kind): process.count(kind) for kind in process.streams}
         return counts
 
 
@@ -133,19 +163,28 @@ def read_capture(path: Path, since: Bookmark | None = None) -> Capture:
             )
         capture = Capture(path, control, _released(path) if since is None else since)
         for folder in path.glob(f"{PROCESS_PREFIX}*"):
-            if header := _process_header(folder):
-                capture.processes.append(_read_process(folder, header, capture.since))
-            else:
-                capture.unreadable_processes += 1
+            with suppress(FileNotFoundError):  # it has just been forgotten
+                if header := _process_header(folder):
+                    capture.processes.append(_read_process(folder, header, capture.since))
+                elif folder.exists():
+                    capture.unreadable_processes += 1
         for folder in path.glob(f"{annotations.FOLDER_PREFIX}*"):
-            if header := _process_header(folder):
-                capture.annotations.append(_read_annotations(folder, header, capture.since))
+            with suppress(FileNotFoundError):
+                if header := _process_header(folder):
+                    capture.annotations.append(_read_annotations(folder, header, capture.since))
+        capture.kept_from_ns = _kept_from_ns(path)
         capture.missed = _read_missed(path)
     except OSError as error:
         raise VktraceError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
     for processes in (capture.processes, capture.annotations):
         processes.sort(key=lambda process: process.header.started_ns)
     return capture
+
+
+def _kept_from_ns(path: Path) -> int:
+    """Ask after reading records, since the time moves on before any are deleted."""
+    control = _read_header(path / CONTROL_FILE, records.Control)
+    return max(control.kept_from_ns, 0) if control else 0
 
 
 def _read_missed(path: Path) -> list[Missed]:
@@ -192,27 +231,62 @@ def _stream_path(folder: Path, kind: type[Structure]) -> Path:
 
 
 def _read_process(folder: Path, header: records.Process, since: Bookmark) -> ProcessCapture:
-    streams = {}
+    process, segments = ProcessCapture(folder, header, {}, since), Segments(folder)
+    streams: Streams = process.streams
+    is_split = segments.any_split
     for kind, written_bytes in zip(records.STREAMS, header.stream_bytes, strict=True):
         path = _stream_path(folder, kind)
+        if is_split and kind in records.PASSING:
+            _read_split(process, segments, kind, written_bytes)
+            continue
         stored_bytes = min(written_bytes, path.stat().st_size if path.is_file() else 0)
         streams[kind] = map_records(path, kind, stored_bytes // sizeof(kind))
-    streams[records.Blob] = streams[records.Blob].view(np.uint8)
-    return ProcessCapture(folder, header, streams, since)
+    for kind in (records.Blob, records.Text):
+        streams[kind] = streams[kind].view(np.uint8)
+    if is_split:
+        keep_whole_submissions(streams, process.forgotten, _kept_from_ns(folder.parent))
+        renumber(streams, process.forgotten)
+    return process
 
 
 def _read_annotations(folder: Path, header: records.Process, since: Bookmark) -> ProcessCapture:
-    streams: dict[type[Structure], Records] = {}
+    process, segments = ProcessCapture(folder, header, {}, since), Segments(folder)
+    streams: Streams = process.streams
     for kind in annotations.STREAMS:
         path = _stream_path(folder, kind)
-        rows = map_records(path, kind, path.stat().st_size // sizeof(kind) if path.is_file() else 0)
-        if kind is records.Blob:
+        if segments.any_split and kind in annotations.PASSING:
+            _read_split(process, segments, kind, None)
+        else:
+            stored_bytes = path.stat().st_size if path.is_file() else 0
+            streams[kind] = map_records(path, kind, stored_bytes // sizeof(kind))
+        rows = streams[kind]
+        if issubclass(kind, records.Blob):
             streams[kind] = rows.view(np.uint8)
             continue
         tail = max(len(rows) - 2 * annotations.MAX_WINDOW_BYTES // sizeof(kind), 0)
         written = np.flatnonzero(rows[tail:][kind._fields_[-1][0]])
         streams[kind] = rows[: tail + written.max(initial=-1) + 1]
-    return ProcessCapture(folder, header, streams, since)
+    return process
+
+
+def _read_split(
+    process: ProcessCapture, segments: Segments, kind: type[Structure], written_bytes: int | None
+) -> None:
+    """Copies what is left of a stream since the bookmark. Python's have no `written_bytes`."""
+    path, size = process.path_of(kind), sizeof(kind)
+    first = process.since.get(path, 0)
+    if kind in (records.Command, records.Text):  # later records may refer back to these
+        first = 0
+    stretches = segments.read(path.name, first * size, written_bytes)
+    if kind is records.Text:
+        process.texts = stretches
+    if written_bytes is not None or kind is records.Text:
+        stretches = stretches[-1:]  # records with an index can have no gap
+    stop = (stretches[-1].start + len(stretches[-1].data)) // size if stretches else first
+    parts = [each.data[-each.start % size :] for each in stretches] or [np.empty(0, np.uint8)]
+    data = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    process.streams[kind] = data[: len(data) // size * size].view(_dtype(kind))
+    process.forgotten[kind] = stop - len(process.streams[kind])
 
 
 def map_records(path: Path, layout: type[Structure], count: int) -> Records:

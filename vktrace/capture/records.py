@@ -21,6 +21,7 @@ from enum import IntEnum, IntFlag
 CAPTURE_MAGIC = int.from_bytes(b"vktrace\x01", "little")
 CAPTURE_VERSION = 2
 NO_INDEX = 0xFFFFFFFF
+PASSING_TEXT = 1 << 62  # added to an offset that is into the text stream, and not the blob stream
 RECORDER_NAME_BYTES = 16  # this much of a RecorderRequest's key names the recorder's socket
 
 # A dispatch that times itself owns a slot of 64-bit words, which are zero before each execution.
@@ -197,6 +198,9 @@ class Control(Structure):
         ("max_bytes", c_uint64),
         ("pause_bytes", c_uint64),  # past this, work is only counted; 0 for no limit
         ("used_bytes", c_uint64),
+        ("last_ns", c_int64),  # of `vktrace record --last`; 0 for all
+        ("segment_bytes", c_uint64),  # once set, PASSING streams go on in files of about this size
+        ("kept_from_ns", c_int64),  # records from before this time may have been deleted
         ("lost_processes", c_uint64),  # those that could not start a capture of their own
         ("exited", c_uint32),  # `vktrace record` saw the program end
         ("exit_code", c_int32),  # minus the signal, if one ended it
@@ -461,6 +465,10 @@ class Blob(Structure):
     _fields_ = (("byte", c_uint8),)
 
 
+class Text(Blob):
+    """Like the blob, for texts that only passing records refer to, such as labels."""
+
+
 # A record is written after all that it refers to. Streams that refer to others come first,
 # so that reading the lengths in this order gives a consistent view of a running program.
 STREAMS: tuple[type[Structure], ...] = (
@@ -483,8 +491,15 @@ STREAMS: tuple[type[Structure], ...] = (
     Device,
     Thread,
     Operation,
+    Text,
     Blob,
 )
+# These tell what happened, and can be forgotten. The rest tell what exists.
+PASSING: tuple[type[Structure], ...] = (
+    *(Sighting, Call, Completion, Value, Submission, Execution, Command),
+    *(QueueLabel, Calibration, Heap, Text),
+)
+OF_A_SUBMISSION: tuple[type[Structure], ...] = (Completion, Execution)
 
 
 class Process(Structure):
@@ -499,6 +514,7 @@ class Process(Structure):
         ("stop_reason", c_uint32),
         ("stop_errno", c_uint32),
         ("dropped_commands", c_uint64),  # submitted after the stop
+        ("stalled_ns", c_int64),  # when work that now seems stuck was submitted; 0 for none
         ("exited", c_uint32),  # the layer or `vktrace record` saw how it ended
         ("exit_code", c_int32),  # minus the signal, if one ended it
         ("open_devices", c_uint32),

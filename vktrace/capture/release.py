@@ -10,13 +10,10 @@ import numpy as np
 from vktrace import system
 from vktrace.capture import annotations, records
 from vktrace.capture.reader import RELEASED_FILE, Capture, ProcessCapture
+from vktrace.capture.segments import Segments
 
 # No later record refers to one of these. Commands stay, since a recording may run again.
-_TRANSIENT = (
-    *(records.Sighting, records.Call, records.Completion, records.Value, records.Submission),
-    *(records.Execution, records.QueueLabel, records.Calibration, records.Heap),
-    *(annotations.Event, annotations.Sample),
-)
+_TRANSIENT = {*records.PASSING, *annotations.PASSING} - {records.Command, records.Text}
 _WORTHWHILE_BYTES = 1 << 20
 
 
@@ -36,7 +33,11 @@ def release(capture: Capture) -> None:
     fresh.write_text(json.dumps(counts))
     fresh.replace(capture.path / RELEASED_FILE)
     for process, kind in streams:
-        _punch_hole(process, kind)
+        segments, stream = Segments(process.path), process.path_of(kind).name
+        if not segments.any_split:
+            _punch_hole(process, kind)
+        for start in segments.before(stream, process.count(kind) * sizeof(kind)):
+            segments.delete(stream, start)
 
 
 def _punch_hole(process: ProcessCapture, kind: type[Structure]) -> None:

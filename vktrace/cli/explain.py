@@ -13,7 +13,7 @@ from vktrace.cli.output import ERROR_STATUS, quoted, say, write
 from vktrace.errors import VktraceError
 from vktrace.formats.target import (
     DEFAULT_STEM,
-    check_working_folder,
+    check_output,
     check_writable,
     claim_unused_name,
 )
@@ -109,7 +109,7 @@ def _run_twice(
     from vktrace.record.twice import record_twice
 
     if not output:
-        check_working_folder()
+        check_output(output)
     with interruptible():
         runs = record_twice(command, timing, shaders, say)
     sources.add_modules(runs.modules)

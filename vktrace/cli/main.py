@@ -16,6 +16,7 @@ from vktrace.cli.export import export
 from vktrace.cli.open import open_command
 from vktrace.cli.output import ERROR_STATUS, say
 from vktrace.cli.record import demo, record
+from vktrace.cli.snapshot import snapshot
 from vktrace.cli.summary import summary
 from vktrace.errors import VktraceError
 from vktrace.text import in_ascii
@@ -32,7 +33,7 @@ app = typer.Typer(
 # Everything after the program's name is the program's, even without `--`.
 app.command(context_settings={"allow_interspersed_args": False})(record)
 app.command("open")(open_command)
-for command in (summary, explain, diff, export, devices, demo):
+for command in (snapshot, summary, explain, diff, export, devices, demo):
     app.command()(command)
 
 

@@ -89,6 +89,14 @@ def record(
         int | None,
         typer.Option(parser=parse_duration_ns, metavar="TIME", help="Trace for this long."),
     ] = None,
+    last: Annotated[
+        int | None,
+        typer.Option(
+            parser=parse_duration_ns,
+            metavar="TIME",
+            help="Keep only this much of the past, so that tracing can stay on for ever.",
+        ),
+    ] = None,
     max_size: Annotated[
         int,
         typer.Option(
@@ -104,7 +112,7 @@ def record(
     from vktrace.record.job import Job
     from vktrace.record.signals import end_like, interruptible
 
-    options = Options(timing, labels, counters, python, max_size, inspect)
+    options = Options(timing, labels, counters, python, max_size, inspect, last)
     save = _module_saver(save_shaders) if save_shaders else None
     with interruptible():
         exit_code, trace = Job(

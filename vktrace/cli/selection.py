@@ -1,38 +1,24 @@
 """Options that several commands share: times with units, and the part of a trace to use."""
 
-import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from vktrace.errors import VktraceError
+from vktrace.units import parse_time_ns
 
 if TYPE_CHECKING:
     from vktrace.timeline.model import TimelineData
 
-_NS_PER_UNIT = {
-    "": 10**9,
-    "ns": 1,
-    "us": 10**3,
-    "µs": 10**3,
-    "\N{GREEK SMALL LETTER MU}s": 10**3,
-    "ms": 10**6,
-    "s": 10**9,
-    "min": 60 * 10**9,
-    "h": 3600 * 10**9,
-}
-_LONGEST_NS = 2**62
 _PANEL = "Selection"
 
 
 def parse_duration_ns(text: str) -> int:
-    """`1.5s`, `200 ms`, `40us`. A bare number is seconds. Fit for an option's `parser`."""
-    match = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S*)\s*", str(text).lower())
-    if match and match[2] in _NS_PER_UNIT:
-        duration_ns = float(match[1]) * _NS_PER_UNIT[match[2]]
-        if duration_ns < _LONGEST_NS:
-            return round(duration_ns)
-    raise typer.BadParameter(f"{text!r} is not a time; write one like 1.5s, 200ms or 40us")
+    """Fit for an option's `parser`."""
+    try:
+        return parse_time_ns(str(text))
+    except VktraceError as error:
+        raise typer.BadParameter(str(error)) from error
 
 
 From = Annotated[

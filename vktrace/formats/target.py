@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import count
 from pathlib import Path
 
@@ -23,9 +23,11 @@ def check_writable(path: Path) -> None:
         raise VktraceError(f"Cannot write the trace to {path}: {problem}, or choose another path.")
 
 
-def check_working_folder() -> None:
-    """For a trace that has no name yet."""
-    if not os.access(os.curdir, os.W_OK | os.X_OK):
+def check_output(path: Path | None) -> None:
+    """With no path, the trace will get a name in the working folder."""
+    if path:
+        check_writable(path)
+    elif not os.access(os.curdir, os.W_OK | os.X_OK):
         raise VktraceError("Cannot write here: Permission denied. Name another path with -o.")
 
 
@@ -63,6 +65,10 @@ def claim_unused_name(stem: str) -> Iterator[Path]:
     except BaseException:
         path.unlink(missing_ok=True)
         raise
+
+
+def output_or_unused_name(path: Path | None) -> AbstractContextManager[Path]:
+    return nullcontext(path) if path else claim_unused_name(DEFAULT_STEM)
 
 
 def _problem(path: Path) -> str:

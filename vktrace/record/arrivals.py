@@ -22,6 +22,7 @@ from vktrace.text import decode
 
 _MOST_DESCRIPTORS = 256  # for silent connections, and as many again for followers
 _LAYER_FOLDER = re.compile(rf"{PROCESS_PREFIX}\d+-\w+")
+_FILE = re.compile(r"[a-z]+(-\d+)?")
 _PYTHON_FOLDER = re.compile(rf"{annotations.FOLDER_PREFIX}\d+-\d+")
 
 
@@ -109,7 +110,7 @@ class Arrivals:
         process = self.running.get(system.peer_of(connection)[0], _Process())
         folder, file = decode(request.folder), decode(request.file)
         is_own = folder in process.folders or (process.folders and _PYTHON_FOLDER.fullmatch(folder))
-        if is_own and file.isalpha():
+        if is_own and _FILE.fullmatch(file):
             (self._capture.path / folder).mkdir(0o700, exist_ok=True)
             with system.opened(self._capture.path / folder / file) as descriptor:
                 socket.send_fds(connection, [b"\0"], [descriptor])

@@ -5,13 +5,16 @@ fast, so any doubt about its end makes it partial.
 """
 
 import signal
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 from vktrace.capture import records
+from vktrace.capture.folder import SHADERS_LINK
 from vktrace.capture.missed import Cause, Missed
-from vktrace.capture.reader import Capture, ProcessCapture
+from vktrace.capture.reader import Bookmark, Capture, ProcessCapture, read_capture
+from vktrace.record.recent import recent_part
 from vktrace.text import decode, some
 from vktrace.timeline import notices
 from vktrace.timeline.builder import build_timeline
@@ -42,9 +45,12 @@ def finish(capture: Capture, shaders: Path | None = None) -> TimelineData:
     return timeline
 
 
-def finish_recorded(capture: Capture, shaders: Path | None = None) -> TimelineData:
+def finish_recorded(capture: Capture) -> TimelineData:
     """For a capture that should hold a whole program, or a whole window of it."""
-    timeline, control = finish(capture, shaders), capture.control
+    control = capture.control
+    # If `record` was killed, the stretch that it then held is kept along with all that came later.
+    last_ns = control.last_ns if control.exited or control.outlasted_window else None
+    timeline = recent_part(finish(capture, _shaders_of(capture)), capture, last_ns)
     if not control.outlasted_window:
         if not control.exited:
             notices.END_NOT_SEEN.add_to(timeline)
@@ -57,6 +63,27 @@ def finish_recorded(capture: Capture, shaders: Path | None = None) -> TimelineDa
     if not len(timeline.submissions):
         notices.EMPTY.add_to(timeline)
     return timeline
+
+
+def read_running(path: Path, since: Bookmark | None = None) -> Capture:
+    """The capture of a running `vktrace record`. The program is not asked, and never waits."""
+    capture = read_capture(path, since)
+    capture.until_ns = min(time.monotonic_ns(), capture.control.until_ns)
+    return capture
+
+
+def finish_running(capture: Capture) -> TimelineData:
+    timeline = finish(capture, _shaders_of(capture))
+    timeline = recent_part(timeline, capture, capture.control.last_ns)
+    notices.SNAPSHOT.add_to(timeline)
+    if not len(timeline.submissions):
+        notices.EMPTY.add_to(timeline)
+    return timeline
+
+
+def _shaders_of(capture: Capture) -> Path | None:
+    link = capture.path / SHADERS_LINK
+    return link.resolve() if link.is_dir() else None
 
 
 def known_causes(capture: Capture) -> list[str]:

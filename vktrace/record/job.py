@@ -1,19 +1,21 @@
 """All that `vktrace record` does, from a command line to a trace."""
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from vktrace.capture.folder import CaptureFolder, left_by_killed_records, recovery_command
-from vktrace.capture.options import Options
-from vktrace.formats.target import (
-    DEFAULT_STEM,
-    check_working_folder,
-    check_writable,
-    claim_unused_name,
+from vktrace.capture.folder import (
+    SHADERS_LINK,
+    CaptureFolder,
+    left_by_killed_records,
+    recovery_command,
 )
+from vktrace.capture.options import Options
+from vktrace.formats.target import check_output, is_stream, named_descriptor, output_or_unused_name
+from vktrace.record.closing import Closing
 from vktrace.record.recorder import CannotRunError, Ending, record_program
 
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from vktrace.timeline.model import TimelineData
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
     command: Sequence[str]
     output: Path | None
@@ -32,17 +34,22 @@ class Job:
     say: Callable[[str], None]
     write: Callable[["TimelineData", Path], None]  # also prints the closing lines
     read: Callable[["Capture"], None] | None = None  # sees the capture before it is removed
+    _trace: Path | None = field(default=None, init=False)  # once it is written
 
     def run(self) -> tuple[int, Path | None]:
         """Return the exit code to end with, or minus the signal, and the trace if there is one."""
-        if self.output:
-            check_writable(self.output)
-        else:
-            check_working_folder()
+        check_output(self.output)
         folder = CaptureFolder.create_private(self.options)
         try:
-            ending = record_program(self.command, folder, self.delay_ns, self.duration_ns, self.say)
-            trace = self._export(folder, ending)
+            if self.shaders:
+                (folder.path / SHADERS_LINK).symlink_to(self.shaders.absolute())
+            early = Closing(folder.path, self._write_trace)
+            ending = record_program(
+                *(self.command, folder, self.delay_ns, self.duration_ns, self.say),
+                beside=partial(self._beside_program, folder, early),
+                window_closed=early.start if self._writes_a_file else lambda: None,
+            )
+            self._export(folder, ending, early.is_final)
         except CannotRunError as error:
             self.say(str(error))
             folder.remove()
@@ -51,9 +58,28 @@ class Job:
             self.say(f"the capture is kept. To finish: {recovery_command(folder.path)}")
             raise
         folder.remove()
-        return ending.exit_code or (0 if trace else 1), trace
+        return ending.exit_code or (0 if self._trace else 1), self._trace
 
-    def _export(self, folder: CaptureFolder, ending: Ending) -> Path | None:
+    @property
+    def _writes_a_file(self) -> bool:
+        """A stream cannot be written again, and the program may be writing to it too."""
+        return not self.output or (
+            not is_stream(self.output) and named_descriptor(self.output) is None
+        )
+
+    @contextmanager
+    def _beside_program(self, folder: CaptureFolder, early: Closing) -> Iterator[None]:
+        control, options = folder.control, self.options
+        with closing(early), ExitStack() as stack:
+            if options.last_ns:
+                from vktrace.capture.forget import Forgetter
+
+                control.last_ns = options.last_ns
+                forgetter = Forgetter(folder, options.last_ns, options.max_bytes)
+                stack.enter_context(closing(forgetter))
+            yield
+
+    def _export(self, folder: CaptureFolder, ending: Ending, is_written: bool) -> None:
         from vktrace.capture.reader import read_capture
         from vktrace.record.causes import why_no_trace
         from vktrace.record.finish import finish_recorded
@@ -64,11 +90,16 @@ class Job:
         if not capture.reached_vulkan:
             for line in why_no_trace(capture, ending.suspects):
                 self.say(line)
-            return None
-        timeline = finish_recorded(capture, self.shaders)
+            return
         if self.read:
             self.read(capture)
+        if is_written:
+            return
+        timeline = finish_recorded(capture)
         del capture
-        with nullcontext(self.output) if self.output else claim_unused_name(DEFAULT_STEM) as path:
+        self._write_trace(timeline)
+
+    def _write_trace(self, timeline: "TimelineData") -> None:
+        with output_or_unused_name(self._trace or self.output) as path:
             self.write(timeline, path)
-        return path
+        self._trace = path

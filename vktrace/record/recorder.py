@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,7 +37,10 @@ def record_program(
     delay_ns: int,
     duration_ns: int | None,
     say: Callable[[str], None],
+    beside: Callable[[], AbstractContextManager[object]],
+    window_closed: Callable[[], None],
 ) -> Ending:
+    """The block of `beside` lasts as long as the run, and may start threads."""
     control = folder.control
     control.recorder_pid = os.getpid()
     if outer := os.environ.get(CAPTURE_VARIABLE):
@@ -54,6 +57,7 @@ def record_program(
 
                 rewriter = stack.enter_context(RewriteService())
                 control.rewriter_socket = os.fsencode(rewriter.socket_path)
+            stack.enter_context(beside())
             strangers = system.children_of(os.getpid())  # the shell's `2> >(tee log)` is one
             system.adopt_orphans()
             from_ns = time.monotonic_ns() + delay_ns
@@ -61,9 +65,8 @@ def record_program(
             control.program_pid = child = system.spawn(command, environment, blocked)
         except (OSError, ValueError, VktraceError) as error:
             raise CannotRunError(command[0], error) from error
-        watch = Watch(
-            child, strangers, folder, arrivals, stack.enter_context(closing(Relay(child)))
-        )
+        relay = stack.enter_context(closing(Relay(child)))
+        watch = Watch(child, strangers, folder, arrivals, relay, window_closed)
         exit_code = watch.until_program_ends()
         watch.until_leftovers_end(say)
     exit_code = -watch.stop_signal if watch.stop_signal else exit_code

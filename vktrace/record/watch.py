@@ -27,12 +27,14 @@ class Watch:
         capture: CaptureFolder,
         arrivals: Arrivals,
         relay: Relay,
+        window_closed: Callable[[], None],
     ) -> None:
         """`strangers` are the children that this process had before the program."""
         self.census = Census(capture.path)
         self.stop_signal: int | None = None  # the one that ended the wait for leftovers
         self._child, self._strangers = child, strangers
         self._capture, self._arrivals, self._relay = capture, arrivals, relay
+        self._window_closed = window_closed
         self._processes: list[int] = []
         self._window_is_open = True
         self._started_s = self._next_look_s = time.monotonic()
@@ -100,6 +102,7 @@ class Watch:
         self._capture.control.outlasted_window = not self._capture.control.exited
         for folder, header in self._capture.process_headers().items():
             header.outlasted_window = is_running(header, folder)
+        self._window_closed()
 
     def _look(self) -> None:
         """Often at first, since a short program must be seen too, and then less and less."""

@@ -296,6 +296,8 @@ NO_SHADER_FILES = NoticeKind(
     "None of the .spv files under {folder} holds the code of a kernel in this trace.",
     "Name the folder of the very files that the program loaded.",
 )
+RECENT = NoticeKind("recent", "This is only the last {time} of the run.", loss=False)
+SNAPSHOT = NoticeKind("snapshot", "This is a snapshot, and the program ran on.", loss=False)
 # The gaps in a subset may hide other work, so they are not idle time.
 SUBSET = NoticeKind("subset", "This is only the work with {conditions}.")
 WINDOW = NoticeKind(

@@ -1,4 +1,5 @@
-/* Each stream is a file, written through a moving shared mapping, so records outlive a crash. */
+/* Each stream is a file, written through a moving shared mapping, so records outlive a crash.
+   Where old records are to be deleted, a passing stream has a file for each step that it grows by. */
 #include "capture/capture.h"
 
 #include <stdio.h>
@@ -7,10 +8,14 @@
 #define MAX_WINDOW_BYTES (1u << 20)
 /* From this size on, a write costs less than the page faults of a copy. */
 #define BULK_BYTES (16u << 10)
+/* Records keep 32 bits of an index. Where a capture can run for ever, those begin this far short of
+   coming round, so that every run shows that it is harmless. */
+#define RECORDS_BEFORE_WRAP 1000
 
 static const struct {
     const char *name;
     size_t record_bytes;
+    bool passing;
 } FILES[] = STREAM_FILES;
 
 typedef struct {
@@ -18,6 +23,9 @@ typedef struct {
     uint64_t window_start, window_end, length;
     uint64_t file_bytes, wanted_bytes; /* the file may have been grown past the window */
     uint64_t noted_length;             /* at the last capture_fault_ahead */
+    uint64_t origin;                   /* its length while it was empty */
+    bool split;
+    uint64_t split_at; /* where its first file ends */
 } Stream;
 
 static ControlRecord switched_off;
@@ -32,15 +40,26 @@ static uint32_t last_object_id;
 static char *faulting_window; /* capture_fault_ahead is using it without the lock */
 
 /* Remembers recent blobs, so that a label or shader that recurs is written once. */
-static struct {
+typedef struct {
     uint64_t hash, offset;
-} recent_blobs[4096];
+} Recent;
+#define RECENT_COUNT 4096
+static Recent recent_blobs[RECENT_COUNT], recent_texts[RECENT_COUNT];
 
 static void note_exit(int status) {
     ProcessRecord *own = LOAD(process);
     if (!own || own->pid != process_id()) return;
     own->exit_code = status;
     STORE(own->exited, true);
+}
+
+static void begin_near_wrap(StreamId id) {
+    uint64_t origin = ((1ull << 32) - RECORDS_BEFORE_WRAP) * FILES[id].record_bytes;
+    streams[id] = (Stream){.window_start = origin,
+                           .window_end = origin,
+                           .length = origin,
+                           .file_bytes = origin,
+                           .origin = origin};
 }
 
 static void start_process(const char *root) {
@@ -60,6 +79,10 @@ static void start_process(const char *root) {
     STORE(process, fresh);
     process_watch_exit(note_exit);
     recorder_greet(folder, 0);
+    if (LOAD(control->segment_bytes)) {
+        begin_near_wrap(STREAM_SUBMISSION);
+        begin_near_wrap(STREAM_CALL);
+    }
     capture_append(STREAM_BLOB, &(uint32_t){0}, sizeof(uint32_t)); /* offset 0 is the empty text */
     for (int i = 0; i < OPERATION_COUNT; i++) {
         OperationRecord operation = {.name_text = capture_text(OPERATIONS[i].name),
@@ -92,6 +115,7 @@ void capture_forget(void) {
         *stream = (Stream){0};
     }
     memset(recent_blobs, 0, sizeof recent_blobs);
+    memset(recent_texts, 0, sizeof recent_texts);
     if (process) file_unmap(process, sizeof *process);
     process = NULL;
     faulting_window = NULL;
@@ -136,40 +160,68 @@ void capture_count_devices(int change) {
 
 uint32_t new_object_id(void) { return ADD(last_object_id, 1); }
 
-static File file_of(StreamId id) {
-    return (File){.folder = folder, .name = FILES[id].name, .borrow = vktrace_borrow_file};
+/* A stretch of a stream, in one file. */
+typedef struct {
+    char file_name[sizeof((RecorderRequestRecord *)0)->file];
+    uint64_t file_offset;
+    size_t step_bytes; /* by which the stream grows from there */
+} Step;
+
+static Step step_at(StreamId id, uint64_t offset) {
+    const Stream *stream = &streams[id];
+    bool own_file = stream->split && offset >= stream->split_at;
+    Step step = {.file_offset = own_file ? 0 : offset,
+                 .step_bytes = GREATER(MIN_WINDOW_BYTES, page_bytes())};
+    uint64_t most_bytes = LESSER(MAX_WINDOW_BYTES, (offset - stream->origin) / 4);
+    if (own_file) most_bytes = LESSER(most_bytes, LOAD(control->segment_bytes));
+    while (step.step_bytes < most_bytes) step.step_bytes *= 2;
+    snprintf(step.file_name, sizeof step.file_name, own_file && offset ? "%s-%llu" : "%s",
+             FILES[id].name, (unsigned long long)offset);
+    return step;
 }
 
-/* Adds one step to a file of `from_bytes`. Returns the step, or 0 after stopping the capture. */
-static size_t grow_file(StreamId id, uint64_t from_bytes) {
-    size_t bytes = GREATER(MIN_WINDOW_BYTES, page_bytes());
-    while (bytes < MAX_WINDOW_BYTES && bytes < from_bytes / 4) bytes *= 2;
+static Step next_step(StreamId id) {
+    ASSERT_HELD(&capture_lock);
+    Stream *stream = &streams[id];
+    if (!stream->split && FILES[id].passing && LOAD(control->segment_bytes)) {
+        stream->split = true;
+        stream->split_at = stream->file_bytes;
+    }
+    return step_at(id, stream->file_bytes);
+}
+
+static File file_of(const Step *step) {
+    return (File){.folder = folder, .name = step->file_name, .borrow = vktrace_borrow_file};
+}
+
+/* Returns the bytes added, or 0 after stopping the capture. */
+static size_t grow_file(Step step) {
+    size_t bytes = step.step_bytes;
     if (ADD(control->used_bytes, bytes) > LOAD(control->max_bytes)) {
         ADD(control->used_bytes, -bytes);
         capture_stop(STOP_REASON_MAX_SIZE, 0);
         return 0;
     }
-    int error = file_grow(file_of(id), from_bytes, bytes);
+    int error = file_grow(file_of(&step), step.file_offset, bytes);
     if (error) capture_stop(STOP_REASON_DISK, error);
     return error ? 0 : bytes;
 }
 
 static bool move_window(StreamId id) {
     Stream *stream = &streams[id];
-    if (stream->file_bytes == stream->length) stream->file_bytes += grow_file(id, stream->length);
-    size_t bytes = stream->file_bytes - stream->length;
-    if (!bytes) return false;
+    if (stream->file_bytes == stream->length) stream->file_bytes += grow_file(next_step(id));
+    if (stream->file_bytes == stream->length) return false;
+    Step step = step_at(id, stream->length);
     void *window = NULL;
-    int error = file_map(file_of(id), stream->length, bytes, &window);
+    int error = file_map(file_of(&step), step.file_offset, step.step_bytes, &window);
     if (error) {
         capture_stop(STOP_REASON_DISK, error);
         return false;
     }
-    if (stream->window && stream->window != faulting_window)
-        file_unmap(stream->window, stream->window_end - stream->window_start);
+    if (stream->window) file_unmap(stream->window, stream->window_end - stream->window_start);
     stream->window = window;
     stream->window_start = stream->length;
-    stream->window_end = stream->file_bytes;
+    stream->window_end = stream->length + step.step_bytes;
     return true;
 }
 
@@ -189,11 +241,14 @@ void capture_make_room(void) {
         Stream *stream = &streams[id];
         while (stream->file_bytes < stream->wanted_bytes && capture_running()) {
             uint64_t from_bytes = stream->file_bytes;
+            Step step = next_step(id);
+            bool was_split = stream->split;
             unlock(&capture_lock);
-            size_t bytes = grow_file(id, from_bytes);
+            size_t bytes = grow_file(step);
             lock(&capture_lock);
             /* Another thread may have taken the same step meanwhile. */
-            if (stream->file_bytes == from_bytes) stream->file_bytes += bytes;
+            if (stream->file_bytes == from_bytes && stream->split == was_split)
+                stream->file_bytes += bytes;
             else ADD(control->used_bytes, -bytes);
         }
     }
@@ -226,10 +281,13 @@ uint64_t capture_count(StreamId id) {
 
 static void store(StreamId id, const char *data, size_t bytes) {
     const Stream *stream = &streams[id];
-    bool written =
-        bytes >= BULK_BYTES &&
-        file_write((File){.folder = folder, .name = FILES[id].name}, stream->length, data, bytes);
-    if (!written) memcpy(stream->window + (stream->length - stream->window_start), data, bytes);
+    size_t offset = stream->length - stream->window_start;
+    if (bytes >= BULK_BYTES) {
+        Step step = step_at(id, stream->window_start);
+        File file = {.folder = folder, .name = step.file_name};
+        if (file_write(file, step.file_offset + offset, data, bytes)) return;
+    }
+    memcpy(stream->window + offset, data, bytes);
 }
 
 /* After a stop, records still go into the room that is left, to finish work already begun. */
@@ -250,17 +308,38 @@ bool capture_append(StreamId id, const void *records, size_t count) {
     return true;
 }
 
-uint64_t capture_blob(const void *data, size_t bytes) {
+/* Gives `base` plus the place of the bytes, or 0. A copy from `oldest` on may stand for them. */
+static uint64_t append_once(StreamId id, Recent *recents, uint64_t base, uint64_t oldest,
+                            const void *data, size_t bytes) {
     ASSERT_HELD(&capture_lock);
     if (!bytes) return 0;
-    uint64_t hash = hash_bytes(0, data, bytes), offset = capture_count(STREAM_BLOB);
-    size_t place = hash % LENGTH(recent_blobs);
-    if (recent_blobs[place].hash == hash) return recent_blobs[place].offset;
-    if (!capture_append(STREAM_BLOB, &(uint32_t){bytes}, sizeof(uint32_t)) ||
-        !capture_append(STREAM_BLOB, data, bytes))
+    uint64_t hash = hash_bytes(0, data, bytes), offset = capture_count(id);
+    Recent *recent = &recents[hash % RECENT_COUNT];
+    if (recent->hash == hash && recent->offset >= oldest) return base + recent->offset;
+    if (!capture_append(id, &(uint32_t){bytes}, sizeof(uint32_t)) ||
+        !capture_append(id, data, bytes))
         return 0;
-    recent_blobs[place].hash = hash;
-    return recent_blobs[place].offset = offset;
+    *recent = (Recent){hash, offset};
+    return base + offset;
+}
+
+uint64_t capture_blob(const void *data, size_t bytes) {
+    return append_once(STREAM_BLOB, recent_blobs, 0, 0, data, bytes);
+}
+
+/* Only the file in use is sure to last as long as a record that is written now. */
+uint64_t capture_passing_blob(const void *data, size_t bytes) {
+    const Stream *stream = &streams[STREAM_TEXT];
+    uint64_t oldest = stream->split ? stream->window_start : 0;
+    return append_once(STREAM_TEXT, recent_texts, PASSING_TEXT, oldest, data, bytes);
+}
+
+uint64_t capture_passing_text(const char *text) {
+    return text ? capture_passing_blob(text, strlen(text)) : 0;
+}
+
+uint64_t capture_era(void) {
+    return 1 + (LOAD(control->segment_bytes) ? LOAD(control->window_serial) : 0);
 }
 
 uint64_t capture_text(const char *text) { return text ? capture_blob(text, strlen(text)) : 0; }

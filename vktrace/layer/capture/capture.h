@@ -37,6 +37,11 @@ uint64_t capture_count(StreamId stream);
 bool capture_append(StreamId stream, const void *records, size_t count);
 uint64_t capture_blob(const void *data, size_t bytes);
 uint64_t capture_text(const char *text);
+/* For records of passing streams. */
+uint64_t capture_passing_blob(const void *data, size_t bytes);
+uint64_t capture_passing_text(const char *text);
+/* Never 0. What a passing stream got in an earlier era may be deleted before what it gets now. */
+uint64_t capture_era(void);
 
 /* Writes one record. Its initialiser runs under the lock, so it may call capture_text. */
 #define CAPTURE(stream, Record, ...) \

@@ -31,10 +31,10 @@ typedef struct Recording {
     bool resumes;   /* begins inside another buffer's render pass */
     bool suspended; /* so far, ends inside a suspended one */
     /* Under the device's lock. */
-    bool written, contested, had_couriers;
+    bool contested, had_couriers;
     bool slots_used;    /* by an execution whose courier could not clear them */
     bool changed_queue; /* its execution before this one was on another */
-    uint64_t first_command, barriers_blob;
+    uint64_t first_command, barriers_blob, written_era; /* of its copy in the capture */
     VECTOR(Use) uses; /* the latest on each queue that may still be running */
     uint64_t courier_round;
 } Recording;

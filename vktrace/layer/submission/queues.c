@@ -90,8 +90,8 @@ static void label_queue(VkQueue handle, const VkDebugUtilsLabelEXT *label) {
     if (queue && tracing_at(now_ns()))
         CAPTURE(STREAM_QUEUE_LABEL, QueueLabelRecord,
                 .next_serial = LOAD(queue->submitted_serial) + 1,
-                .label_text = capture_text(label ? label->pLabelName : NULL), .queue = queue->id,
-                .begins = label != NULL);
+                .label_text = capture_passing_text(label ? label->pLabelName : NULL),
+                .queue = queue->id, .begins = label != NULL);
     if (label && device->next.QueueBeginDebugUtilsLabelEXT)
         device->next.QueueBeginDebugUtilsLabelEXT(handle, label);
     if (!label && device->next.QueueEndDebugUtilsLabelEXT)

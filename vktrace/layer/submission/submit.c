@@ -4,16 +4,16 @@
 #include "submission/tallies.h"
 
 static void write_commands(Recording *recording) {
-    recording->written = true;
+    recording->written_era = capture_era();
     recording->first_command = capture_count(STREAM_COMMAND);
-    recording->barriers_blob =
-        capture_blob(recording->barriers.items, recording->barriers.count * sizeof(BarrierRecord));
+    recording->barriers_blob = capture_passing_blob(
+        recording->barriers.items, recording->barriers.count * sizeof(BarrierRecord));
     /* Labels go out with their text's place in the capture; the recording keeps its own. */
     size_t from = 0, count = recording->commands.count;
     for (size_t i = 0; recording->label_texts.count && i < count; i++) {
         CommandRecord label = recording->commands.items[i];
         if (label.operation != OPERATION_CmdBeginDebugUtilsLabelEXT) continue;
-        uint64_t offset = capture_text(recording->label_texts.items + label.size[0]);
+        uint64_t offset = capture_passing_text(recording->label_texts.items + label.size[0]);
         memcpy(label.size, &offset, sizeof offset);
         capture_append(STREAM_COMMAND, recording->commands.items + from, i - from);
         capture_append(STREAM_COMMAND, &label, 1);
@@ -32,9 +32,9 @@ static uint32_t write_submission(Submission submission, Use use, int64_t submit_
         Recording *recording = buffer.recording;
         work_count += buffer.work_count;
         if (!recording || !capture_running()) continue;
-        if (!recording->written) write_commands(recording);
+        if (recording->written_era != capture_era()) write_commands(recording);
         ExecutionRecord execution = {.first_command = recording->first_command,
-                                     .name_text = capture_text(buffer.name),
+                                     .name_text = capture_passing_text(buffer.name),
                                      .barriers_blob = recording->barriers_blob,
                                      .submission = index,
                                      .command_count = recording->commands.count};
@@ -49,6 +49,12 @@ static uint32_t write_submission(Submission submission, Use use, int64_t submit_
     if (capture_running() && capture_append(STREAM_SUBMISSION, &record, 1)) return index;
     capture_count_dropped(work_count);
     return NO_INDEX;
+}
+
+/* Indexes come round, and none of the next `count` may be NO_INDEX. The fillers have no queue. */
+static void skip_no_index(uint32_t count) {
+    while (NO_INDEX - (uint32_t)capture_count(STREAM_SUBMISSION) < count)
+        if (!capture_append(STREAM_SUBMISSION, &(SubmissionRecord){.queue = 0}, 1)) return;
 }
 
 /* Makes a submission's queries ready for it, and arranges for their values to come back. */
@@ -111,6 +117,7 @@ static bool prepare(SubmitCall *call, Scratch *scratch) {
         device->busy = true;
         note_window(device);
         lock(&capture_lock);
+        skip_no_index(call->count);
         call->first_submission = capture_count(STREAM_SUBMISSION);
         for (uint32_t i = 0; i < call->count; i++) {
             Use use = {queue, call->first_serial + i};

@@ -1,0 +1,147 @@
+"""Deletes a capture's old records while the program runs, so that it keeps only the recent past.
+
+At each tick it notes how long every stream is, and then begins a new window. The layer writes a
+recording anew in each window, so no later submission needs anything from before that mark. Once a
+mark is old enough, the segments before it go.
+"""
+
+import shutil
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vktrace import system
+from vktrace.capture import annotations, records
+from vktrace.capture.folder import NEVER_NS, PROCESS_PREFIX, CaptureFolder
+from vktrace.capture.segments import Segments
+
+_TICKS_A_WINDOW = 10
+_SHORTEST_TICK_NS, _LONGEST_TICK_NS = 50_000_000, 1_000_000_000
+_SEGMENTS_IN_LIMIT = 128  # so that the segments in use take a small share of the size limit
+_MOST_HELD_BYTES = 32 << 20  # that the capture may grow by, while it holds on to some trouble
+_PASSING = {kind.__name__.lower(): records.STREAMS.index(kind) for kind in records.PASSING}
+_PASSING_ANNOTATIONS = [kind.__name__.lower() for kind in annotations.PASSING]
+
+
+@dataclass(frozen=True)
+class _Mark:
+    time_ns: int
+    offsets: dict[Path, dict[str, int]]  # for each process, a byte in each stream
+    ended: set[Path]  # the processes that had gone
+
+
+class Forgetter:
+    """Works in a thread of its own, from its making until `close`."""
+
+    def __init__(self, folder: CaptureFolder, last_ns: int, max_bytes: int) -> None:
+        self.needed_from_ns = NEVER_NS  # a reader that is behind may set this
+        self._folder, self._max_bytes = folder, max_bytes
+        self._tick_ns = min(max(last_ns // _TICKS_A_WINDOW, _SHORTEST_TICK_NS), _LONGEST_TICK_NS)
+        self._kept_ns = last_ns + self._tick_ns  # a tick more, for work that runs into the window
+        self._marks: deque[_Mark] = deque()
+        self._troubles: dict[object, tuple[int, int]] = {}  # when each began, and the bytes by then
+        control = folder.control
+        control.segment_bytes = control.segment_bytes or max_bytes // _SEGMENTS_IN_LIMIT
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="vktrace-forget", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self._closing.wait(self._tick_ns / 1e9):
+            if 0 < self._folder.control.until_ns < time.monotonic_ns():
+                return  # a duration is over, and its last stretch stays
+            with suppress(OSError):  # the size limit still holds, and the next tick tries again
+                self._tick()
+
+    def _tick(self) -> None:
+        control, marks = self._folder.control, self._marks
+        headers = self._folder.process_headers()
+        marks.append(self._mark(headers))
+        end_ns = min([marks[-1].time_ns, *self._trouble_times_ns(headers, marks[-1])])
+        horizon_ns = min(end_ns - self._kept_ns, self.needed_from_ns)
+        while len(marks) > 1:
+            short_of_room = control.pause_bytes - control.used_bytes < self._max_bytes // 2
+            if marks[0].time_ns > horizon_ns and not short_of_room:
+                break
+            self._forget_before(marks.popleft())
+
+    def _mark(self, headers: dict[Path, records.Process]) -> _Mark:
+        offsets = {
+            path: {stream: header.stream_bytes[index] for stream, index in _PASSING.items()}
+            for path, header in headers.items()
+        }
+        for path in self._folder.path.glob(f"{annotations.FOLDER_PREFIX}*"):
+            starts = Segments(path).starts
+            offsets[path] = {name: max(starts[name], default=0) for name in _PASSING_ANNOTATIONS}
+        ended = {path for path in offsets if not system.name_of(int(path.name.split("-")[1]))}
+        self._folder.control.window_serial += 1
+        return _Mark(time.monotonic_ns(), offsets, ended)
+
+    def _trouble_times_ns(self, headers: dict[Path, records.Process], now: _Mark) -> list[int]:
+        """What led up to a hang, a stop or the last process's end is worth more than the quiet
+        that follows. So the window stays there, unless other work goes on."""
+        used_bytes = self._folder.control.used_bytes
+        began_ns: dict[object, int] = {}
+        for path, header in headers.items():
+            if header.stop_reason:
+                began_ns[path] = now.time_ns
+            if header.stalled_ns:
+                began_ns[path, header.stalled_ns] = header.stalled_ns
+        if headers.keys() <= now.ended:
+            began_ns["all ended"] = now.time_ns
+        self._troubles = {
+            trouble: self._troubles.get(trouble, (time_ns - self._tick_ns, used_bytes))
+            for trouble, time_ns in began_ns.items()
+        }
+        held = self._troubles.values()
+        return [time_ns for time_ns, then in held if used_bytes - then < _MOST_HELD_BYTES]
+
+    def _forget_before(self, mark: _Mark) -> None:
+        control = self._folder.control
+        control.kept_from_ns = mark.time_ns  # first, so that no reader misses a deletion
+        for path, offsets in mark.offsets.items():
+            if not path.exists():
+                continue
+            if path in mark.ended:
+                freed_bytes = sum(file.stat().st_size for file in path.iterdir())
+                shutil.rmtree(path.rename(path.with_name(f"forgotten-{path.name}")))
+            else:
+                freed_bytes = _delete_segments(path, offsets, mark.time_ns)
+            # The processes all add to `used_bytes`, so it is the limits that move.
+            control.max_bytes += freed_bytes
+            control.pause_bytes += freed_bytes
+
+
+def _delete_segments(process: Path, offsets: dict[str, int], from_ns: int) -> int:
+    """Returns the bytes freed."""
+    segments = Segments(process)
+    old = {stream: segments.before(stream, offset) for stream, offset in offsets.items()}
+    if not process.name.startswith(PROCESS_PREFIX):
+        _spare_long_events(segments, old, from_ns)
+    return sum(segments.delete(stream, start) for stream in old for start in old[stream])
+
+
+def _spare_long_events(segments: Segments, old: dict[str, list[int]], from_ns: int) -> None:
+    """A span is written as it begins, so one that reaches into the window may lie far back."""
+    for start in list(old["event"]):
+        events = np.fromfile(segments.path("event", start), np.dtype(annotations.Event))
+        lasting = np.isin(
+            events["kind"], (annotations.EventKind.SPAN, annotations.EventKind.FUNCTION)
+        )
+        events = events[lasting & ((events["end_ns"] == 0) | (events["end_ns"] >= from_ns))]
+        if len(events):
+            old["event"].remove(start)
+        texts = np.append(events["name_text"], events["args_text"])
+        offsets = texts[texts >= records.PASSING_TEXT] - np.uint64(records.PASSING_TEXT)
+        starts = np.array(segments.starts["text"], np.uint64)
+        holders = starts[np.searchsorted(starts, offsets, "right") - 1].tolist()
+        old["text"] = [each for each in old["text"] if each not in set(holders)]
