@@ -6,7 +6,6 @@ of the run: the capture's disk, and the resident memory of `record` and of the s
 
 import json
 import os
-import re
 import socket
 import subprocess
 import sys
@@ -22,7 +21,8 @@ from benchmarks.report import print_table
 from vktrace.capture.folder import CAPTURE_PREFIX, CaptureFolder
 
 _ROWS = 10
-_REQUEST = {"prompt": "a b c", "n_predict": 32, "ignore_eos": True}
+_START_S = 300
+_REQUEST = {"prompt": [5, 6, 7, 8, 9, 10], "n_predict": 10, "ignore_eos": True, "temperature": 0}
 
 
 def main(llama_server: Path, model: Path, minutes: float = 30, last: str = "10s") -> None:
@@ -43,8 +43,9 @@ def main(llama_server: Path, model: Path, minutes: float = 30, last: str = "10s"
 def _soak(
     recorder: "subprocess.Popen[bytes]", scratch: Path, port: int, duration_s: float
 ) -> list[list[str]]:
+    deadline_s = time.monotonic() + _START_S
     while not _generate(port):
-        if recorder.poll() is not None:
+        if recorder.poll() is not None or time.monotonic() > deadline_s:
             sys.exit("The server did not start.")
         time.sleep(0.5)
     capture = CaptureFolder(next(scratch.glob(f"{CAPTURE_PREFIX}*")))
@@ -67,7 +68,7 @@ def _generate(port: int) -> int:
     url, body = f"http://127.0.0.1:{port}/completion", json.dumps(_REQUEST).encode()
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with suppress(OSError), direct.open(url, body, timeout=600) as reply:
-        return int(re.findall(rb'"tokens_predicted":(\d+)', reply.read())[0])
+        return int(json.load(reply)["timings"]["predicted_n"])
     return 0
 
 

@@ -9,6 +9,7 @@
      DRIVER=ID         the VkDriverId that it claims
      LOSE_AT=N         work hangs from the Nth submit after that call, and the call LOSE_IN (WaitForFences
                        or QueueSubmit) then finds the device lost
+     LOSE_AFTER_MS=N   after that call, a WaitForFences that lasts this long finds the device lost
      LOG=FOLDER        gets the files `labels` and `stamps`, and each shader module
    fault_clock.h has the clock's settings, fault_compiler.h the compiler's, and fault_memory.h the memory's. */
 #include <pthread.h>

@@ -103,6 +103,8 @@ static VkResult waited(VkResult result) {
 
 HOOK(VkResult, WaitForFences, VkDevice device, uint32_t count, const VkFence *fences, VkBool32 all,
      uint64_t timeout_ns) {
+    if (armed && getenv("FAULT_LOSE_AFTER_MS"))
+        hung = next_WaitForFences(device, count, fences, all, number("FAULT_LOSE_AFTER_MS", 0) * 1e6) == VK_TIMEOUT;
     if (hung) lost = true;
     return waited(lost ? VK_SUCCESS : next_WaitForFences(device, count, fences, all, timeout_ns));
 }

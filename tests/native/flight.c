@@ -1,5 +1,6 @@
 /* Programs that run on and on, have slow steps, or get stuck. */
 #include <poll.h>
+#include <unistd.h>
 
 #include "rig.h"
 
@@ -43,5 +44,77 @@ CASE(serving) {
         sleep_ms(1);
     }
     report("steps", step);
+    rig_close(rig);
+}
+
+/* A dispatch of `spin` that ends by itself. It is sized by short ones, to take about `milliseconds`. */
+static uint32_t groups_lasting(Rig *rig, Push push, long milliseconds) {
+    for (uint32_t groups = 16;; groups *= 2) {
+        int64_t least_ns = INT64_MAX;
+        REPEAT(i, 2) {
+            VkCommandBuffer commands = begin_new(rig, rig->queues, ONE_TIME);
+            bind_kernel(rig, commands, rig->spin, push);
+            vkCmdDispatch(commands, groups, 1, 1);
+            end(commands);
+            int64_t start_ns = now_ns();
+            run(rig, rig->queues, commands);
+            if (now_ns() - start_ns < least_ns) least_ns = now_ns() - start_ns;
+        }
+        if (least_ns > 30e6) return groups * (milliseconds * 1e6 / least_ns);
+    }
+}
+
+/* Of 20 labelled dispatches, number PLACE is `culprit` and takes MILLISECONDS. */
+CASE(stuck) {
+    Rig *rig = rig_open((Options){.labels = true});
+    set_name(rig, VK_OBJECT_TYPE_PIPELINE, rig->count, "tally");
+    set_name(rig, VK_OBJECT_TYPE_PIPELINE, rig->spin, "culprit");
+    Push push = {1, 60000};
+    uint32_t groups = groups_lasting(rig, push, argument(1, 1000));
+    tell("groups", groups);
+    VkCommandBuffer commands = begin_new(rig, rig->queues, ONE_TIME);
+    REPEAT(i, 20) {
+        char text[32];
+        snprintf(text, sizeof text, "part %u", i);
+        begin_label(rig, commands, text);
+        bool is_culprit = i == argument(0, 0);
+        bind_kernel(rig, commands, is_culprit ? rig->spin : rig->count, push);
+        vkCmdDispatch(commands, is_culprit ? groups : 1, 1, 1);
+        barrier(commands);
+        end_label(rig, commands);
+    }
+    end(commands);
+    if (getenv("FAULT_LOSE_AFTER_MS")) ((int64_t(*)(void))rig_function(rig, "vkArmFaults"))();
+    VkFence fence = new_fence(rig);
+    submit(rig->queues, (Batch){&commands, 1, .fence = fence});
+    tell("submitted", 1);
+    if (vkWaitForFences(rig->device, 1, &fence, VK_TRUE, UINT64_MAX)) _exit(0);
+    rig_close(rig);
+}
+
+/* Its second submission waits for a semaphore until its input ends. If EMPTY, one between them does. */
+CASE(held) {
+    Rig *rig = rig_open((Options){.labels = true});
+    Queue *queue = rig->queues;
+    VkSemaphore gate = new_timeline(rig);
+    set_name(rig, VK_OBJECT_TYPE_SEMAPHORE, gate, "gate");
+    set_name(rig, VK_OBJECT_TYPE_PIPELINE, rig->count, "tally");
+    signal_timeline(rig, gate, 3);
+    VkCommandBuffer buffers[2];
+    REPEAT(i, 2) {
+        buffers[i] = begin_new(rig, queue, 0);
+        begin_label(rig, buffers[i], i ? "behind" : "ahead");
+        count_up(rig, buffers[i], 0, 1);
+        end_label(rig, buffers[i]);
+        end(buffers[i]);
+    }
+    run(rig, queue, buffers[0]);
+    bool empty = argument(0, 0);
+    if (empty) submit(queue, (Batch){.wait = gate, .wait_value = 7});
+    submit(queue, (Batch){buffers + 1, 1, .wait = empty ? NULL : gate, .wait_value = 7});
+    tell("submitted", 1);
+    while (!input_ended()) sleep_ms(10);
+    signal_timeline(rig, gate, 7);
+    CHECK(vkQueueWaitIdle(queue->handle));
     rig_close(rig);
 }

@@ -22,7 +22,9 @@ from vktrace.formats.write import write_trace
 from vktrace.record.finish import finish_recorded
 from vktrace.timeline.model import Measure
 
-LAYOUTS = {kind.__name__.lower(): kind for kind in (*records.STREAMS, records.Process)}
+# Only stuck work and inspection write the others.
+WRITTEN = [kind for kind in records.STREAMS if kind not in (records.Progress, records.Journal)]
+LAYOUTS = {kind.__name__.lower(): kind for kind in (*WRITTEN, records.Process)}
 ROUNDS = int(os.environ.get("VKTRACE_FUZZ_ROUNDS", "12"))  # for each file
 MOST_BYTES = 64 << 20
 # Seeds that once gave a traceback.
@@ -184,7 +186,7 @@ def test_a_corrupt_bookmark(folder, text):
         load(folder)
 
 
-@pytest.mark.parametrize("kind", records.STREAMS, ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("kind", WRITTEN, ids=lambda kind: kind.__name__)
 def test_truncation_gives_a_partial_trace_with_no_other_times(originals, tmp_path, kind):
     folder = shutil.copytree(originals[0], tmp_path / "capture")
     whole = load(folder)

@@ -289,6 +289,24 @@ class Completion(Structure):
     )
 
 
+class Progress(Structure):
+    """A look at a submission that has not ended.
+
+    Its values are those written so far, and 0 for the rest: for each execution the stamps, the
+    slots and the first row of the lean slots.
+    """
+
+    _fields_ = (
+        ("time_ns", c_int64),
+        ("first_value", c_uint64),
+        ("semaphore_text", c_uint64),  # the name of a timeline semaphore that holds it back
+        ("awaited_value", c_uint64),
+        ("semaphore_value", c_uint64),
+        ("submission", c_uint32),
+        ("has_stamps", c_uint32),  # or else they could not be read
+    )
+
+
 class Value(Structure):
     _fields_ = (("value", c_uint64),)
 
@@ -475,6 +493,7 @@ STREAMS: tuple[type[Structure], ...] = (
     Sighting,
     Call,
     Completion,
+    Progress,
     Value,
     Submission,
     Journal,
@@ -496,10 +515,10 @@ STREAMS: tuple[type[Structure], ...] = (
 )
 # These tell what happened, and can be forgotten. The rest tell what exists.
 PASSING: tuple[type[Structure], ...] = (
-    *(Sighting, Call, Completion, Value, Submission, Execution, Command),
+    *(Sighting, Call, Completion, Progress, Value, Submission, Execution, Command),
     *(QueueLabel, Calibration, Heap, Text),
 )
-OF_A_SUBMISSION: tuple[type[Structure], ...] = (Completion, Execution)
+OF_A_SUBMISSION: tuple[type[Structure], ...] = (Completion, Progress, Execution)
 
 
 class Process(Structure):

@@ -181,6 +181,18 @@ LOST_IN_FLIGHT = NoticeKind(
     "The device was lost with {count:,} submissions in flight: {names}.",
     partial=True,
 )
+_LAST_FINISHED = " The last to finish: {last}."
+CULPRIT = NoticeKind(
+    "culprit", "Work on {queue} had not ended {time} after its submit. {found}" + _LAST_FINISHED
+)
+CULPRIT_OF_LOSS = CULPRIT.because(
+    "The device was lost {time} after a submit to {queue}. {found}" + _LAST_FINISHED
+)
+HELD = NoticeKind(
+    "held",
+    "Work on {queue} was held by a semaphore {time} after its submit: it waits for {semaphore} to "
+    "reach {awaited}, and that is at {value}. Next to begin: {next}." + _LAST_FINISHED,
+)
 
 # How commands were timed.
 

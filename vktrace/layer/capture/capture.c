@@ -158,6 +158,16 @@ void capture_count_devices(int change) {
     if (own) ADD(own->open_devices, change);
 }
 
+void capture_begin_stall(int64_t submit_ns) {
+    ProcessRecord *own = LOAD(process);
+    if (own && LOAD(own->stalled_ns) < submit_ns) STORE(own->stalled_ns, submit_ns);
+}
+
+void capture_end_stall(int64_t submit_ns) {
+    ProcessRecord *own = LOAD(process);
+    if (own && LOAD(own->stalled_ns) == submit_ns) STORE(own->stalled_ns, 0);
+}
+
 uint32_t new_object_id(void) { return ADD(last_object_id, 1); }
 
 /* A stretch of a stream, in one file. */

@@ -26,6 +26,9 @@ bool window_open_at(int64_t time_ns);
 bool tracing_at(int64_t time_ns);
 void capture_count_dropped(uint64_t commands);
 void capture_count_devices(int change);
+/* Tells whoever deletes old records to spare those around a submit. The latest such counts. */
+void capture_begin_stall(int64_t submit_ns);
+void capture_end_stall(int64_t submit_ns);
 uint32_t new_object_id(void);
 
 /* For a thread that must not grow a file under a lock. Where there is no room for `count` more

@@ -148,15 +148,15 @@ void clear_slots(const Space *spaces) {
                    *rows_of(run->slab, run->first + slot) * LEAN_ROW_WORDS * WORD_BYTES);
 }
 
-void read_slots(int kind, Run run, bool from_mirror, uint64_t *values) {
-    const uint64_t *words = (from_mirror ? run.slab->mirror : run.slab)->mapped;
+static void read_rows(int kind, Run run, const uint64_t *words, uint32_t most_rows,
+                      uint64_t *values) {
     if (kind != VALUE_KIND_LEAN_SLOT) {
         memcpy(values, words + run.first, run.count * WORD_BYTES);
         return;
     }
     for (uint32_t done = 0; done < run.count; done += LEAN_SHEET_SLOTS) {
         const uint64_t *sheet = words + first_word(kind, run.first + done);
-        uint32_t rows = *rows_of(run.slab, run.first + done);
+        uint32_t rows = LESSER(*rows_of(run.slab, run.first + done), most_rows);
         uint64_t *entries = values + done * LEAN_ENTRY_WORDS;
         uint32_t width = LESSER(run.count - done, LEAN_SHEET_SLOTS) * LEAN_ENTRY_WORDS;
         memcpy(entries, sheet, width * WORD_BYTES);
@@ -168,4 +168,12 @@ void read_slots(int kind, Run run, bool from_mirror, uint64_t *values) {
             entries[word] = end;
         }
     }
+}
+
+void read_slots(int kind, Run run, bool from_mirror, uint64_t *values) {
+    read_rows(kind, run, (from_mirror ? run.slab->mirror : run.slab)->mapped, LEAN_ROWS, values);
+}
+
+void peek_at_slots(int kind, Run run, uint64_t *values) {
+    read_rows(kind, run, run.slab->mapped, 1, values);
 }

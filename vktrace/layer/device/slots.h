@@ -29,3 +29,5 @@ void record_host_barrier(const Device *device, VkCommandBuffer commands);
 /* These act at once, on slots that the device is not using. */
 void clear_slots(const Space *spaces);
 void read_slots(int kind, Run run, bool from_mirror, uint64_t *values);
+/* For slots that are in use. Of a lean one it reads only the first row, which has the start. */
+void peek_at_slots(int kind, Run run, uint64_t *values);

@@ -7,6 +7,7 @@
 /* Returns the id under which the capture knows the object, or 0. */
 static uint32_t name_object(Device *device, VkObjectType type, uint64_t key, const char *name) {
     if (type == VK_OBJECT_TYPE_COMMAND_BUFFER) name_buffer((VkCommandBuffer)(uintptr_t)key, name);
+    if (type == VK_OBJECT_TYPE_SEMAPHORE) name_semaphore(device, (VkSemaphore)key, name);
     void *state = handle_find(device, type, key);
     if (!state) return 0;
     switch (type) {

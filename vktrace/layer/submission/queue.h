@@ -10,6 +10,8 @@ typedef struct Pending {
     struct Pending *next;
     uint64_t serial;
     uint32_t record; /* its index in the capture; NO_INDEX if it is not traced */
+    int64_t submit_ns;
+    uint64_t progress_hash, progress_value; /* of the values at the last look, and their place */
     Outcome outcome;
     bool on_device; /* reset and copied by the layer's own command buffers, the couriers */
     VECTOR(Recording *) recordings;
@@ -24,6 +26,16 @@ typedef struct {
     VkFence fence;
     uint64_t serial;
 } Marker;
+typedef struct {
+    VkSemaphore semaphore;
+    uint64_t value;
+} Point;
+/* A submission's wait for a timeline semaphore. */
+typedef struct {
+    Point point;
+    uint32_t timeline_id;
+    uint64_t serial;
+} Hold;
 
 struct Queue {
     Device *device;
@@ -39,6 +51,9 @@ struct Queue {
     uint64_t marked_serial;  /* passed by one of the layer's own fences */
     VECTOR(Use) awaited;     /* the latest submission of each queue that its semaphores wait for */
     PendingList running, collected;
+    VECTOR(Hold) holds;
+    uint64_t watched_serial;          /* of the oldest running submission, at the monitor's last tick */
+    int64_t next_look_ns, stalled_ns; /* the latter is when that was submitted, once it is slow */
     VECTOR(Marker) markers;
     VkCommandPool courier_pool;
     VECTOR(VkCommandBuffer) idle_couriers;
@@ -52,10 +67,6 @@ typedef struct {
     VkSubmitInfo *one;
     VkSubmitInfo2 *two;
 } Submission;
-typedef struct {
-    VkSemaphore semaphore;
-    uint64_t value;
-} Point;
 /* A place in a submission: the program's buffer number `original`, or else a courier. */
 typedef struct {
     VkCommandBuffer courier;
@@ -89,6 +100,11 @@ void note_result(Device *device, VkResult result);
 /* journal.c. A patient wait is one that the program would not have given up. */
 void journal_submission(Submission submission, Use use, Scratch *scratch);
 void journal_sighting(const Queue *queue, bool patient);
+
+/* stalls.c */
+void note_holds(Submission submission, Use use);
+void note_progress(Queue *queue);
+void forget_timeline(Device *device, VkSemaphore semaphore);
 
 /* pending.c */
 void pending_append(PendingList *list, Pending *pending);

@@ -42,6 +42,8 @@ static void queue_destroy(Queue *queue) {
     free(queue->values.items);
     free(queue->markers.items);
     free(queue->awaited.items);
+    free(queue->holds.items);
+    if (!device->lost) capture_end_stall(queue->stalled_ns);
     free(queue->idle_couriers.items);
 }
 

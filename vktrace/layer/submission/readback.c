@@ -149,6 +149,7 @@ static bool collect_finished(Queue *queue, bool may_grow) {
     Device *device = queue->device;
     ASSERT_HELD(&device->lock);
     poll_markers(queue);
+    if (device->lost) note_progress(queue);
     for (Pending *pending; (pending = queue->running.first);) {
         bool traced = pending->record != NO_INDEX;
         bool done = pending->serial <= queue->done_serial || device->lost;

@@ -138,5 +138,6 @@ void hook_DestroySemaphore(VkDevice handle, VkSemaphore semaphore,
                            const VkAllocationCallbacks *allocator) {
     Device *device = find_device(handle);
     forget(device, VK_OBJECT_TYPE_SEMAPHORE, KEY(semaphore));
+    forget_timeline(device, semaphore);
     device->next.DestroySemaphore(handle, semaphore, allocator);
 }

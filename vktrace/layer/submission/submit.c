@@ -58,7 +58,8 @@ static void skip_no_index(uint32_t count) {
 }
 
 /* Makes a submission's queries ready for it, and arranges for their values to come back. */
-static void prepare_queries(Submission submission, Use use, uint32_t record, Scratch *scratch) {
+static void prepare_queries(Submission submission, Use use, uint32_t record, int64_t submit_ns,
+                            Scratch *scratch) {
     Device *device = use.queue->device;
     Pending *pending = NULL;
     for (uint32_t i = 0; i < submission_buffer_count(submission); i++) {
@@ -74,6 +75,7 @@ static void prepare_queries(Submission submission, Use use, uint32_t record, Scr
     if (!pending) return;
     pending->serial = use.serial;
     pending->record = record;
+    pending->submit_ns = submit_ns;
     EACH(recording, pending->recordings) {
         if (claim_queries(*recording, use, pending->on_device)) pending->outcome = OUTCOME_RACED;
         if (record != NO_INDEX && (*recording)->slot_route != SLOTS_MOVED)
@@ -134,8 +136,9 @@ static bool prepare(SubmitCall *call, Scratch *scratch) {
         Use use = {queue, call->first_serial + i};
         journal_submission(submission, use, scratch);
         note_waits(queue, submission);
-        prepare_queries(submission, use,
-                        i < call->traced_count ? call->first_submission + i : NO_INDEX, scratch);
+        note_holds(submission, use);
+        uint32_t record = i < call->traced_count ? call->first_submission + i : NO_INDEX;
+        prepare_queries(submission, use, record, call->start_ns, scratch);
         Pending *last = queue->running.last;
         has_couriers |= last && last->serial == use.serial && last->on_device;
         submission_signal_at_end(submission, scratch);
@@ -153,6 +156,7 @@ static void roll_back(const SubmitCall *call) {
     Use first = {call->queue, call->first_serial};
     withdraw_submissions(first);
     call->queue->awaited.count = 0;
+    call->queue->holds.count = call->queue->holds.head = 0;
     signal_withdraw(VK_OBJECT_TYPE_FENCE, KEY(call->fence), first);
     Point point;
     for (uint32_t i = 0; i < call->count; i++)

@@ -14,6 +14,7 @@ from vktrace.timeline import notices
 from vktrace.timeline.builder.annotations import add_annotations, find_contexts
 from vktrace.timeline.builder.barriers import place_barriers
 from vktrace.timeline.builder.commands import time_commands
+from vktrace.timeline.builder.culprit import note_culprits
 from vktrace.timeline.builder.devices import add_hardware
 from vktrace.timeline.builder.draft import Contexts, Draft
 from vktrace.timeline.builder.enclosing import enclose
@@ -89,6 +90,7 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
     workgroups = apply_shader_times(draft, work, hardware.stamps, timed)
     tally_tables = add_tallies(draft, work, timed) if draft.timeline.inspected else {}
     queue, device_rows = hardware.queue_rows[work.submitted.queue], hardware.device_rows
+    note_culprits(draft, work, timed.commands, queue, ranges, contexts)
     del hardware, kernels
     enclosed = enclose(timed)
     enclosed.commands = describe_passes(draft, work, enclosed, ranges)
