@@ -15,6 +15,7 @@ from tests.support.inspected import Dispatch, run_of
 from tests.support.scripts import Scripts
 from vktrace.analysis.explain.explanation import explain
 from vktrace.formats.write import write_trace
+from vktrace.record.signals import WATCHED
 from vktrace.report.explain_blocks import explanation_blocks
 from vktrace.report.sources import Sources
 from vktrace.report.tables import as_text
@@ -86,6 +87,17 @@ def test_both_runs_read_the_same_input_and_a_failed_one_keeps_the_timed_trace(sc
 def test_a_program_with_nothing_to_explain_runs_once(scripts, program, status):
     result = run_explain(scripts, "--timing", "commands", "--", *program, status=status)
     assert "run 2" not in result.stderr and not list(scripts.folder.glob("*.pftrace"))
+
+
+def test_no_other_thread_can_take_the_recorders_signals(scripts):
+    listing = (
+        "for t in /proc/$PPID/task/*; do [ $t = /proc/$PPID/task/$PPID ] || cat $t/status; done"
+    )
+    text = run_explain(
+        scripts, "--", "sh", "-c", listing, status=1, OPENBLAS_NUM_THREADS="2"
+    ).stderr
+    masks = [int(mask, 16) for mask in re.findall(r"^SigBlk:\s*(\w+)", text, re.M)]
+    assert masks and all(mask >> number - 1 & 1 for mask in masks for number in WATCHED)
 
 
 @pytest.fixture

@@ -63,6 +63,13 @@ def explain(
 
     A program is run twice, with the same input. Its output goes to stderr.
     """
+    is_program = "--" in sys.argv  # the parser does not tell
+    if is_program:
+        from vktrace.record.signals import starting_threads
+
+        with starting_threads():
+            import numpy  # noqa: F401
+
     from vktrace.analysis.explain import explanation
     from vktrace.analysis.explain.bounds import with_bounds
     from vktrace.peaks.attach import with_peaks
@@ -70,7 +77,6 @@ def explain(
     from vktrace.report.sources import Sources
     from vktrace.report.tables import as_text, plain
 
-    is_program = "--" in sys.argv  # the parser does not tell
     if output:
         check_writable(output)
     sources = Sources(shaders)

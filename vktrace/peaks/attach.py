@@ -31,8 +31,8 @@ def with_peaks(
             else each
             for each in timeline.devices
         ]
-        if not peaks:
+        if not peaks and not any(each.peaks for each in timeline.devices if each.name == name):
             notices.NO_PEAKS.add_to(timeline, device=f"{name}, {driver}", why=why)
-        elif not ran_here:
+        elif peaks and not ran_here:
             notices.PEAKS_FROM_HERE.add_to(timeline, device=name)
     return timeline

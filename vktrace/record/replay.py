@@ -2,13 +2,13 @@
 
 import os
 import stat
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from vktrace import system
-from vktrace.record.signals import WATCHED
+from vktrace.record.signals import starting_threads
 
 _STDIN = 0
 _CHUNK_BYTES = 1 << 16
@@ -33,7 +33,7 @@ class Replay:
     def __init__(self) -> None:
         self._start: int | None = None
         self._source: int | None = None
-        mode = os.fstat(_STDIN).st_mode
+        mode = os.fstat(_STDIN).st_mode if sys.stdin else 0  # it may be closed
         if stat.S_ISREG(mode):
             self._start = os.lseek(_STDIN, 0, os.SEEK_CUR)
         elif stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
@@ -49,7 +49,7 @@ class Replay:
             yield
             return
         output, input_ = os.pipe()
-        with system.signals_held(WATCHED):  # they are for the recorder's own thread
+        with starting_threads():
             threading.Thread(target=self._feed, args=(self._source, input_), daemon=True).start()
         with redirected(_STDIN, output):
             os.close(output)

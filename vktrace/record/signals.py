@@ -43,6 +43,19 @@ def interruptible() -> Iterator[None]:
         end_like(-interrupted.number)
 
 
+@contextmanager
+def starting_threads() -> Iterator[None]:
+    """Threads that start in here, as NumPy's and a driver's do, never take the recorder's signals.
+
+    A signal that one took would be lost, or in the case of SIGIO end the process.
+    """
+    former = signal.pthread_sigmask(signal.SIG_BLOCK, WATCHED)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, former)
+
+
 def end_like(exit_code: int) -> NoReturn:
     """A negative code is a signal to end by. Shells leave a loop only if SIGINT ended the job."""
     if exit_code < 0:

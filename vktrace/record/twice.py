@@ -11,6 +11,7 @@ from vktrace.capture.reader import Capture
 from vktrace.compute.devices import devices
 from vktrace.record.job import Job
 from vktrace.record.replay import Replay, redirected
+from vktrace.record.signals import starting_threads
 from vktrace.record.trial import with_default_timing
 from vktrace.timeline.model import TimelineData
 
@@ -55,7 +56,9 @@ def record_twice(
         return made[0] if made else None
 
     say("run 1 of 2: timing")
-    runs.timed = record(Options(timing or _timing_of_each_dispatch()))
+    with starting_threads():
+        timing = timing or _timing_of_each_dispatch()
+    runs.timed = record(Options(timing))
     if runs.timed and not runs.exit_code and runs.timed.kernels:
         say("run 2 of 2: counting")
         runs.inspected = record(Options(inspect=True))
