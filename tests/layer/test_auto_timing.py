@@ -102,6 +102,11 @@ def test_a_shader_objects_binary_has_no_probe_in_it(stack):
     assert rows(result.timeline).measure.tolist() == [CLOCK, STAMPS]
 
 
+def test_a_kernel_that_old_lavapipe_only_happens_to_run_is_left_alone(stack):
+    timeline = traced(stack, case("probes", "unsized_array"), validate=False)
+    assert measures(timeline) == {STAMPS if "Mesa 22." in timeline.devices[0].driver else CLOCK: 1}
+
+
 @pytest.mark.gpu
 def test_a_dispatch_takes_under_100_bytes_of_capture_whatever_its_grid(stack, tmp_path):
     command = case("kernels", "spin", 40, 2, 0, 500, 1, 1)

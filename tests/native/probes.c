@@ -100,6 +100,17 @@ CASE(beside_a_transfer) {
     rig_close(rig);
 }
 
+/* Like FFmpeg, it does not ask whether the device offers what the kernel needs. */
+CASE(unsized_array) {
+    Rig *rig = rig_open((Options){0});
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    use(rig, commands, new_kernel(rig, "unsized.comp"), rig->layout);
+    dispatch(commands, 1, 1);
+    finish(rig, commands, 1, 1);
+    REQUIRE(rig->data.words[0] == 1);
+    rig_close(rig);
+}
+
 static VkShaderEXT new_shader(Rig *rig, VkShaderCodeTypeEXT type, const void *code, size_t bytes) {
     VkShaderEXT shader;
     CHECK(FN(rig, vkCreateShadersEXT)(rig->device, 1, INFO(VkShaderCreateInfoEXT, SHADER_CREATE_INFO_EXT,

@@ -158,6 +158,7 @@ class Quirk(IntFlag):
     DEFERRED_DRAWS = 16  # a timestamp inside a render pass says nothing of the draws around it
     NARROW_CLOCK = 32  # its shaders read only the clock's low 32 bits
     SIZED_BINARIES = 64  # a shader object's binary holds only for its size of push constants
+    FRAGILE_ARRAYS = 128  # it lacks unsized arrays of descriptors, and reads stray memory for them
 
 
 class Rewrite(IntEnum):

@@ -50,6 +50,7 @@ _TILERS = (
 RULES = (
     Rule(Quirk.FRAGILE_LABELS, _MESA, before_version=26),
     Rule(Quirk.FRAGILE_QUERIES, (Driver.LAVAPIPE,), before_version=24),
+    Rule(Quirk.FRAGILE_ARRAYS, (Driver.LAVAPIPE,), before_version=23),
     Rule(Quirk.LATE_STAMPS, (Driver.LAVAPIPE,)),
     Rule(Quirk.MEMORY_IN_FILE, (Driver.LAVAPIPE,), from_version=24),
     Rule(Quirk.DEFERRED_DRAWS, (*_TILERS, Driver.LAVAPIPE)),

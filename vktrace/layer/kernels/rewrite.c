@@ -48,6 +48,16 @@ typedef struct {
     bool has_base; /* its dispatches may begin at any workgroup */
 } Original;
 
+/* A module's capabilities come first, after its header. */
+static bool has_unsized_arrays(const VkShaderModuleCreateInfo *code) {
+    enum { HEADER_WORDS = 5, OP_CAPABILITY = 2 << 16 | 17, RUNTIME_DESCRIPTOR_ARRAY = 5302 };
+    const uint32_t *words = code->pCode;
+    size_t count = code->codeSize / sizeof *words;
+    for (size_t at = HEADER_WORDS; at + 1 < count && words[at] == OP_CAPABILITY; at += 2)
+        if (words[at + 1] == RUNTIME_DESCRIPTOR_ARRAY) return true;
+    return false;
+}
+
 /* Points `code`, which is the layer's own and may be NULL, at the rewritten SPIR-V. */
 static Rewritten rewrite(Device *device, Original original, VkShaderModuleCreateInfo *code,
                          Scratch *scratch) {
@@ -56,6 +66,11 @@ static Rewritten rewrite(Device *device, Original original, VkShaderModuleCreate
     if (original.stage != VK_SHADER_STAGE_COMPUTE_BIT) return refused(REWRITE_DEVICE_UNFIT);
     if (!original.room.layout) return refused(REWRITE_LAYOUT_FULL);
     if (!code || !code->codeSize) return refused(REWRITE_NO_CODE);
+    /* FFmpeg's kernels happen to work on such a driver, and crash it after the least change. */
+    if (device->quirks & QUIRK_FRAGILE_ARRAYS && has_unsized_arrays(code))
+        return (Rewritten){REWRITE_DECLINED,
+                           .refusal =
+                               "the driver lacks the unsized descriptor arrays that it uses"};
 
     SlotLayout slot = {original.room, .probe = choose_probe(device, original.has_base)};
     RewriteReplyRecord reply;
