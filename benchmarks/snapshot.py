@@ -17,6 +17,7 @@ import typer
 from benchmarks.llama_models import SHAPES, write_model
 from benchmarks.report import print_table
 from benchmarks.rounds import under_vktrace
+from benchmarks.soak import disk_bytes
 from vktrace.capture import records
 from vktrace.capture.folder import CaptureFolder
 from vktrace.formats.stored.read import read_trace
@@ -57,7 +58,7 @@ def _measure(recorder: "subprocess.Popen[bytes]", folder: Path, last_s: float) -
             sys.exit("llama-bench ended early.")
         time.sleep(0.2)
     time.sleep(last_s)
-    capture_bytes = sum(path.stat().st_size for path in capture.path.rglob("*") if path.exists())
+    capture_bytes = disk_bytes(capture.path)
     start_ns, end_ns = _snapshot(recorder.pid, folder / "first.pftrace")
     _snapshot(recorder.pid, folder / "second.pftrace")
     timeline = read_trace(folder / "second.pftrace")

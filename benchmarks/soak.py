@@ -55,7 +55,7 @@ def _soak(
         most_bytes, until_s = [0, 0, 0], row * duration_s / _ROWS
         while time.monotonic() - started_s < until_s:
             tokens += _generate(port) or sys.exit("The server stopped answering.")
-            now_bytes = [_disk_bytes(capture.path), *map(_resident_bytes, pids)]
+            now_bytes = [disk_bytes(capture.path), *map(_resident_bytes, pids)]
             most_bytes = list(map(max, most_bytes, now_bytes))
         sizes = [f"{size / 1e6:.1f}" for size in (capture.control.used_bytes, *most_bytes)]
         rows.append([f"{until_s / 60:g}", f"{tokens:,}", *sizes])
@@ -72,7 +72,7 @@ def _generate(port: int) -> int:
     return 0
 
 
-def _disk_bytes(folder: Path) -> int:
+def disk_bytes(folder: Path) -> int:
     total = 0
     for path in folder.rglob("*"):
         with suppress(FileNotFoundError):

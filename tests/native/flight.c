@@ -118,3 +118,26 @@ CASE(held) {
     CHECK(vkQueueWaitIdle(queue->handle));
     rig_close(rig);
 }
+
+/* Of STEPS steps, SLOW are held up on the host for MILLISECONDS. It reports when each of those was. */
+CASE(hitching) {
+    Rig *rig = rig_open((Options){.labels = true});
+    Queue *queue = rig->queues;
+    VkCommandBuffer commands = begin_new(rig, queue, 0);
+    count_up(rig, commands, 0, 1);
+    end(commands);
+    VkFence fence = new_fence(rig);
+    long steps = argument(0, 0), apart = steps / argument(1, 1);
+    REPEAT(step, steps) {
+        FN(rig, vkQueueBeginDebugUtilsLabelEXT)(queue->handle, INFO(VkDebugUtilsLabelEXT, DEBUG_UTILS_LABEL_EXT, .pLabelName = "step"));
+        REPEAT(half, 2) {
+            submit(queue, (Batch){&commands, 1, .fence = fence});
+            wait_fence(rig, fence);
+            if (half || step % apart != apart / 2) continue;
+            report("slow_ns", now_ns());
+            sleep_ms(argument(2, 0));
+        }
+        FN(rig, vkQueueEndDebugUtilsLabelEXT)(queue->handle);
+    }
+    rig_close(rig);
+}

@@ -11,7 +11,7 @@ from vktrace.capture import records
 from vktrace.capture.folder import NEVER_NS
 from vktrace.capture.forget import Forgetter
 from vktrace.capture.reader import Capture, ProcessCapture
-from vktrace.record.finish import finish
+from vktrace.record.finish import finish, note_if_empty
 from vktrace.record.recent import recent_part
 from vktrace.timeline import notices
 from vktrace.timeline.model import Notice, TimelineData
@@ -108,8 +108,7 @@ class Window:
             notices.ENDING.add_to(timeline, how=bad_ending)
         if self._stopped_before:
             notices.STOPPED_BEFORE_TRACER.add_to(timeline)
-        if not len(timeline.submissions):
-            notices.EMPTY_TRACER.add_to(timeline)
+        note_if_empty(timeline, notices.EMPTY_TRACER)
         return as_timeline(timeline)
 
     def out_of_reach(self) -> list[Notice]:

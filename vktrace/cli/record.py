@@ -97,6 +97,14 @@ def record(
             help="Keep only this much of the past, so that tracing can stay on for ever.",
         ),
     ] = None,
+    save_above: Annotated[
+        int | None,
+        typer.Option(
+            parser=parse_duration_ns,
+            metavar="TIME",
+            help="Save a numbered trace around each step or submission that takes longer.",
+        ),
+    ] = None,
     max_size: Annotated[
         int,
         typer.Option(
@@ -116,7 +124,7 @@ def record(
     save = _module_saver(save_shaders) if save_shaders else None
     with interruptible():
         exit_code, trace = Job(
-            command, output, options, shaders, delay, duration, say, _write, save
+            command, output, options, shaders, delay, duration, say, _write, save, save_above
         ).run()
         if trace and show:
             from vktrace.report.viewer import open_trace

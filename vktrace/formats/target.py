@@ -48,11 +48,21 @@ def is_stream(path: Path) -> bool:
     return path.exists() and not path.is_file()
 
 
-@contextmanager
-def claim_unused_name(stem: str) -> Iterator[Path]:
+def claim_unused_name(stem: str) -> AbstractContextManager[Path]:
     """Hold `STEM.pftrace`, or `STEM-2.pftrace` and so on if that exists, unless the block fails."""
-    for number in count(1):
-        path = Path(f"{stem}.pftrace" if number == 1 else f"{stem}-{number}.pftrace")
+    return _claim_first(Path(f"{stem}{f'-{n}' * (n > 1)}.pftrace") for n in count(1))
+
+
+def claim_numbered_name(like: Path, word: str) -> AbstractContextManager[Path]:
+    """Likewise `run-WORD-1.json` and so on, beside `run.json`."""
+    suffix = "".join(like.suffixes[-2 if like.suffix.lower() == ".gz" else -1 :])
+    stem = like.name.removesuffix(suffix)
+    return _claim_first(like.with_name(f"{stem}-{word}-{n}{suffix}") for n in count(1))
+
+
+@contextmanager
+def _claim_first(paths: Iterator[Path]) -> Iterator[Path]:
+    for path in paths:
         try:
             path.touch(exist_ok=False)
         except FileExistsError:

@@ -60,15 +60,14 @@ def finish_recorded(capture: Capture) -> TimelineData:
     unended = [process for process in _in_doubt(capture) if not process.header.exited]
     if running := [_title(process) for process in unended if process.is_running]:
         notices.STILL_RUNNING.add_to(timeline, len(running), processes=some(running))
-    if not len(timeline.submissions):
-        notices.EMPTY.add_to(timeline)
+    note_if_empty(timeline)
     return timeline
 
 
 def read_running(path: Path, since: Bookmark | None = None) -> Capture:
     """The capture of a running `vktrace record`. The program is not asked, and never waits."""
-    capture = read_capture(path, since)
-    capture.until_ns = min(time.monotonic_ns(), capture.control.until_ns)
+    asked_ns, capture = time.monotonic_ns(), read_capture(path, since)
+    capture.until_ns = min(asked_ns, capture.control.until_ns)
     return capture
 
 
@@ -76,9 +75,13 @@ def finish_running(capture: Capture) -> TimelineData:
     timeline = finish(capture, _shaders_of(capture))
     timeline = recent_part(timeline, capture, capture.control.last_ns)
     notices.SNAPSHOT.add_to(timeline)
-    if not len(timeline.submissions):
-        notices.EMPTY.add_to(timeline)
+    note_if_empty(timeline)
     return timeline
+
+
+def note_if_empty(timeline: TimelineData, kind: notices.NoticeKind = notices.EMPTY) -> None:
+    if not len(timeline.submissions):
+        (notices.EMPTY_RECENT if notices.RECENT.is_in(timeline) else kind).add_to(timeline)
 
 
 def _shaders_of(capture: Capture) -> Path | None:

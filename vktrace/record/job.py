@@ -14,7 +14,13 @@ from vktrace.capture.folder import (
     recovery_command,
 )
 from vktrace.capture.options import Options
-from vktrace.formats.target import check_output, is_stream, named_descriptor, output_or_unused_name
+from vktrace.formats.target import (
+    DEFAULT_STEM,
+    check_output,
+    is_stream,
+    named_descriptor,
+    output_or_unused_name,
+)
 from vktrace.record.closing import Closing
 from vktrace.record.recorder import CannotRunError, Ending, record_program
 
@@ -34,6 +40,7 @@ class Job:
     say: Callable[[str], None]
     write: Callable[["TimelineData", Path], None]  # also prints the closing lines
     read: Callable[["Capture"], None] | None = None  # sees the capture before it is removed
+    save_above_ns: int | None = None
     _trace: Path | None = field(default=None, init=False)  # once it is written
 
     def run(self) -> tuple[int, Path | None]:
@@ -71,12 +78,19 @@ class Job:
     def _beside_program(self, folder: CaptureFolder, early: Closing) -> Iterator[None]:
         control, options = folder.control, self.options
         with closing(early), ExitStack() as stack:
+            forgetter = None
             if options.last_ns:
                 from vktrace.capture.forget import Forgetter
 
                 control.last_ns = options.last_ns
                 forgetter = Forgetter(folder, options.last_ns, options.max_bytes)
                 stack.enter_context(closing(forgetter))
+            if self.save_above_ns is not None:
+                from vktrace.record.slow import SlowSaver
+
+                like = (self._writes_a_file and self.output) or Path(f"{DEFAULT_STEM}.pftrace")
+                saver = SlowSaver(folder.path, self.save_above_ns, like, forgetter, self.say)
+                stack.enter_context(closing(saver))
             yield
 
     def _export(self, folder: CaptureFolder, ending: Ending, is_written: bool) -> None:

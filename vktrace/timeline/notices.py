@@ -171,6 +171,7 @@ EMPTY_TRACER = EMPTY.because(
     "No work was submitted while tracing was on, by any device that was created after "
     "vktrace.enable()."
 )
+EMPTY_RECENT = EMPTY.because("No work was submitted in that time.", "Keep a longer one.")
 OPEN_SPANS = NoticeKind(
     "open_spans",
     "Spans that were still open at the end stop there, and are marked `unfinished`.",
@@ -309,6 +310,12 @@ NO_SHADER_FILES = NoticeKind(
     "Name the folder of the very files that the program loaded.",
 )
 RECENT = NoticeKind("recent", "This is only the last {time} of the run.", loss=False)
+SLOW = NoticeKind(
+    "slow",
+    "Saved for a {what} that took {time}, the longest of {count:,} over the threshold here. "
+    "Passed over so far: {passed_over:,}.",
+    loss=False,
+)
 SNAPSHOT = NoticeKind("snapshot", "This is a snapshot, and the program ran on.", loss=False)
 # The gaps in a subset may hide other work, so they are not idle time.
 SUBSET = NoticeKind("subset", "This is only the work with {conditions}.")

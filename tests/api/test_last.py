@@ -1,0 +1,67 @@
+"""`last=`: a Tracer that stays open and keeps only the recent past."""
+
+from tests.support.scripts import Scripts
+
+LOOP = """
+        def disk_bytes():
+            files = Path(os.environ["VKTRACE_CAPTURE"]).rglob("*")
+            total = 0
+            for file in files:
+                with contextlib.suppress(FileNotFoundError):
+                    total += file.stat().st_size
+            return total
+
+        def args_in(timeline, name):
+            rows = np.flatnonzero(timeline.host.name == timeline.strings.index(name))
+            return [args_of(timeline, row) for row in rows]
+
+        def serve(count):
+            for index in range(count):
+                with span("request", id=index, body=f"{index} " + "x" * 900):
+                    for part in range(20):
+                        vktrace.mark(f"mark {index}.{part} " + "y" * 200)
+                    sequence.eval()
+                time.sleep(0.001)
+"""
+
+
+def test_old_spans_and_texts_go_and_long_ones_stay(tmp_path):
+    Scripts(tmp_path).run(f"""
+        import contextlib
+        from pathlib import Path
+        {LOOP}
+        vktrace.enable()
+        sequence = Rig().sequence(0).eval()
+        with Tracer(last=0.3, max_size="8MB") as tracer:
+            with span("serve", port="eighty"):
+                serve(300)
+                assert tracer.submissions()[-1].span == "request"
+                serve(2000)
+                assert disk_bytes() < 8e6
+        timeline = tracer.timeline
+        assert "recent" in notice_kinds(timeline) and not timeline.partial
+        assert args_in(timeline, "serve") == [{{"port": "eighty"}}]
+        requests = args_in(timeline, "request")
+        ids = [args["id"] for args in requests]
+        assert ids == list(range(ids[0], 2000)) and ids[0] > 1500
+        assert all(args["body"].startswith(f"{{args['id']}} x") for args in requests)
+        assert all(name for name, _ in host(timeline)) and timeline.commands.timed.all()
+
+        for _ in range(2):
+            with Tracer() as later:
+                serve(300)
+            assert len(later.submissions()) == len(args_in(later.timeline, "request")) == 300
+            assert "recent" not in notice_kinds(later.timeline)
+            assert later.timeline.commands.timed.sum() == 300
+    """)
+
+
+def test_an_outer_tracer_keeps_all_that_an_inner_one_forgets(tmp_path):
+    Scripts(tmp_path).run(f"""
+        {LOOP}
+        vktrace.enable()
+        sequence = Rig().sequence(0).eval()
+        with Tracer() as outer, Tracer(last="100ms") as inner:
+            serve(400)
+        assert len(inner.submissions()) <= 101 and len(outer.submissions()) == 400
+    """)
