@@ -126,19 +126,24 @@ def _delete_segments(process: Path, offsets: dict[str, int], from_ns: int) -> in
     segments = Segments(process)
     old = {stream: segments.before(stream, offset) for stream, offset in offsets.items()}
     if not process.name.startswith(PROCESS_PREFIX):
-        _spare_long_events(segments, old, from_ns)
+        _spare_long_events(segments, old, offsets["event"], from_ns)
     return sum(segments.delete(stream, start) for stream in old for start in old[stream])
 
 
-def _spare_long_events(segments: Segments, old: dict[str, list[int]], from_ns: int) -> None:
-    """A span is written as it begins, so one that reaches into the window may lie far back."""
-    for start in list(old["event"]):
+def _spare_long_events(
+    segments: Segments, old: dict[str, list[int]], marked: int, from_ns: int
+) -> None:
+    """A span is written as it begins, so one that reaches into the window may lie far back.
+
+    `marked` is the start of the last segment that had begun by `from_ns`.
+    """
+    for start in (each for each in segments.starts["event"] if each <= marked):
         events = np.fromfile(segments.path("event", start), np.dtype(annotations.Event))
         lasting = np.isin(
             events["kind"], (annotations.EventKind.SPAN, annotations.EventKind.FUNCTION)
         )
         events = events[lasting & ((events["end_ns"] == 0) | (events["end_ns"] >= from_ns))]
-        if len(events):
+        if len(events) and start in old["event"]:
             old["event"].remove(start)
         texts = np.append(events["name_text"], events["args_text"])
         offsets = texts[texts >= records.PASSING_TEXT] - np.uint64(records.PASSING_TEXT)
