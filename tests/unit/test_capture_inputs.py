@@ -10,6 +10,7 @@ from ctypes import sizeof
 import numpy as np
 import pytest
 
+from tests.support import plans
 from tests.support.faults import capture, faulty, notices
 from tests.support.harness import NEWEST, SYSTEM, VKTRACE, case, measures, record, run
 from vktrace.analysis.summary.summary import summarise
@@ -24,7 +25,7 @@ from vktrace.timeline.model import Measure
 
 # Only stuck work and inspection write the others.
 WRITTEN = [kind for kind in records.STREAMS if kind not in (records.Progress, records.Journal)]
-LAYOUTS = {kind.__name__.lower(): kind for kind in (*WRITTEN, records.Process)}
+LAYOUTS = {kind.__name__.lower(): kind for kind in (*WRITTEN, records.Journal, records.Process)}
 ROUNDS = int(os.environ.get("VKTRACE_FUZZ_ROUNDS", "12"))  # for each file
 MOST_BYTES = 64 << 20
 # Seeds that once gave a traceback.
@@ -152,6 +153,10 @@ def mutate(data, record_bytes, rng):
 @pytest.mark.parametrize("name", [*LAYOUTS, "control"])
 @pytest.mark.slow
 def test_corruption(originals, tmp_path, name):
+    if name == "journal":
+        (parent := tmp_path / "original").mkdir()
+        command = plans.generated(0, recordings=3).command(parent / "plan")
+        originals = [kept(parent / "inspected", NEWEST, command, "--inspect")]
     folders = [shutil.copytree(path, tmp_path / path.name) for path in originals]
     folders = [folder for folder in folders if used_part(folder, name)[1]]
     for seed in [*range(ROUNDS), *KNOWN_SEEDS.get(name, [])]:

@@ -303,6 +303,12 @@ INFLATED = NoticeKind(
     "Take times from a run without --inspect.",
     loss=False,
 )
+RESOURCES_LOST = NoticeKind(
+    "resources_lost",
+    "The resources of process {pid} could not be followed, so its barriers are unknown.",
+    "Check the program with the validation layer, and record it again.",
+    loss=False,
+)
 OPTIONS = NoticeKind("options", "{refusal}")
 NO_SHADER_FILES = NoticeKind(
     "shaders",

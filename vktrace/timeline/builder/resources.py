@@ -4,7 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from vktrace.capture import records
+from vktrace.capture.reader import DamagedError
 from vktrace.columns import ABSENT
+from vktrace.timeline import notices
 from vktrace.timeline.builder.draft import Contexts, Draft
 from vktrace.timeline.builder.memory import with_what_was_seen
 from vktrace.timeline.builder.work import Work
@@ -24,7 +26,11 @@ def with_resources(
     )
     commands, barriers = tables["commands"], tables["barriers"]
     follower = Follower(work, commands, barriers, reach, device_rows, draft.strings)
-    tables |= follower.tables()
+    try:
+        tables |= follower.tables()
+    except DamagedError:
+        notices.RESOURCES_LOST.add_to(draft.timeline, pid=work.capture.header.pid)
+        return tables
     for name in "allocations", "resources":
         tables[name] = replace(tables[name], span=contexts.added_spans(tables[name].span))
     # A sparse resource has no allocation here, and could lie in any.
