@@ -12,6 +12,7 @@ from tests.support.faults import assert_told, capture, faulty
 from tests.support.harness import NEWEST, SYSTEM, VKTRACE, case, record, rows, run, traced
 from tests.support.perfetto_sql import query
 from tests.support.scripts import Scripts
+from vktrace.analysis.summary.summary import summarise
 from vktrace.capture import records
 from vktrace.capture.reader import read_capture
 from vktrace.columns import ABSENT, pick
@@ -53,6 +54,13 @@ def test_no_shader_clock_is_needed():
     assert counts(result.timeline, "invocations").tolist() == [LOCAL_SIZE] * 12
     assert result.timeline.inspected and result.timeline.timing == "commands"
     assert_told(result, "inflated", "times are inflated")
+
+
+def test_no_rate_comes_from_inflated_times():
+    summary = summarise(traced(SYSTEM, case("buffers", "resubmitted"), INSPECT, "--counters"))
+    assert summary.steps.per_s is None and "a second" not in str(summary)
+    (kernel,) = summary.kernels
+    assert kernel.invocations and kernel.invocations_per_s is kernel.flops_per_s is None
 
 
 def test_a_repeated_dispatch_adds_one_value_to_the_capture(tmp_path):

@@ -3,12 +3,17 @@
 import random
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from tests.spirv_shaders import GLSL, build, compile_glsl, damaged, disassemble, validate
 from vktrace.capture.records import Probe
+from vktrace.columns import ABSENT
 from vktrace.spirv.counting.code import Block, Function
+from vktrace.spirv.counting.decode import decode
 from vktrace.spirv.counting.flow import runs_of_blocks
+from vktrace.spirv.counting.plan import Plan
+from vktrace.spirv.module import Module
 from vktrace.spirv.rewrite import Declined, Room, rewrite
 
 
@@ -59,6 +64,23 @@ def test_an_instruction_of_unknown_cost_declines_the_kernel():
         void main() { rayQueryEXT ray; hit = uint(rayQueryProceedEXT(ray)); }"""
     with pytest.raises(Declined, match="cannot be counted"):
         counting(compile_glsl(source, "--target-env=vulkan1.2"))
+
+
+@pytest.mark.parametrize(
+    ("call", "texels"),
+    [("textureLod(picture, vec2(0), 0)", 1), ("textureGather(picture, vec2(0))", 4)],
+)
+def test_a_sampled_image_has_bytes_but_no_distinct_ones(call, texels):
+    code = compile_glsl(f"""#version 460
+        layout(binding = 0) uniform sampler2D picture;
+        shared vec4 kept;
+        void main() {{ kept = {call}; }}""")
+    module = Module(code)
+    plan = Plan(module, module.entry_points[0].function)
+    slots = np.zeros((1, plan.row_words), np.uint64)
+    slots[0, list(plan.counter_words.values())] = 10
+    totals = decode(code, "main", {}, slots).totals
+    assert totals["bytes_read"] == 10 * texels * 16 and totals["bytes_distinct"] == ABSENT
 
 
 @pytest.mark.parametrize("name", ["barriers.comp", "push_layout.comp"])

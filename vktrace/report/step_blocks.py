@@ -25,9 +25,11 @@ def lead_block(steps: StepSummary | None) -> Block:
     source = {"present": "presents", "pattern": "the pattern of submissions"}.get(
         steps.found_by, f"the {steps.found_by} {steps.name}"
     )
-    rate = f"{steps.per_s:,.0f}" if steps.per_s >= 100 else f"{steps.per_s:.3g}"
+    rate = "Inflated by --inspect"
+    if per_s := steps.per_s:
+        rate = f"{per_s:,.0f} a second" if per_s >= 100 else f"{per_s:.3g} a second"
     times = (format_time(ns) for ns in (steps.mean_ns, steps.median_ns, steps.p99_ns))
-    figures = "{} a second; mean {}, median {}, p99 {}.".format(rate, *times)
+    figures = "{}; mean {}, median {}, p99 {}.".format(rate, *times)
     apart = {
         "start-up": steps.start_up_ns,
         plural(steps.warm_up_count, f"warm-up {steps.noun}"): steps.warm_up_ns,

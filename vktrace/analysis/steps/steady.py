@@ -45,7 +45,7 @@ class StepSummary:
     mean_ns: int
     median_ns: float
     p99_ns: float
-    per_s: float
+    per_s: float | None  # None under --inspect, whose times are inflated
     bound: str  # a key of BOUNDS
     verdict: str
     parts: dict[str, int]  # of the critical path, by Part; they add up to `mean_ns`
@@ -89,7 +89,7 @@ def summarise_steps(scope: Scope) -> StepSummary | None:
         mean_ns=sum(parts_ns),
         median_ns=median_ns,
         p99_ns=p99_ns,
-        per_s=1e9 * count / scope.total_ns,
+        per_s=None if scope.timeline.inspected else 1e9 * count / scope.total_ns,
         bound=bound,
         verdict="",
         parts={part.key: parts_ns[part] for part in Part},

@@ -21,7 +21,8 @@ typedef struct Device {
     DeviceTable next;
     uint32_t id, api_version, push_bytes;
     uint32_t abilities, quirks; /* sets of Ability and of Quirk */
-    bool grouped, reads_on_host, has_host_clock, times_shaders, validated;
+    bool grouped, reads_on_host, has_host_clock, validated;
+    bool times_shaders; /* it rewrites kernels: to count, with ABILITY_COUNTING, or else to time */
     bool has_vulkan_1_1, on_cpu;
     bool inspected; /* it keeps a journal */
     Rewrite rewrite;   /* REWRITE_DONE if it times shaders, or else why not */
