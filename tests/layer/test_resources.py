@@ -66,7 +66,7 @@ def test_barriers_lie_between_their_commands_and_no_constants_are_kept(stack, tm
     held = barriers.next_command[:-1]
     assert texts(timeline, commands.name[held]) == ["stir", "vkCmdCopyBuffer"] * 3
     assert (barriers.time_ns[:-1] == commands.end_ns[held - 1]).all()
-    gaps_ns = commands.start_ns[held] - commands.end_ns[held - 1]
+    gaps_ns = (commands.start_ns[held] - commands.end_ns[held - 1]).clip(0)
     assert (barriers.gap_ns[:-1] == gaps_ns).all()
     figures = summarise(timeline).to_dict()["barriers"]
     assert (figures["count"], figures["gap_ns"], figures["needless"]) == (7, gaps_ns.sum(), None)
