@@ -88,6 +88,20 @@ def test_whatever_was_ordered_stays_so_without_the_needless():
     assert dropped > 3000 and checked > 1500
 
 
+def test_a_barrier_on_one_buffer_does_not_cover_a_read_through_its_alias():
+    whole, alias, _ = PLACES
+    ordering = Ordering()
+    ordering.begin_submission(1, awaits_semaphore=False)
+    ordering.add_command([Access(terms.STORAGE_READ, alias, 0, 4, exact=True)])
+    ordering.add_command([Access(terms.STORAGE_READ, whole, 4, 8, exact=True)])
+    for extent in None, Extent(whole, 0, 8):
+        ordering.add_barrier(Barrier((Scope.of(0x800, 0x20, 0x800, 0x40, extent),)))
+    ordering.add_command([Access(terms.STORAGE_WRITE, whole, 4, 8, exact=True)])
+    ordering.end_submission()
+    ordering.note_seen(1)
+    assert [*ordering.verdicts()] == [Verdict.NEEDED, Verdict.NEEDLESS]
+
+
 @pytest.mark.parametrize("hidden_by", ["nothing", "address", "no count", "descriptor buffer"])
 def test_what_hides_a_dispatch_makes_its_barriers_unknown(hidden_by):
     layout = Layout({0: Binding(7, 1)})
