@@ -318,7 +318,7 @@ def test_spans_outlive_a_kill_and_open_ones_are_marked(scripts):
             sequence.eval()
             os.kill(os.getpid(), 9)
     """
-    timeline = scripts.record(source, status=137)
+    timeline = scripts.record(source, status=-9)
     rows = dict(host(timeline))
     assert args_of(timeline, rows["open"]) == {"step": 3, "unfinished": True}
     assert args_of(timeline, rows["closed"]) == {}

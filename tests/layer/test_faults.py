@@ -196,7 +196,11 @@ def test_transfer_only_and_stampless_families(route, usage, settings, on_transfe
     ]
     assert measures(timeline) == {CLOCK: 12, Measure.NO_TIMESTAMPS: 6}
     copies = rows(timeline, Category.GPU_TRANSFER).measure.tolist()
-    assert copies == [TIMED] * 4 + [on_transfer_queue] * 2 + [Measure.NO_TIMESTAMPS] * 2
+    # A buffer that could race on two queues is stamped from outside, so a batch has its time.
+    on_graphics_queues = Measure.ENCLOSED if usage else TIMED
+    assert (
+        copies == [on_graphics_queues] * 4 + [on_transfer_queue] * 2 + [Measure.NO_TIMESTAMPS] * 2
+    )
     assert_told(result, "no_timestamps", count=8)
     if on_transfer_queue != TIMED:
         assert_told(result, "no_readback", count=2)

@@ -110,7 +110,8 @@ def test_many_threads_on_all_queues(routed):
     unread = facts["transfer_only"] if routed.route == "copy" else 0
     assert np.count_nonzero(timeline.commands.measure == Measure.NO_READBACK) == unread
     assert np.count_nonzero(timeline.commands.measure == Measure.NO_TIMESTAMPS) == facts["no_clock"]
-    assert np.count_nonzero(~timeline.commands.timed) == unread + facts["no_clock"]
+    assert np.count_nonzero(timeline.commands.lost) == unread + facts["no_clock"]
+    assert Measure.ENCLOSED not in measures(timeline)
     submitters = timeline.host.thread[timeline.submissions.call]
     assert np.unique(submitters, return_counts=True)[1].tolist() == [40] * 12
 

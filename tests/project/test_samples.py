@@ -6,7 +6,7 @@ from collections import Counter
 import nbformat
 import pytest
 
-from tests.support.harness import ROOT, check_order
+from tests.support.harness import ROOT, check_order, rows
 from tests.support.scripts import Scripts, kernel_runs
 
 SAMPLES = ROOT / "samples"
@@ -32,7 +32,8 @@ def test_sample(scripts, stack, name):
     (trace,) = scripts.folder.glob("*.pftrace")
     timeline = scripts.load(trace)
     assert Counter(kernel_runs(timeline)) == EXPECTED[name]
-    assert len(timeline.commands) and timeline.commands.timed.all()
+    assert len(timeline.commands) and not timeline.commands.lost.any()
+    assert rows(timeline).timed.all()
     check_order(timeline)
 
 
