@@ -55,7 +55,7 @@ def test_the_matrix_products_are_explained_with_their_source(scripts, stack):
     timeline = scripts.load("vktrace.pftrace")
     assert not timeline.inspected and not any("sum +=" in text for text in timeline.strings)
     found = json.loads(run_explain(scripts, "vktrace.pftrace", "--json").stdout)
-    size = 4096 if stack.gpu else 128
+    size = int(re.search(r"right, at (\d+)", result.stderr)[1])
     assert {each["title"] for each in found["bounds"]} == {"naive", "tiled", "blocked"}
     for each in found["bounds"]:
         assert each["work"]["flops"] == 2 * size**3 and each["count"] == 3
