@@ -7,14 +7,16 @@ from tests.spirv_shaders import run as run_tool
 from tests.support import harness
 from vktrace.api.timeline import Timeline, as_timeline
 
+_TOOLS = harness.CACHE / "shader-tools" / "bin"  # Debian's are too old for cooperative matrices
+
 
 def compile_case(case, path, *flags):
     source = path.with_suffix(".comp")
     source.write_text(PRELUDE + case.source + "\n")
     target = "vulkan1.3" if case.level else "vulkan1.2"
-    tool = ["glslangValidator", "-V", "--target-env", target]
-    if "-O" in flags:
-        tool = ["glslc", f"--target-env={target}"]
+    tool = [_TOOLS / "glslc", f"--target-env={target}"]
+    if "-gV" in flags:
+        tool = [_TOOLS / "glslang", "-V", "--target-env", target]
     run_tool(*tool, *["-DTENSORS"] * (case.level == 2), *flags, source, "-o", path)
     return path.read_bytes()
 

@@ -66,7 +66,8 @@ def test_counts_equal_the_worked_out_values(stack, tmp_path):
 def test_halves_dot_products_and_cooperative_matrices(stack, tmp_path):
     cases = {name: case for name, case in CASES.items() if case.level}
     subgroup_size = inspect(stack, tmp_path, cases).counts(*cases)["subgroup_size"]
-    cases["matrices"] = matrix_product(16 if stack.gpu else 8, max(32 // subgroup_size, 1))
+    side = 16 if subgroup_size >= 32 else 8  # a GPU's matrices, or lavapipe's
+    cases["matrices"] = matrix_product(side, max(32 // subgroup_size, 1))
     assert not differences(inspect(stack, tmp_path, cases), cases)
 
 
@@ -100,7 +101,8 @@ def test_a_subgroups_sum_may_pass_32_bits(stack, tmp_path):
 def test_random_shaders_agree_with_their_model(stack, tmp_path):
     """A third each have OpLine, non-semantic lines, and the optimiser's control flow."""
     shaders = {f"seed{seed}": Shader(seed) for seed in range(12)}
-    flags = {name: [("-g", "-gV", "-O")[number % 3]] for number, name in enumerate(shaders)}
+    builds = ("-g", "-g" if stack.gpu else "-gV", "-O")  # a GPU machine may have only glslc
+    flags = {name: [builds[number % 3]] for number, name in enumerate(shaders)}
     cases = {name: shader.case() for name, shader in shaders.items()}
     inspected = inspect(stack, tmp_path, cases, flags.get)
     for name, shader in shaders.items():

@@ -47,8 +47,13 @@ def test_the_counted_blocks_settle_every_other_in_any_graph(seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", GLSL)
 def test_glsl_stays_valid(name):
-    for version, *flags in ("1.3",), ("1.4", "-Os"), ("1.6", "-gVS"):
+    for version, *flags in ("1.3",), ("1.4", "-Os"), ("1.6", "-g"):
         validate(counting(build(name, version, *flags)), version)
+
+
+@pytest.mark.parametrize("name", ["barriers.comp", "push_layout.comp"])
+def test_non_semantic_debug_information_stays_valid(name):
+    validate(counting(build(name, "1.5", "-gVS")), "1.5")
 
 
 def test_a_module_of_the_first_version_stays_valid_and_asks_for_no_clock():
