@@ -1,25 +1,19 @@
 """Places each execution of a barrier among the commands, and measures the gap that it makes."""
 
 from ctypes import sizeof
+from itertools import pairwise
 
 import numpy as np
 
 from vktrace.capture import records
 from vktrace.capture.reader import Records
-from vktrace.columns import (
-    ABSENT,
-    I32,
-    I64,
-    changes,
-    expand_ranges,
-    number_distinct,
-    pick,
-    starts_of,
-)
+from vktrace.columns import ABSENT, I32, I64, Mask, changes, number_distinct, starts_of
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.enclosing import Enclosed
 from vktrace.timeline.builder.work import LATEST_NS, Work
 from vktrace.timeline.model import Barriers, Commands, Measure, Submissions
+
+_CHUNK_ROWS = 1 << 16
 
 # VkPipelineStageFlagBits, from the lowest.
 _STAGES = (
@@ -39,24 +33,25 @@ def place_barriers(
     recorded, counts = _read(work, blobs.tolist())
     if not len(recorded):
         return Barriers.of()
-    source = expand_ranges(starts_of(counts)[which], counts[which])
-    execution = np.repeat(np.arange(len(which), dtype=np.int32), counts[which])
-    submission = work.submission[execution]
-    edge = enclosed.edge(_next_rows(work, execution, recorded["next_command"][source]))
-    stages = _stage_names(draft, recorded)[source]
-    del source, execution
-
-    commands = enclosed.commands
-    time_ns, gap_ns = _times_ns(commands, submissions, submission, edge)
-    next_queue = pick(submissions.queue, pick(commands.submission, edge))
-    return Barriers.of(
-        time_ns=time_ns,
-        gap_ns=gap_ns,
-        submission=submission,
-        next_command=np.where(next_queue == submissions.queue[submission], edge, ABSENT),
-        stages=stages,
-        verdict=np.zeros(len(edge), np.uint8),
-    )
+    first_recorded, firsts = starts_of(counts)[which], starts_of(counts[which])
+    places, gaps = _Places(work), _Gaps(enclosed.commands, submissions)
+    names = _stage_names(draft, recorded)
+    specs = Barriers.specs().items()
+    barriers = Barriers(**{name: np.zeros(firsts[-1], spec.dtype) for name, spec in specs})
+    for first in range(0, len(barriers), _CHUNK_ROWS):
+        rows = np.arange(first, min(first + _CHUNK_ROWS, len(barriers)))
+        execution = np.searchsorted(firsts, rows, "right") - 1
+        source = first_recorded[execution] + rows - firsts[execution]
+        edge = enclosed.edge(places.next_rows(execution, recorded["next_command"][source]))
+        barriers.submission[rows] = submission = work.submission[execution]
+        barriers.stages[rows] = names[source]
+        barriers.next_command[rows] = np.where(gaps.on_queue(edge, submission), edge, ABSENT)
+        barriers.time_ns[rows], barriers.gap_ns[rows] = gaps.times_ns(edge, submission)
+    # Several barriers in a row make one gap.
+    barriers.gap_ns[
+        (barriers.gap_ns > 0) & ~changes(barriers.next_command, barriers.submission)
+    ] = 0
+    return barriers
 
 
 def _read(work: Work, blobs: list[int]) -> tuple[Records, I64]:
@@ -67,15 +62,20 @@ def _read(work: Work, blobs: list[int]) -> tuple[Records, I64]:
     return np.frombuffer(b"".join(whole), np.dtype(records.Barrier)), counts
 
 
-def _next_rows(work: Work, execution: I32, next_command: Records) -> I64:
-    """A barrier's place counts the ends of labels too, which have no rows."""
-    labels, numbers = work.label_events, np.arange(len(work.submission) + 1, dtype=np.int32)
-    first_records = np.searchsorted(work.execution, numbers)
-    first_records += np.searchsorted(labels.execution, numbers)
-    record = np.minimum(first_records[execution] + next_command, first_records[execution + 1])
-    label_records = labels.position + np.arange(len(labels.position))
-    rows: I64 = record - np.searchsorted(label_records, record)
-    return rows
+class _Places:
+    """A barrier's place in its recording counts the ends of labels too, which have no rows."""
+
+    def __init__(self, work: Work) -> None:
+        labels, numbers = work.label_events, np.arange(len(work.submission) + 1, dtype=np.int32)
+        self._first_records = np.searchsorted(work.execution, numbers)
+        self._first_records += np.searchsorted(labels.execution, numbers)
+        self._label_records = labels.position + np.arange(len(labels.position))
+
+    def next_rows(self, execution: I64, next_command: Records) -> I64:
+        first, stop = self._first_records[execution], self._first_records[execution + 1]
+        record = np.minimum(first + next_command, stop)
+        rows: I64 = record - np.searchsorted(self._label_records, record)
+        return rows
 
 
 def _stage_names(draft: Draft, recorded: Records) -> I32:
@@ -87,30 +87,40 @@ def _stage_names(draft: Draft, recorded: Records) -> I32:
     return draft.strings.add_all(f"{listed(a)} → {listed(b)}" for _, a, b in pairs)[which]
 
 
-def _times_ns(
-    commands: Commands, submissions: Submissions, submission: I32, edge: I64
-) -> tuple[I64, I64]:
-    """The end of the work before each barrier, and the time from then until the work after it."""
-    ended_ns, resumed_ns = np.full(len(edge), ABSENT), np.full(len(edge), LATEST_NS)
-    counted, queue = commands.in_totals, submissions.queue[submission]
-    queue_of_rows = submissions.queue[commands.submission]
-    for each in np.unique(queue):
-        own = slice(*np.searchsorted(queue, [each, each + 1]))
-        rows = slice(*np.searchsorted(queue_of_rows, [each, each + 1]))
-        at = edge[own] - rows.start
-        ends_ns = np.where(counted[rows], commands.end_ns[rows], ABSENT)
-        ended_ns[own] = pick(np.maximum.accumulate(ends_ns), at - 1)
-        starts_ns = np.where(counted[rows], commands.start_ns[rows], LATEST_NS)
-        resumed_ns[own] = pick(np.minimum.accumulate(starts_ns[::-1])[::-1], at, LATEST_NS)
+class _Gaps:
+    """An edge is the place just before a row of the commands, or after the last."""
 
-    # Stamps are shared by neighbours, and so take a barrier's time into a slice.
-    by_shader = commands.measure == Measure.SHADER_CLOCK
-    known = pick(by_shader, edge - 1, False) | pick(by_shader, edge, False)
-    known &= pick(counted, edge, False) & ~pick(commands.lost, edge - 1, True)
-    for neighbour in edge - 1, edge:
-        known &= pick(commands.submission, neighbour) == submission
-    # Several barriers in a row make one gap.
-    gap_ns = np.where(
-        known, np.maximum(resumed_ns - ended_ns, 0) * changes(edge, submission), ABSENT
-    )
-    return ended_ns.clip(submissions.start_ns[submission], submissions.end_ns[submission]), gap_ns
+    def __init__(self, commands: Commands, submissions: Submissions) -> None:
+        self._submissions = submissions
+        # Each of these has one entry more, which stands for the rows past either end.
+        self._submission = np.append(commands.submission, np.int32(ABSENT))
+        self._by_shader = np.append(commands.measure == Measure.SHADER_CLOCK, False)
+        self._counted = counted = np.append(commands.in_totals, False)
+        self._lost = np.append(commands.lost, True)
+        # On each row's queue: the last end up to that row, and the first start from it on.
+        self._ended_ns = np.append(commands.end_ns, ABSENT)
+        self._resumed_ns = np.append(commands.start_ns, LATEST_NS)
+        self._ended_ns[~counted], self._resumed_ns[~counted] = ABSENT, LATEST_NS
+        firsts = np.flatnonzero(changes(submissions.queue)).astype(np.int32)
+        for first, stop in pairwise([*np.searchsorted(commands.submission, firsts), len(commands)]):
+            ends_ns, starts_ns = self._ended_ns[first:stop], self._resumed_ns[first:stop][::-1]
+            np.maximum.accumulate(ends_ns, out=ends_ns)
+            np.minimum.accumulate(starts_ns, out=starts_ns)
+
+    def on_queue(self, rows: I64, submission: I32) -> Mask:
+        """Whether each row is a command on the same queue as a submission."""
+        queue, own = self._submissions.queue, self._submission[rows]
+        same: Mask = (own != ABSENT) & (queue[own] == queue[submission])
+        return same
+
+    def times_ns(self, edge: I64, submission: I32) -> tuple[I64, I64]:
+        """The end of the work before each edge, and the time from then until the work after it."""
+        before = edge - 1
+        ended_ns = np.where(self.on_queue(before, submission), self._ended_ns[before], ABSENT)
+        # Stamps are shared by neighbours, and so take a barrier's time into a slice.
+        known = self._by_shader[before] | self._by_shader[edge]
+        known &= self._counted[edge] & ~self._lost[before]
+        known &= (self._submission[before] == submission) & (self._submission[edge] == submission)
+        gap_ns = np.where(known, np.maximum(self._resumed_ns[edge] - ended_ns, 0), ABSENT)
+        start_ns, end_ns = self._submissions.start_ns, self._submissions.end_ns
+        return ended_ns.clip(start_ns[submission], end_ns[submission]), gap_ns
