@@ -25,8 +25,8 @@ from vktrace.spirv.counting.ranges import Extent, Texel, extent_of
 from vktrace.spirv.grammar import Op
 from vktrace.spirv.module import Declined, Module
 
-# The first word says how many are maxima, for the layer.
-MAXIMA_WORD, SUBGROUP_SIZE_WORD = 0, 1
+# The first word says how many are maxima, for the layer. The second is the subgroup size.
+SUBGROUP_SIZE_WORD = 1
 _HEADER_WORDS = 2
 # The instructions that subgroups issued are summed in two parts, so that neither overflows.
 ISSUED_LOW_BITS = 24
