@@ -44,7 +44,10 @@ CLEAR_WRITE = Usage(CLEAR, _MEMORY_WRITE | 0x1000, writes=True)
 OTHER_READ = Usage(OTHER, _MEMORY_READ)
 OTHER_WRITE = Usage(OTHER, _MEMORY_WRITE, writes=True)
 HOST_READ = Usage(HOST, _MEMORY_READ | 0x2000)
-_USAGES = [usage for usage in list(globals().values()) if isinstance(usage, Usage)]
+_USAGES = (
+    *(STORAGE_READ, SAMPLED_READ, UNIFORM_READ, STORAGE_WRITE, INDIRECT_READ),
+    *(COPY_READ, COPY_WRITE, CLEAR_WRITE, OTHER_READ, OTHER_WRITE, HOST_READ),
+)
 
 
 @dataclass(eq=False, slots=True)
