@@ -1,6 +1,7 @@
 """Tracing that stays on: `snapshot`, `--last`, and `--duration` in a program that runs on."""
 
 import os
+import random
 import re
 import signal
 import time
@@ -12,15 +13,19 @@ import pytest
 
 from tests.support.faults import notices
 from tests.support.harness import SYSTEM, VKTRACE, case, check_order, rows, run, texts
+from tests.support.perfetto_sql import query
 from tests.support.recording import eventually, read_until
 from vktrace.capture import records
 from vktrace.capture.folder import CaptureFolder
 from vktrace.capture.reader import read_capture
 from vktrace.formats.stored.read import read_trace
+from vktrace.formats.write import write_trace
+from vktrace.record.finish import finish_running, read_running
 from vktrace.timeline.model import State
 from vktrace.timeline.window import bounds_ns
 
 LONG_LABELS = 4000
+SNAPSHOTS = int(os.environ.get("VKTRACE_SNAPSHOTS", "10"))
 SECOND_NS = 10**9
 
 
@@ -65,6 +70,14 @@ def length_ns(timeline):
     return last_ns - first_ns
 
 
+def assert_agrees(part, whole):
+    timed = np.flatnonzero(part.commands.timed)
+    error_ns = part.devices[0].clock_error_ns + whole.devices[0].clock_error_ns
+    for times in ("start_ns", "end_ns"):
+        ours, theirs = (getattr(each.commands, times)[timed] for each in (part, whole))
+        assert abs(ours - theirs).max() <= error_ns
+
+
 def test_a_snapshot_agrees_with_the_whole_trace(bench):
     with serving(bench) as process:
         parts = [snapshot(bench, pid) for pid in (process.pid, control_of(bench).program_pid)]
@@ -73,9 +86,24 @@ def test_a_snapshot_agrees_with_the_whole_trace(bench):
     assert steps_in(whole) == list(range(result.facts["steps"]))
     for part in parts:
         assert steps_in(part)[0] == 0 and "snapshot" in notices(part) and not part.partial
-        timed = np.flatnonzero(part.commands.timed)
-        error_ns = part.devices[0].clock_error_ns + whole.devices[0].clock_error_ns
-        assert abs(part.commands.end_ns[timed] - whole.commands.end_ns[timed]).max() <= error_ns
+        assert_agrees(part, whole)
+
+
+@pytest.mark.parametrize("options", [[], ["--last=300ms"]])
+def test_snapshots_at_random_moments_are_whole(bench, options):
+    """They are taken in this process, which spares each the start of another."""
+    rng, parts = random.Random(0), []
+    with serving(bench, *options, letters=LONG_LABELS if options else 1) as process:
+        for _ in range(SNAPSHOTS):
+            time.sleep(rng.uniform(0, 0.1))
+            parts.append(finish_running(read_running(bench.captures()[0])))
+        whole = bench.finish(process).timeline
+    for part in parts:
+        assert steps_in(part) and not part.partial
+        if not options:
+            assert_agrees(part, whole)
+    write_trace(parts[-1], bench.trace)
+    query(bench.trace)
 
 
 def test_a_snapshot_needs_to_know_which_recording(bench):

@@ -377,7 +377,10 @@ CASE(stalled_disk) {
     open_rig();
     VkCommandBuffer first = new_round(rig->queues, 0), second = new_round(rig->queues, 0);
     disk_stalls = true;
-    submit(rig->queues, (Batch){&first, .count = 1});
+    /* On a busy machine the round could otherwise end in time for its own submit to collect it. */
+    VkSemaphore gate = new_timeline(rig);
+    submit(rig->queues, (Batch){&first, 1, .wait = gate, .wait_value = 1});
+    signal_timeline(rig, gate, 1);
     while (!disk_stalled) sleep_ms(1);
     play(rig->queues, second, 2);
     disk_stalls = false;

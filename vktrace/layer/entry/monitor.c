@@ -22,8 +22,7 @@ static bool has_room_for_samples(const Device *device) {
 
 /* Returns false if it stopped because a file must grow first. */
 static bool tick(Device *device) {
-    if (!collect_without_growing(device)) return false;
-    look_for_stalls(device);
+    if (!collect_without_growing(device) || !look_for_stalls(device)) return false;
     int64_t time_ns = now_ns(), age_ns = time_ns - device->calibrated_ns;
     bool tracing = tracing_at(time_ns) && capture_running();
     if ((tracing || device->busy) && !has_room_for_samples(device)) return false;

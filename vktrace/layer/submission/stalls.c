@@ -141,7 +141,22 @@ void note_progress(Queue *queue) {
         pending = pending->next;
 }
 
-static void look_for_stall(Queue *queue, int64_t time_ns) {
+/* A look writes at most one name, and a record for each submission that is running. */
+static bool has_room_to_look(const Queue *queue) {
+    size_t submissions = 0, values = 0;
+    for (const Pending *pending = queue->running.first; pending; pending = pending->next) {
+        submissions++;
+        EACH(recording, pending->recordings)
+            for (int kind = 0; kind < VALUE_KINDS; kind++)
+                values += (*recording)->spaces[kind].count * VALUES_PER_QUERY[kind];
+    }
+    size_t names = queue->holds.count ? 1 : 0;
+    return capture_has_room(STREAM_VALUE, values) &&
+           capture_has_room(STREAM_PROGRESS, submissions) &&
+           capture_has_room(STREAM_TEXT, names * (sizeof(uint32_t) + sizeof(Timeline)));
+}
+
+static bool look_for_stall(Queue *queue, int64_t time_ns) {
     const Pending *oldest = queue->running.first;
     uint64_t serial = oldest ? oldest->serial : 0;
     if (serial != queue->watched_serial) {
@@ -150,12 +165,15 @@ static void look_for_stall(Queue *queue, int64_t time_ns) {
         queue->watched_serial = serial;
         queue->next_look_ns = time_ns + STALL_NS;
     } else if (oldest && time_ns >= queue->next_look_ns) {
+        if (!has_room_to_look(queue)) return false;
         note_progress(queue);
         queue->next_look_ns = time_ns + GREATER(STALL_NS, (now_ns() - time_ns) * REST_FOR_EACH_LOOK);
     }
+    return true;
 }
 
-void look_for_stalls(Device *device) {
+bool look_for_stalls(Device *device) {
     for (uint32_t i = 0; i < device->queue_count && !device->lost; i++)
-        look_for_stall(&device->queues[i], now_ns());
+        if (!look_for_stall(&device->queues[i], now_ns())) return false;
+    return true;
 }

@@ -6,7 +6,7 @@ bool queues_create(Device *device, const VkDeviceCreateInfo *info);
 void queues_destroy(Device *device);
 uint32_t queue_id(const struct Queue *queue);
 void name_semaphore(Device *device, VkSemaphore semaphore, const char *name);
-/* These need the device's lock. The second returns false where it stops for lack of room. */
+/* These need the device's lock. The last two return false where they stop for lack of room. */
 void collect(Device *device);
 bool collect_without_growing(Device *device);
-void look_for_stalls(Device *device);
+bool look_for_stalls(Device *device);
