@@ -113,6 +113,8 @@ static bool write_progress(Queue *queue, Pending *pending) {
         if (!look_at(queue, *recording, progress.has_stamps)) return false;
     bool begun = false;
     EACH(value, queue->values) begun |= *value != 0;
+    /* An inspected run's slots hold counts, which say nothing of progress. */
+    if (queue->device->abilities & ABILITY_COUNTING) queue->values.count = 0;
     const char *semaphore = find_hold(queue, pending->serial, &progress);
     uint64_t hash = hash_bytes(1, queue->values.items, queue->values.count * sizeof(uint64_t));
 
