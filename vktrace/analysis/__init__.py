@@ -1,1 +1,1 @@
-"""Answers drawn from a timeline: summary, diff and reports."""
+"""Answers drawn from a timeline: the figures of summary, explain and diff."""
