@@ -9,14 +9,16 @@ from tests.counting.kernels import CASES, Case
 from tests.counting.running import inspect
 from tests.layer.test_clients import client, dispatch_count
 from tests.support.faults import assert_told, capture, faulty
-from tests.support.harness import NEWEST, SYSTEM, VKTRACE, case, record, rows, run, traced
+from tests.support.harness import NEWEST, ROOT, SYSTEM, VKTRACE, case, record, rows, run, traced
 from tests.support.perfetto_sql import query
 from tests.support.scripts import Scripts
 from vktrace.analysis.summary.summary import summarise
 from vktrace.capture import records
 from vktrace.capture.reader import read_capture
 from vktrace.columns import ABSENT, pick
+from vktrace.formats.stored.read import read_trace
 from vktrace.formats.write import write_trace
+from vktrace.timeline.tracks import derived_series
 
 INSPECT = "--inspect"
 LOCAL_SIZE = 32
@@ -61,6 +63,17 @@ def test_no_rate_comes_from_inflated_times():
     assert summary.steps.per_s is None and "a second" not in str(summary)
     (kernel,) = summary.kernels
     assert kernel.invocations and kernel.invocations_per_s is kernel.flops_per_s is None
+
+
+def test_no_gain_or_bandwidth_comes_from_inflated_times():
+    timeline = read_trace(ROOT / "tests/data/version-1.pftrace")
+
+    def rate_tracks():
+        return [each.track for each in derived_series(timeline) if each.track.kind == "bandwidth"]
+
+    assert summarise(timeline).findings and rate_tracks()
+    timeline.inspected = True
+    assert summarise(timeline).findings == rate_tracks() == []
 
 
 def test_a_repeated_dispatch_adds_one_value_to_the_capture(tmp_path):

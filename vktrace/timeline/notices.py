@@ -235,7 +235,7 @@ SERIALISED = NoticeKind(
     loss=False,
 )
 SERIALISED_BY_CHOICE = SERIALISED.because(
-    SERIALISED.cause, "Use --timing batches or --timing shader to keep the overlap."
+    SERIALISED.cause, "The default, --timing auto, keeps the overlap."
 )
 FALLBACK = NoticeKind("fallback", "Timed by timestamps: {names} ({reason}).")
 # Nobody asked for the shader clock, so nothing that was asked for is lost.

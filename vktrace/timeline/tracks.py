@@ -175,6 +175,8 @@ def _command_series(timeline: TimelineData) -> Iterator[Series]:
     for queue, rows in groups(queues, counted):
         running = union(commands.start_ns[rows], commands.end_ns[rows])
         yield from _time_series(timeline, queue, running, bounds)
+    if timeline.inspected:  # no rate comes from inflated times
+        return
     moving = counted & (commands.category == Category.GPU_TRANSFER) & (commands.bytes > 0)
     for queue, rows in groups(queues, moving & (commands.end_ns > commands.start_ns)):
         starts, ends = commands.start_ns[rows], commands.end_ns[rows]

@@ -63,7 +63,7 @@ class Figures(NamedTuple):
         return cls(*np.array([[sums.get(name, 0.0)] for name in cls._fields]))
 
 
-class Tally:
+class Adder:
     """Gives the figures of any part of a run. Command i is of the kind `works[numbers[i]]`."""
 
     def __init__(self, timeline: TimelineData, numbers: I64, workloads: list[Workload]) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vktrace.analysis.diff.figures import Figures, Tally
+from vktrace.analysis.diff.figures import Adder, Figures
 from vktrace.analysis.diff.lines import LineWork, in_a_dispatch
 from vktrace.analysis.explain.lines import lines_by_group
 from vktrace.analysis.steps.analysis import analyse_steps
@@ -78,10 +78,10 @@ def reduce_run(
     numbers, workloads = identify_workloads(timeline)
     if by:
         numbers, workloads = _split_by_arguments(timeline, by, numbers, workloads)
-    tally, counted = Tally(timeline, numbers, workloads), counted_commands(timeline)
+    adder, counted = Adder(timeline, numbers, workloads), counted_commands(timeline)
     used = {timeline.queues[queue].device for queue in np.unique(timeline.submissions.queue)}
     peaks = [peak.peak_bytes for peak in peak_memory(timeline) if peak.kind == "allocated"]
-    figures, rows = tally.figures(counted), np.flatnonzero(counted)
+    figures, rows = adder.figures(counted), np.flatnonzero(counted)
     lines = lines_by_group(timeline, rows, numbers[rows])
     return Run(
         source=source,
@@ -94,7 +94,7 @@ def reduce_run(
         peak_memory_bytes=sum(peaks) if peaks else None,
         workloads=[known.setdefault(workload.identity, workload) for workload in workloads],
         figures=figures,
-        steps=None if by else _steps(timeline, step, tally, counted),
+        steps=None if by else _steps(timeline, step, adder, counted),
         lines={
             workloads[n].identity: in_a_dispatch(lines[n], float(figures.commands[n]))
             for n in lines
@@ -119,7 +119,7 @@ def _split_by_arguments(
 
 
 def _steps(
-    timeline: TimelineData, name: str | None, tally: Tally, counted: Mask
+    timeline: TimelineData, name: str | None, adder: Adder, counted: Mask
 ) -> RunSteps | None:
     analysis = analyse_steps(timeline, name)
     found, table = analysis.found, analysis.found.table
@@ -127,7 +127,7 @@ def _steps(
         return None
 
     def work_of(steps: Mask) -> Portion:
-        return Portion(tally.figures(pick(steps, found.of_commands, False)), int(steps.sum()) or 1)
+        return Portion(adder.figures(pick(steps, found.of_commands, False)), int(steps.sum()) or 1)
 
     durations_ns = table.duration_ns[table.steady]
     return RunSteps(
@@ -139,7 +139,7 @@ def _steps(
         parts_ns=analysis.parts_ns[table.steady].mean(axis=0),
         steady=work_of(table.steady),
         other=work_of(table.phase == Phase.OTHER),
-        outside=Portion(tally.figures(counted & (found.of_commands == ABSENT))),
+        outside=Portion(adder.figures(counted & (found.of_commands == ABSENT))),
     )
 
 

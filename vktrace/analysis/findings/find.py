@@ -24,6 +24,8 @@ def find(
 ) -> list[Finding]:
     """Largest gain first."""
     timeline = scope.timeline
+    if timeline.inspected:  # a gain is a time, and these are inflated
+        return []
     kernels = [kernel for kernel in kernels if kernel.share is not None]  # each time counts once
     is_whole = not is_cut(timeline)
     findings = [
