@@ -57,4 +57,5 @@ def test_work_behind_a_semaphore_outlasts_the_window(bench, stack, empty):
         assert "Next to begin: tally (1×1×1 workgroups, in behind)" in message
         assert "The last to finish: tally (1×1×1 workgroups, in ahead)" in message
         assert not look(bench, "culprit")
-        assert "held" not in notices(bench.finish(process).timeline)
+        timeline = bench.finish(process).timeline
+    assert "held" not in notices(timeline) and timeline.commands.timed[-1]

@@ -45,6 +45,7 @@ class Forgetter:
         self._kept_ns = last_ns + self._tick_ns  # a tick more, for work that runs into the window
         self._marks: deque[_Mark] = deque()
         self._troubles: dict[object, tuple[int, int]] = {}  # when each began, and the bytes by then
+        self._long_work: dict[int, int] = {}  # when it was submitted, and last seen running
         control = folder.control
         control.segment_bytes = control.segment_bytes or max_bytes // _SEGMENTS_IN_LIMIT
         self._closing = threading.Event()
@@ -67,7 +68,8 @@ class Forgetter:
         headers = self._folder.process_headers()
         marks.append(self._mark(headers))
         end_ns = min([marks[-1].time_ns, *self._trouble_times_ns(headers, marks[-1])])
-        horizon_ns = min(end_ns - self._kept_ns, self.needed_from_ns)
+        long_work_ns = self._long_work_times_ns(headers, marks[-1].time_ns, end_ns)
+        horizon_ns = min(end_ns - self._kept_ns, self.needed_from_ns, *long_work_ns)
         while len(marks) > 1:
             short_of_room = control.pause_bytes - control.used_bytes < self._max_bytes // 2
             if marks[0].time_ns > horizon_ns and not short_of_room:
@@ -87,7 +89,7 @@ class Forgetter:
         return _Mark(time.monotonic_ns(), offsets, ended)
 
     def _trouble_times_ns(self, headers: dict[Path, records.Process], now: _Mark) -> list[int]:
-        """What led up to a hang, a stop or the last process's end is worth more than the quiet
+        """What led up to a hang, a stop or the last device's end is worth more than the quiet
         that follows. So the window stays there, unless other work goes on."""
         used_bytes = self._folder.control.used_bytes
         began_ns: dict[object, int] = {}
@@ -95,15 +97,34 @@ class Forgetter:
             if header.stop_reason:
                 began_ns[path] = now.time_ns
             if header.stalled_ns:
-                began_ns[path, header.stalled_ns] = header.stalled_ns
-        if headers.keys() <= now.ended:
-            began_ns["all ended"] = now.time_ns
+                began_ns[header.stalled_ns] = header.stalled_ns
+        if all(path in now.ended or not header.open_devices for path, header in headers.items()):
+            began_ns["no device"] = now.time_ns
         self._troubles = {
             trouble: self._troubles.get(trouble, (time_ns - self._tick_ns, used_bytes))
             for trouble, time_ns in began_ns.items()
         }
-        held = self._troubles.values()
-        return [time_ns for time_ns, then in held if used_bytes - then < _MOST_HELD_BYTES]
+        return [time_ns for each, (time_ns, _) in self._troubles.items() if self._is_held(each)]
+
+    def _long_work_times_ns(
+        self, headers: dict[Path, records.Process], now_ns: int, end_ns: int
+    ) -> list[int]:
+        """When work was submitted that was slow to end, and so reaches into the window."""
+        self._long_work = {
+            submit_ns: seen_ns
+            for submit_ns, seen_ns in self._long_work.items()
+            if seen_ns > end_ns - self._kept_ns - self._tick_ns
+        }
+        # Work that is stuck for good must not keep all that came after it.
+        for header in headers.values():
+            if header.stalled_ns and self._is_held(header.stalled_ns):
+                self._long_work[header.stalled_ns] = now_ns
+        return list(self._long_work)
+
+    def _is_held(self, trouble: object) -> bool:
+        used_bytes: int = self._folder.control.used_bytes
+        known = self._troubles.get(trouble)
+        return known is not None and used_bytes - known[1] < _MOST_HELD_BYTES
 
     def _forget_before(self, mark: _Mark) -> None:
         control = self._folder.control
