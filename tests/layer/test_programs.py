@@ -21,6 +21,7 @@ from tests.support.harness import (
 )
 from vktrace.analysis.summary.summary import summarise
 from vktrace.columns import ABSENT
+from vktrace.layer.quirks import Driver
 from vktrace.timeline.model import Activity, Category, Measure, State, Trait
 
 CLOCK, TIMED, ENCLOSED = Measure.SHADER_CLOCK, Measure.TIMESTAMPS, Measure.ENCLOSED
@@ -151,7 +152,7 @@ def test_read_only_structure_chains_gain_the_layers_features(stack):
 @pytest.mark.gpu
 @spellings
 def test_direct_indirect_and_base_dispatches(stack, aliases):
-    timeline = traced(stack, case("commands", "dispatches", aliases))
+    timeline = traced(stack, case("commands", "dispatches", aliases, int(stack.rewrites_bases)))
     commands = timeline.commands
     assert measures(timeline) == {by_default(stack): 12}
     names = ["vkCmdDispatch", "vkCmdDispatchIndirect", *["vkCmdDispatchBase"] * 2]
@@ -166,6 +167,17 @@ def test_direct_indirect_and_base_dispatches(stack, aliases):
 def test_a_base_workgroup_means_what_it_does_untraced(stack, timing):
     command = case("commands", "dispatches")
     assert record(stack, command, f"--timing={timing}").facts == run(stack, command).facts
+
+
+@pytest.mark.parametrize("options", [(), ("--timing=shader",), ("--inspect",)])
+def test_only_a_kernel_with_a_base_is_left_alone_on_nvidia(options):
+    how = faulty(driver=int(Driver.NVIDIA))
+    based = traced(NEWEST, case("commands", "dispatches"), *options, **how)
+    assert measures(based) == {Measure.TIMESTAMPS: 12}
+    assert (based.commands.tally == ABSENT).all()
+    assert any("base workgroup" in notice.message for notice in based.notices)
+    plain = traced(NEWEST, case("commands", "dispatches", 0, 0), *options, **how)
+    assert not any("base workgroup" in notice.message for notice in plain.notices)
 
 
 @pytest.mark.newest
