@@ -95,8 +95,10 @@ def test_work_in_flight_at_the_end_is_timed_and_blocked_work_is_given_up(scripts
 
         sample = open({str(ROOT / "samples/with_vulkan.py")!r}).read()
         exec(sample.partition("with vktrace.Tracer")[0])
-        with pytest.warns(vktrace.VktraceWarning, match="not been seen to finish"), Tracer():
+        with pytest.warns(vktrace.VktraceWarning) as warned, Tracer():
             vk.vkQueueSubmit(queue, 1, submit_info, vk.VK_NULL_HANDLE)
+        held, unfinished = sorted((str(each.message) for each in warned), reverse=True)
+        assert "held by a semaphore" in held and "not been seen to finish" in unfinished
         vk.vkSignalSemaphore(device, vk.VkSemaphoreSignalInfo(semaphore=gate, value=1))
         vk.vkQueueWaitIdle(queue)
     """

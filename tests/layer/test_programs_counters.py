@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.support.faults import faulty
 from tests.support.harness import case, check_accounts, record, rows, traced
 from vktrace.columns import ABSENT
 from vktrace.timeline.model import Category
@@ -24,8 +25,17 @@ def test_invocations_are_workgroups_times_local_size_on_every_run(routed):
 
 @pytest.mark.gpu
 def test_invocations_under_simultaneous_use(stack):
-    timeline = traced(stack, case("buffers", "simultaneous", 1), "--counters")
+    command = case("buffers", "simultaneous", 1)
+    timeline = traced(stack, command, "--counters", "--timing=commands")
     assert timeline.commands.invocations.tolist() == [LOCAL_SIZE] * 100
+
+
+@pytest.mark.parametrize("could_race", [False, True])
+def test_by_default_a_buffer_that_could_race_holds_no_query(stack, could_race):
+    how = faulty(queues=1) if could_race else {}
+    timeline = traced(stack, case("buffers", "simultaneous", 1), "--counters", **how)
+    assert rows(timeline).invocations.tolist() == [ABSENT if could_race else LOCAL_SIZE] * 100
+    assert any("invocation" in notice.message for notice in timeline.notices) == could_race
 
 
 @pytest.mark.gpu

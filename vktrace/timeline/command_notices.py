@@ -30,10 +30,11 @@ _NO_ROOM_FOR_COUNTS = (
 )
 
 
-def note_commands(timeline: TimelineData) -> None:
+def note_commands(timeline: TimelineData, counts_invocations: bool = False) -> None:
     """Say what could not be timed or counted, in place of any earlier notices of that."""
     commands = timeline.commands
-    counts_invocations = notices.UNCOUNTED.is_in(timeline) or (commands.invocations != ABSENT).any()
+    counts_invocations |= notices.UNCOUNTED.is_in(timeline)
+    counts_invocations |= bool((commands.invocations != ABSENT).any())
     timeline.notices = [notice for notice in timeline.notices if notice.kind not in _COUNTED_KINDS]
     if timeline.selection:
         commands = commands.take(counted_commands(timeline))

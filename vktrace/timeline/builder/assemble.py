@@ -63,7 +63,7 @@ def build_timeline(capture: Capture) -> TimelineData:
         if TimingMode(capture.control.timing).rewrites_shaders:
             draft.timeline.timing = "commands"  # as the layer then times
     timeline = draft.timeline = title_commands(draft.finish())
-    note_commands(timeline)
+    note_commands(timeline, draft.counts_invocations)
     return timeline
 
 

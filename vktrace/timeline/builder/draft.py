@@ -47,6 +47,7 @@ class Draft:
         self.strings = StringTable()
         self.timeline.strings = self.strings.strings
         self._rows: dict[tuple[str, Any], int] = {}
+        self.counts_invocations = False  # some device was set up to
         self._parts: dict[str, list[Table]] = {}
 
     def process(self, pid: int, name: str) -> int:
