@@ -32,7 +32,8 @@ class Bench:
             self.rounds = round(self.rounds * self.unit_s / best_time_s(self.run(probe=1).eval))
         probe = device.empty(1 << 24, np.uint8)
         copy_s = best_time_s(device.sequence().upload(probe).eval)
-        self.unit_bytes = min(round((1 << 24) * self.unit_s / copy_s), 1 << 27)
+        most_bytes = min(1 << 27, device.max_buffer_bytes // 2)  # an upload takes two units
+        self.unit_bytes = min(round((1 << 24) * self.unit_s / copy_s), most_bytes)
 
     def kernel(self, name: str) -> Kernel:
         if name not in self._kernels:
