@@ -4,7 +4,6 @@ It sets a token's distinct bytes against the model's weights, and gives the shar
 GPU time whose kernels were counted, and the slowdown by llama-bench's own times.
 """
 
-import json
 import shutil
 import sys
 import tempfile
@@ -16,7 +15,8 @@ import gguf
 import typer
 
 import vktrace
-from benchmarks.llama_models import SHAPES, write_model
+from benchmarks.llama import tests_in
+from benchmarks.llama_models import SHAPES, model_file
 from benchmarks.report import print_table
 from benchmarks.rounds import TRACE, UNTRACED, run, under_vktrace
 
@@ -34,9 +34,7 @@ def main(
     executable = shutil.which(llama_bench) or sys.exit(f"{llama_bench} is not a program.")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        path = folder / "model.gguf" if model in SHAPES else Path(model).absolute()
-        if model in SHAPES:
-            write_model(SHAPES[model], path)
+        path = model_file(model, folder)
         program = [str(Path(executable).absolute()), "-m", str(path), "-o", "jsonl"]
         program += ["-p", str(prompt), "-n", str(0 if prompt else tokens), "-r", str(_REPETITIONS)]
         untraced_ns = _repetition_ns(run(UNTRACED, program, folder))
@@ -81,7 +79,7 @@ def main(
 
 
 def _repetition_ns(output: str) -> float:
-    (test,) = (json.loads(line) for line in output.splitlines() if '"samples_ns"' in line)
+    (test,) = tests_in(output)
     return median(test["samples_ns"])
 
 

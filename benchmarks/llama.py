@@ -15,7 +15,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.llama_models import SHAPES, write_model
+from benchmarks.llama_models import SHAPES, model_file
 from benchmarks.report import print_table
 from benchmarks.rounds import (
     UNTRACED,
@@ -47,8 +47,8 @@ def main(
     for name in model:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            write_model(SHAPES[name], folder / "model.gguf")
-            program = [str(Path(executable).absolute()), "-m", "model.gguf", "-o", "jsonl"]
+            path = model_file(name, folder)
+            program = [str(Path(executable).absolute()), "-m", str(path), "-o", "jsonl"]
             program += ["-p", str(_PROMPT_TOKENS.get(name, 0)), "-n", str(_TOKENS)]
             program += ["-r", str(_REPETITIONS)]
             time_ms = medians(setups, partial(_measure, program=program, folder=folder), rounds)
@@ -60,11 +60,14 @@ def main(
         print_table([f"{name}, median of {rounds} rounds", *untraced_ms], rows)
 
 
+def tests_in(output: str) -> list[dict]:
+    """llama-bench's results. A peer may print lines of its own among them."""
+    return [json.loads(line) for line in output.splitlines() if '"samples_ns"' in line]
+
+
 def _measure(setup: Setup, program: list[str], folder: Path) -> Figures:
-    # A peer may print lines of its own among the results.
-    lines = run(setup, program, folder).splitlines()
     time_ms = {}
-    for test in (json.loads(line) for line in lines if '"samples_ns"' in line):
+    for test in tests_in(run(setup, program, folder)):
         if not test["gpu_info"]:
             sys.exit("llama.cpp used no GPU. Build it with Vulkan, or set GGML_VK_VISIBLE_DEVICES.")
         repetition_ms = median(test["samples_ns"]) / 1e6

@@ -28,6 +28,15 @@ SHAPES = {
 }
 
 
+def model_file(model: str, folder: Path) -> Path:
+    """The file of a model that is given by its path, or else is one of SHAPES and written here."""
+    if model not in SHAPES:
+        return Path(model).absolute()
+    path = folder / "model.gguf"
+    write_model(SHAPES[model], path)
+    return path
+
+
 def write_model(shape: Shape, path: Path) -> None:
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(2048)

@@ -14,7 +14,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from benchmarks.llama_models import SHAPES, write_model
+from benchmarks.llama_models import SHAPES, model_file
 from benchmarks.report import print_table
 from benchmarks.rounds import under_vktrace
 from benchmarks.soak import disk_bytes
@@ -35,9 +35,7 @@ def main(
 ) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        file = folder / "model.gguf" if model in SHAPES else Path(model).absolute()
-        if model in SHAPES:
-            write_model(SHAPES[model], file)
+        file = model_file(model, folder)
         command = [*under_vktrace(f"--last {last_s}").before, llama_bench.absolute(), "-m", file]
         command += ["-p", "0", "-n", "64", "-r", "1000000"]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
