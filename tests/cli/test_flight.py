@@ -14,7 +14,7 @@ import pytest
 from tests.support.faults import notices
 from tests.support.harness import SYSTEM, VKTRACE, case, check_order, rows, run, texts
 from tests.support.perfetto_sql import query
-from tests.support.recording import eventually, read_until
+from tests.support.recording import eventually, line, read_until
 from vktrace.capture import records
 from vktrace.capture.folder import CaptureFolder
 from vktrace.capture.reader import read_capture
@@ -104,6 +104,20 @@ def test_snapshots_at_random_moments_are_whole(bench, options):
             assert_agrees(part, whole)
     write_trace(parts[-1], bench.trace)
     query(bench.trace)
+
+
+@pytest.mark.parametrize("kinds", [1, 8])
+def test_equal_recordings_are_stored_once_and_no_others(bench, kinds):
+    steps = 200
+    script = f'{line("flight", "recording_alike", steps, kinds)}; cp -r "$VKTRACE_CAPTURE" copy'
+    timeline, kind = bench.record(script, "--timing=commands").timeline, np.arange(steps) % kinds
+    stored = read_capture(bench.folder / "copy").processes[0][records.Command]
+    assert len(stored) <= 2 * kinds * 12
+    assert texts(timeline, timeline.labels.name) == [("even", "odd")[each % 2] for each in kind]
+    commands = np.reshape(texts(timeline, timeline.commands.command), (steps, 10))
+    assert ((commands != "vkCmdDispatch") == (np.arange(10) == (kind & 2)[:, None])).all()
+    following = timeline.barriers.next_command.reshape(steps, 11)
+    assert ((following[:, 1:] == following[:, :-1]).argmax(axis=1) == kind & 4).all()
 
 
 def test_a_snapshot_needs_to_know_which_recording(bench):

@@ -47,6 +47,30 @@ CASE(serving) {
     rig_close(rig);
 }
 
+/* Each of STEPS steps records a label and ten dispatches anew. A number that goes round from 0 to
+   KINDS - 1 picks the label by its lowest bit, and by its next two which dispatch has a base
+   workgroup and which has a second barrier. Only the label changes the layer's key. */
+CASE(recording_alike) {
+    Rig *rig = rig_open((Options){.labels = true});
+    VkCommandBuffer commands = new_commands(rig, rig->queues->pool, false);
+    REPEAT(step, argument(0, 0)) {
+        uint32_t kind = step % argument(1, 1);
+        begin(commands, ONE_TIME);
+        begin_label(rig, commands, kind % 2 ? "odd" : "even");
+        bind_kernel(rig, commands, rig->count, (Push){0});
+        REPEAT(i, 10) {
+            if (i == (kind & 2)) FN(rig, vkCmdDispatchBase)(commands, 0, 0, 0, 1, 1, 1);
+            else vkCmdDispatch(commands, 1, 1, 1);
+            barrier(commands);
+            if (i == (kind & 4)) barrier(commands);
+        }
+        end_label(rig, commands);
+        end(commands);
+        run(rig, rig->queues, commands);
+    }
+    rig_close(rig);
+}
+
 /* A dispatch of `spin` that ends by itself. It is sized by short ones, to take about `milliseconds`. */
 static uint32_t groups_lasting(Rig *rig, Push push, long milliseconds) {
     for (uint32_t groups = 16;; groups *= 2) {

@@ -15,6 +15,11 @@ typedef enum {
     SLOTS_MOVED, /* a courier moves them out after each execution, or a secondary's caller does */
 } SlotRoute;
 
+/* Where a recording's contents lie in the capture. They serve only the era that they came in. */
+typedef struct {
+    uint64_t era, first_command, barriers_blob;
+} Written;
+
 /* What one pass of recording left in a command buffer. Submissions keep it alive. */
 typedef struct Recording {
     uint32_t references;
@@ -34,7 +39,7 @@ typedef struct Recording {
     bool contested, had_couriers;
     bool slots_used;    /* by an execution whose courier could not clear them */
     bool changed_queue; /* its execution before this one was on another */
-    uint64_t first_command, barriers_blob, written_era; /* of its copy in the capture */
+    Written written;
     VECTOR(Use) uses; /* the latest on each queue that may still be running */
     uint64_t courier_round;
 } Recording;

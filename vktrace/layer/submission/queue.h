@@ -37,6 +37,16 @@ typedef struct {
     uint64_t serial;
 } Hold;
 
+/* The recordings that a queue has lately been given. */
+#define RECALL_PLACES 1024
+typedef struct Contents Contents;
+typedef struct {
+    uint64_t keys[RECALL_PLACES];
+    uint64_t turns[RECALL_PLACES], turn; /* which tell the place that was used least recently */
+    Contents *contents[RECALL_PLACES];
+    size_t kept_bytes;
+} Recall;
+
 struct Queue {
     Device *device;
     VkQueue handle;
@@ -52,13 +62,14 @@ struct Queue {
     VECTOR(Use) awaited;     /* the latest submission of each queue that its semaphores wait for */
     PendingList running, collected;
     VECTOR(Hold) holds;
-    uint64_t watched_serial;          /* of the oldest running submission, at the monitor's last tick */
+    uint64_t watched_serial; /* of the oldest running submission, at the monitor's last tick */
     int64_t next_look_ns, stalled_ns; /* the latter is when that was submitted, once it is slow */
     VECTOR(Marker) markers;
     VkCommandPool courier_pool;
     VECTOR(VkCommandBuffer) idle_couriers;
     VECTOR(VkFence) idle_fences;
-    VECTOR(uint64_t) values;  /* those of the submission that is being read */
+    VECTOR(uint64_t) values; /* those of the submission that is being read */
+    Recall recall;
     FreeChunks free_landings; /* under the store's lock */
 };
 
@@ -96,6 +107,10 @@ void reset_on_host(const Recording *recording);
 void withdraw_submissions(Use first);
 void collect_queue(Queue *queue);
 void note_result(Device *device, VkResult result);
+
+/* contents.c. Both need the device's lock, and the first the capture's too. */
+Written write_contents(Queue *queue, Recording *recording);
+void forget_contents(Queue *queue);
 
 /* journal.c. A patient wait is one that the program would not have given up. */
 void journal_submission(Submission submission, Use use, Scratch *scratch);

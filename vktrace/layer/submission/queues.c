@@ -43,6 +43,7 @@ static void queue_destroy(Queue *queue) {
     free(queue->markers.items);
     free(queue->awaited.items);
     free(queue->holds.items);
+    forget_contents(queue);
     if (!device->lost) capture_end_stall(queue->stalled_ns);
     free(queue->idle_couriers.items);
 }

@@ -3,26 +3,6 @@
 #include "submission/queue.h"
 #include "submission/tallies.h"
 
-static void write_commands(Recording *recording) {
-    recording->written_era = capture_era();
-    recording->first_command = capture_count(STREAM_COMMAND);
-    recording->barriers_blob = capture_passing_blob(
-        recording->barriers.items, recording->barriers.count * sizeof(BarrierRecord));
-    /* Labels go out with their text's place in the capture; the recording keeps its own. */
-    size_t from = 0, count = recording->commands.count;
-    for (size_t i = 0; recording->label_texts.count && i < count; i++) {
-        CommandRecord label = recording->commands.items[i];
-        if (label.operation != OPERATION_CmdBeginDebugUtilsLabelEXT) continue;
-        uint64_t offset = capture_passing_text(recording->label_texts.items + label.size[0]);
-        memcpy(label.size, &offset, sizeof offset);
-        capture_append(STREAM_COMMAND, recording->commands.items + from, i - from);
-        capture_append(STREAM_COMMAND, &label, 1);
-        from = i + 1;
-    }
-    if (from < count)
-        capture_append(STREAM_COMMAND, recording->commands.items + from, count - from);
-}
-
 /* Returns the submission's index. If tracing has stopped, counts its commands instead. */
 static uint32_t write_submission(Submission submission, Use use, int64_t submit_ns) {
     uint32_t index = capture_count(STREAM_SUBMISSION);
@@ -32,10 +12,10 @@ static uint32_t write_submission(Submission submission, Use use, int64_t submit_
         Recording *recording = buffer.recording;
         work_count += buffer.work_count;
         if (!recording || !capture_running()) continue;
-        if (recording->written_era != capture_era()) write_commands(recording);
-        ExecutionRecord execution = {.first_command = recording->first_command,
+        Written written = write_contents(use.queue, recording);
+        ExecutionRecord execution = {.first_command = written.first_command,
                                      .name_text = capture_passing_text(buffer.name),
-                                     .barriers_blob = recording->barriers_blob,
+                                     .barriers_blob = written.barriers_blob,
                                      .submission = index,
                                      .command_count = recording->commands.count};
         for (int kind = 0; kind < VALUE_KINDS; kind++)
