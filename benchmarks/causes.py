@@ -19,7 +19,7 @@ import numpy as np
 import vktrace
 from benchmarks.planted import PROGRAMS, STEPS, Bench, Planted, Step
 from benchmarks.report import print_table
-from vktrace.analysis.summary.summary import Summary
+from vktrace.api.summary import Summary
 from vktrace.compute import Device
 from vktrace.units import format_time
 

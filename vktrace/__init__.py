@@ -4,9 +4,9 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from vktrace import compute
-    from vktrace.analysis.summary.summary import Summary
     from vktrace.annotate.spans import counter, mark, span
     from vktrace.api.losses import VktraceWarning
+    from vktrace.api.summary import Summary
     from vktrace.api.timeline import Submission, Timeline, load
     from vktrace.api.tracer import Tracer, enable
     from vktrace.compute.devices import devices
@@ -35,7 +35,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "analysis.summary.summary": ("Summary",),
+    "api.summary": ("Summary",),
     "annotate.spans": ("counter", "mark", "span"),
     "compute": ("compute",),
     "compute.devices": ("devices",),

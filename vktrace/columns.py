@@ -1,7 +1,7 @@
 """Tables of typed NumPy columns, and the array operations that stand in for loops over rows."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from enum import IntEnum, IntFlag
 from typing import Any, Generic, TypeVar
@@ -168,6 +168,44 @@ def changes(*columns: Integers) -> Mask:
     return changed
 
 
+def firsts_of(*columns: Integers) -> I64:
+    """The first row of each run of equal rows."""
+    return np.flatnonzero(changes(*columns))
+
+
+def lasts_of(*columns: Integers) -> I64:
+    return np.flatnonzero(np.roll(changes(*columns), -1))
+
+
+def referred(references: I32, rows: int) -> Mask:
+    """Which of so many rows a column refers to."""
+    mask = np.zeros(rows + 1, bool)
+    mask[references] = True  # ABSENT lands on the spare row
+    return mask[:rows]
+
+
+def stable_order(keys: NDArray[np.integer]) -> I32:
+    """Order keys that are not negative. NumPy sorts narrow ones in linear time."""
+    narrow = keys.astype(np.min_scalar_type(keys.max(initial=0)))
+    return np.argsort(narrow, kind="stable").astype(np.int32)
+
+
+def groups(keys: NDArray[np.integer], chosen: Mask | None = None) -> Iterator[tuple[int, I64]]:
+    """Each key with its rows, in order. Keys are not negative."""
+    rows = np.arange(len(keys)) if chosen is None else np.flatnonzero(chosen)
+    keys = keys if len(rows) == len(keys) else keys[rows]
+    if not len(rows):
+        return
+    if (keys[1:] < keys[:-1]).any():
+        order = stable_order(keys)
+        rows, keys = rows[order], keys[order]
+        del order
+    cuts = np.flatnonzero(keys[1:] != keys[:-1]) + 1
+    distinct = keys[np.append(0, cuts)].tolist()
+    del keys
+    yield from zip(distinct, np.split(rows, cuts), strict=True)
+
+
 def translate(keys: Integers, known: Integers, rows: Integers) -> I32:
     """For each key, the entry of `rows` at its place in `known`, or ABSENT."""
     if not len(known):
@@ -257,10 +295,10 @@ def scrambled(count: int) -> U64:
 
 
 def sum_by(groups: NDArray[Any], values: NDArray[Any], count: int) -> I64:
-    """Exact, unlike `bincount`, which adds floats."""
-    sums = np.zeros(count, np.int64)
+    """Exact, unlike `bincount`, which adds floats. A value whose group is ABSENT is left out."""
+    sums = np.zeros(count + 1, np.int64)
     np.add.at(sums, groups, values.astype(np.int64, copy=False))
-    return sums
+    return sums[:count]
 
 
 class SortedGroups:
@@ -268,7 +306,7 @@ class SortedGroups:
 
     def __init__(self, groups: NDArray[Any], values: I64, count: int) -> None:
         self.sizes = np.bincount(groups, minlength=count)
-        self.starts = np.cumsum(self.sizes) - self.sizes
+        self.starts = starts_of(self.sizes)[:-1]
         least = int(values.min(initial=0))
         bits = (int(values.max(initial=0)) - least).bit_length()
         if bits + count.bit_length() < 63:  # one plain sort is ten times as fast as lexsort
@@ -292,11 +330,10 @@ class SortedGroups:
 
     def mean_of_least(self, share: float) -> F64:
         """The mean of that share of the values, rounded up, which are the smallest."""
-        sums = np.append(0, np.cumsum(self.values))
+        running_sums = starts_of(self.values)
         taken = np.ceil(share * self.sizes).astype(int)
-        means: F64 = (sums[self.starts + taken] - sums[self.starts]) / np.where(
-            taken, taken, np.nan
-        )
+        sums = running_sums[self.starts + taken] - running_sums[self.starts]
+        means: F64 = sums / np.where(taken, taken, np.nan)
         return means
 
 

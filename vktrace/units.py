@@ -5,6 +5,8 @@ import re
 from vktrace.errors import VktraceError
 
 MISSING = "–"
+NEVER_NS = 2**63 - 1
+LATEST_NS = 2**62  # no real time is later, which leaves room to add two
 
 _TIMES = ((1e9, "s"), (1e6, "ms"), (1e3, "µs"), (1, "ns"))
 _SIZES = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
@@ -20,7 +22,6 @@ _NS_PER_UNIT = {
     "min": 60 * 10**9,
     "h": 3600 * 10**9,
 }
-_LONGEST_NS = 2**62
 
 
 def parse_time_ns(text: str) -> int:
@@ -28,7 +29,7 @@ def parse_time_ns(text: str) -> int:
     match = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S*)\s*", text.lower())
     if match and match[2] in _NS_PER_UNIT:
         duration_ns = float(match[1]) * _NS_PER_UNIT[match[2]]
-        if duration_ns < _LONGEST_NS:
+        if duration_ns < LATEST_NS:
             return round(duration_ns)
     raise VktraceError(f"{text!r} is not a time; write one like 1.5s, 200ms or 40us")
 

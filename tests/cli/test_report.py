@@ -20,7 +20,7 @@ from tests.support.runs import kernel, run_of, vktrace
 from tests.support.simulation import Program
 from vktrace.analysis.steps.analysis import analyse_steps
 from vktrace.analysis.steps.parts import Part
-from vktrace.analysis.summary.summary import summarise
+from vktrace.api.summary import summarise
 from vktrace.formats.write import write_trace
 from vktrace.report.page import html_report, notebook_html
 from vktrace.report.pictures.lanes import CELLS, LANE_PIXELS

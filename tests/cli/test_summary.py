@@ -10,10 +10,11 @@ from tests.support.perfetto_sql import query
 from tests.support.runs import kernel, run_of, vktrace
 from tests.support.timelines import ORIGIN_NS
 from vktrace.analysis.summary.grouping import GROUPINGS
-from vktrace.analysis.summary.summary import costliest_kernels, summarise
+from vktrace.api.summary import summarise
 from vktrace.columns import SortedGroups, number_distinct
 from vktrace.errors import VktraceError
 from vktrace.formats.write import write_trace
+from vktrace.report.summary import costliest_kernels
 from vktrace.timeline import model
 from vktrace.timeline.model import Activity, Category, Measure, Trait
 from vktrace.timeline.select import select

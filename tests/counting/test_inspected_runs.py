@@ -12,7 +12,7 @@ from tests.support.faults import assert_told, capture, faulty
 from tests.support.harness import NEWEST, ROOT, SYSTEM, VKTRACE, case, record, rows, run, traced
 from tests.support.perfetto_sql import query
 from tests.support.scripts import Scripts
-from vktrace.analysis.summary.summary import summarise
+from vktrace.api.summary import summarise
 from vktrace.capture import records
 from vktrace.capture.reader import read_capture
 from vktrace.columns import ABSENT, pick

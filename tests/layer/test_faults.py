@@ -12,7 +12,7 @@ from vktrace.capture.reader import read_capture
 from vktrace.clock.samples import MAX_DRIFT
 from vktrace.record.finish import finish_recorded
 from vktrace.timeline.model import Category, Measure, State
-from vktrace.timeline.tracks import extent_ns
+from vktrace.timeline.window import extent_ns
 
 CLOCK, TIMED = Measure.SHADER_CLOCK, Measure.TIMESTAMPS
 COPY, HOST = SYSTEM.on("copy"), NEWEST.on("host")

@@ -7,7 +7,7 @@ import pytest
 from tests.native.build import shaders
 from tests.support.faults import faulty
 from tests.support.harness import NEWEST, SYSTEM, VALIDATION, case, record, texts, traced
-from vktrace.analysis.summary.summary import summarise
+from vktrace.api.summary import summarise
 from vktrace.columns import ABSENT
 from vktrace.timeline.model import Activity, Measure
 from vktrace.timeline.titles import kernel_titles

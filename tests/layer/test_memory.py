@@ -9,7 +9,7 @@ from tests.support.harness import SYSTEM, VKTRACE, case, record, run
 from tests.support.scripts import Scripts
 from vktrace.analysis.explain.explanation import explain
 from vktrace.analysis.explain.join import join_runs
-from vktrace.analysis.summary.summary import summarise
+from vktrace.api.summary import summarise
 from vktrace.formats.stored.read import read_trace
 from vktrace.formats.write import write_trace
 from vktrace.report.tables import plain

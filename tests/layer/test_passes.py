@@ -9,7 +9,7 @@ import vktrace
 from tests.support.harness import case, record
 from tests.support.perfetto_sql import query
 from tests.support.scripts import Scripts
-from vktrace.analysis.summary.summary import summarise
+from vktrace.api.summary import summarise
 
 WGPU_PASSES = '''
     import vktrace, wgpu

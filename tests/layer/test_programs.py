@@ -19,7 +19,7 @@ from tests.support.harness import (
     texts,
     traced,
 )
-from vktrace.analysis.summary.summary import summarise
+from vktrace.api.summary import summarise
 from vktrace.columns import ABSENT
 from vktrace.layer.quirks import Driver
 from vktrace.timeline.model import Activity, Category, Measure, State, Trait

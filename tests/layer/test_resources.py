@@ -26,7 +26,7 @@ from tests.support.plans import (
 from vktrace.analysis.barriers.audit import audit_barriers
 from vktrace.analysis.barriers.gain import gains_ns
 from vktrace.analysis.explain.join import join_runs
-from vktrace.analysis.summary.summary import summarise
+from vktrace.api.summary import summarise
 from vktrace.columns import ABSENT
 from vktrace.timeline.footprints import FootprintTexts
 from vktrace.timeline.model import Category, Trait, Use, Verdict

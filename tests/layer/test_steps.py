@@ -6,7 +6,7 @@ import pytest
 
 from tests.layer.test_clients import CUBE, client
 from tests.support.harness import SYSTEM, record
-from vktrace.analysis.summary.summary import summarise
+from vktrace.api.summary import summarise
 from vktrace.timeline.steps.find import find_steps
 
 STALL = """

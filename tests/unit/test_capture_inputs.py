@@ -13,7 +13,7 @@ import pytest
 from tests.support import plans
 from tests.support.faults import capture, faulty, notices
 from tests.support.harness import NEWEST, SYSTEM, VKTRACE, case, measures, record, run
-from vktrace.analysis.summary.summary import summarise
+from vktrace.api.summary import summarise
 from vktrace.capture import annotations, records
 from vktrace.capture.folder import CaptureFolder
 from vktrace.capture.reader import read_capture

@@ -8,7 +8,7 @@ import vktrace
 from tests.support.inspected import PEAKS, Dispatch, joined, run_of
 from vktrace.analysis.explain.bounds import diagnose
 from vktrace.analysis.explain.join import join_runs
-from vktrace.analysis.summary.summary import summarise
+from vktrace.api.summary import summarise
 from vktrace.columns import ABSENT, pick
 from vktrace.errors import VktraceError
 from vktrace.formats.write import write_trace

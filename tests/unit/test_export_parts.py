@@ -11,6 +11,7 @@ from vktrace.formats.layout import lanes
 from vktrace.formats.perfetto import wire
 from vktrace.timeline import tracks
 from vktrace.timeline.gpu_time import gpu_time
+from vktrace.timeline.intervals import covered_ns
 
 
 def intervals(seed):
@@ -87,9 +88,7 @@ def test_protobuf_parses_what_the_column_encoder_wrote(bits):
 
 def test_union_and_exact_levels():
     for start_ns, end_ns in map(intervals, range(200)):
-        assert tracks.covered_ns(start_ns, end_ns) == np.count_nonzero(
-            open_at_each_ns(start_ns, end_ns)
-        )
+        assert covered_ns(start_ns, end_ns) == np.count_nonzero(open_at_each_ns(start_ns, end_ns))
         weight = 0.1 + start_ns % 7
         times, values = tracks.level(start_ns, end_ns, 100, weight)
         expected = open_at_each_ns(start_ns, end_ns, weight)

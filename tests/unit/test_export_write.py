@@ -24,7 +24,7 @@ from vktrace.formats.stored.read import read_trace
 from vktrace.formats.write import write_trace
 from vktrace.timeline import model
 from vktrace.timeline.model import Category, TimelineData
-from vktrace.timeline.tracks import extent_ns
+from vktrace.timeline.window import extent_ns
 
 FORMATS = ["pftrace", "json"]
 SLICES = """

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support import timelines
-from vktrace.analysis.summary.summary import summarise
+from vktrace.api.summary import summarise
 from vktrace.errors import VktraceError
 from vktrace.timeline.naming import is_placeholder, name_from_files
 

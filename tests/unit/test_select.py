@@ -7,7 +7,7 @@ import typer
 from tests.support import timelines
 from tests.support.runs import kernel, run_of
 from tests.support.timelines import ORIGIN_NS
-from vktrace.analysis.summary.summary import summarise
+from vktrace.api.summary import summarise
 from vktrace.cli.selection import apply_selection, parse_duration_ns
 from vktrace.columns import ABSENT
 from vktrace.errors import VktraceError

@@ -12,7 +12,7 @@ from tests.support.harness import ROOT
 from tests.support.runs import vktrace as command
 from tests.support.simulation import GAP_US, LATENCY_US, RECORD_US, SUBMIT_US, WAKE_US, Program
 from vktrace.analysis.steps.analysis import analyse_steps
-from vktrace.analysis.summary.summary import summarise
+from vktrace.api.summary import summarise
 from vktrace.formats.write import write_trace
 from vktrace.timeline.model import Activity, Category, Measure
 from vktrace.timeline.select import select

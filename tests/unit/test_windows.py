@@ -10,7 +10,7 @@ from tests.native.build import ROOT
 from tests.support import timelines
 from tests.support.timelines import ORIGIN_NS
 from vktrace.analysis.summary.overview import overview_of
-from vktrace.analysis.summary.summary import summarise
+from vktrace.api.summary import summarise
 from vktrace.columns import ABSENT
 from vktrace.formats.stored.read import read_trace
 from vktrace.formats.write import write_trace

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I64, Mask, number_distinct, pick
+from vktrace.columns import ABSENT, I64, Mask, number_distinct, pick, referred
 from vktrace.timeline.model import (
     DEVICE_LOCAL,
     Allocations,
@@ -16,11 +16,10 @@ from vktrace.timeline.model import (
     Seen,
     TimelineData,
 )
-from vktrace.timeline.prune import referred
 from vktrace.timeline.titles import span_titles
 from vktrace.timeline.window import is_cut
+from vktrace.units import NEVER_NS
 
-_FOR_EVER_NS = np.iinfo(np.int64).max
 _VACANT = "no buffer or image"
 _TRANSFER_BITS = 0x3  # which nearly every resource has
 _USAGES: dict[int, dict[int, str]] = {
@@ -163,7 +162,7 @@ class _Lives:
             peak_bytes=int(allocations.bytes[live].sum()),
             at_peak=_holdings(self._shares(live, holding)),
             never_used=_holdings(self._unused(knows_use)),
-            never_freed=_holdings(self._shares(unfreed & knows_end, self._to_ns == _FOR_EVER_NS)),
+            never_freed=_holdings(self._shares(unfreed & knows_end, self._to_ns == NEVER_NS)),
             use_unknown_bytes=int(allocations.bytes[own & ~knows_use].sum()),
             end_unknown_bytes=int(allocations.bytes[unfreed & ~knows_end].sum()),
         )
@@ -214,7 +213,7 @@ class _Lives:
 
 
 def _ends_ns(table: Allocations | Resources) -> I64:
-    return np.where(table.freed_ns == ABSENT, _FOR_EVER_NS, table.freed_ns)
+    return np.where(table.freed_ns == ABSENT, NEVER_NS, table.freed_ns)
 
 
 def _alive_bytes(start_ns: I64, end_ns: I64, sizes: I64, moments_ns: I64) -> I64:

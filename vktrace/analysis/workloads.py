@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, number_distinct, pick
+from vktrace.columns import ABSENT, I64, number_distinct
 from vktrace.timeline.model import Category, Commands, Kernel, TimelineData, Trait
+from vktrace.timeline.owners import device_of_commands
 from vktrace.timeline.titles import batch_title, variant_title
 
 Identity = tuple[Category, str, str]
@@ -68,18 +69,13 @@ def workgroup_counts(commands: Commands) -> I64:
     return np.where(commands.groups_x == ABSENT, ABSENT, product)
 
 
-def queue_of_commands(timeline: TimelineData) -> I32:
-    return pick(timeline.submissions.queue, timeline.commands.submission)
-
-
 def first_runs(timeline: TimelineData, groups: I64, rows: I64) -> I64:
     """Which of `rows` comes first in its group on each device. Such a run may hold compilation.
 
     A run that was picked to be timed alone is only the first with a time, and so is not one.
     """
-    devices = np.array([queue.device for queue in timeline.queues], np.int32)
     several = len(timeline.devices) > 1
-    columns = [pick(devices, queue_of_commands(timeline)[rows])] if several else []
+    columns = [device_of_commands(timeline)[rows]] if several else []
     numbers, firsts = number_distinct(groups, *columns)
     if len(timeline.queues) > 1:  # rows are in time order only within a queue
         start_ns = timeline.commands.start_ns[rows]

@@ -20,7 +20,7 @@ from vktrace.timeline.steps.table import Steps
 if TYPE_CHECKING:
     import pandas
 
-    from vktrace.analysis.summary.summary import Summary
+    from vktrace.api.summary import Summary
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +63,7 @@ class Timeline(TimelineData):
 
     def summary(self, by: str = "kernel", step: str | None = None) -> "Summary":
         """Where the time went. Print it, or read its `steps`, `kernels` and `findings`."""
-        from vktrace.analysis.summary.summary import summarise
+        from vktrace.api.summary import summarise
 
         return summarise(self, by, step)
 

@@ -8,7 +8,6 @@ from vktrace.api.session import SELF_TRACING_PREFIX, current_session
 from vktrace.api.settings import Given
 from vktrace.api.timeline import Timeline, as_timeline
 from vktrace.capture import records
-from vktrace.capture.folder import NEVER_NS
 from vktrace.capture.forget import Forgetter
 from vktrace.capture.reader import Capture, ProcessCapture
 from vktrace.record.finish import finish, note_if_empty
@@ -16,6 +15,7 @@ from vktrace.record.recent import recent_part
 from vktrace.timeline import notices
 from vktrace.timeline.model import Notice, TimelineData
 from vktrace.timeline.select import confine, select
+from vktrace.units import NEVER_NS
 
 _POLL_S = 0.002
 # Work may be blocked on something that the program does only later.

@@ -14,6 +14,7 @@ from vktrace import system
 from vktrace.capture.options import Options
 from vktrace.capture.records import CAPTURE_MAGIC, CAPTURE_VERSION, Control, Process, TimingMode
 from vktrace.errors import VktraceError
+from vktrace.units import NEVER_NS
 
 S = TypeVar("S", bound=Structure)
 
@@ -22,7 +23,6 @@ CONTROL_FILE = "control"
 PROCESS_PREFIX = "vulkan-"  # of the folder that the layer makes for each process
 HEADER_FILE = "process"
 SHADERS_LINK = "shaders"  # to the folder of `vktrace record --shaders`
-NEVER_NS = 2**63 - 1
 
 _MOST_RESERVE_BYTES = 32 << 20
 

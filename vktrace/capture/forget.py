@@ -17,8 +17,9 @@ import numpy as np
 
 from vktrace import system
 from vktrace.capture import annotations, records
-from vktrace.capture.folder import NEVER_NS, PROCESS_PREFIX, CaptureFolder
+from vktrace.capture.folder import PROCESS_PREFIX, CaptureFolder
 from vktrace.capture.segments import Segments
+from vktrace.units import NEVER_NS
 
 _TICKS_A_WINDOW = 10
 _SHORTEST_TICK_NS, _LONGEST_TICK_NS = 50_000_000, 1_000_000_000

@@ -38,9 +38,10 @@ def summary(
     where: Where = None,
 ) -> None:
     """Tell where a trace's time went."""
-    from vktrace.analysis.summary.summary import blocks_of, summarise
+    from vktrace.api.summary import summarise
     from vktrace.formats.stored.read import read_trace
     from vktrace.report import spreadsheet
+    from vktrace.report.summary import blocks_of
     from vktrace.report.summary_blocks import caveats
     from vktrace.report.tables import as_markdown
 

@@ -5,16 +5,8 @@ import numpy as np
 from vktrace.clock.clock_map import ClockMap, Knots, Run, Tails
 from vktrace.clock.corridor import Corridor, Points
 from vktrace.clock.model import Bounds
-from vktrace.clock.samples import (
-    MAX_DRIFT,
-    Period,
-    Samples,
-    Segments,
-    firsts_of,
-    signed,
-    split,
-)
-from vktrace.columns import ABSENT, F64, I32, I64, U64, Mask
+from vktrace.clock.samples import MAX_DRIFT, Period, Samples, Segments, signed, split
+from vktrace.columns import ABSENT, F64, I32, I64, U64, Mask, firsts_of
 
 _MOST_SAMPLES = 1 << 14
 _WANDERS = (5e-6, 20e-6, 80e-6, 320e-6)  # changes of rate, tried until the bounds agree

@@ -7,8 +7,8 @@ import numpy as np
 
 from vktrace.clock.clock_map import ClockMap, Knots, Run, Tails, tail_lengths_ns
 from vktrace.clock.model import Readings
-from vktrace.clock.samples import Period, Samples, Segments, firsts_of, floors, lasts_of, split
-from vktrace.columns import F64, I64, Mask
+from vktrace.clock.samples import Period, Samples, Segments, floors, split
+from vktrace.columns import F64, I64, Mask, firsts_of, lasts_of
 
 # How a clock's rate may change unseen. An H200's moved by 0.1 ppm in 45 s.
 _WANDER_PER_NS = 0.2e-6 / 1e9

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vktrace.clock.samples import Segments, firsts_of, lasts_of, signed
-from vktrace.columns import F64, I64, U64, Mask
+from vktrace.clock.samples import Segments, signed
+from vktrace.columns import F64, I64, U64, Mask, firsts_of, lasts_of
 
 _MARGIN_NS = 1e6  # the map reaches this far past the run, for ticks that need clamping
 

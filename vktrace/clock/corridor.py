@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vktrace.clock.samples import Segments, firsts_of, floors
-from vktrace.columns import F64, I64, Mask, changes
+from vktrace.clock.samples import Segments, floors
+from vktrace.columns import F64, I64, Mask, changes, firsts_of
 
 _SLOPE_ROUNDS = 4
 

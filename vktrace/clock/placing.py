@@ -6,8 +6,8 @@ import numpy as np
 
 from vktrace.clock.clock_map import ClockMap
 from vktrace.clock.model import Bounds
-from vktrace.clock.samples import firsts_of, lasts_of, signed
-from vktrace.columns import ABSENT, F64, I32, I64, U64, Mask
+from vktrace.clock.samples import signed
+from vktrace.columns import ABSENT, F64, I32, I64, U64, Mask, firsts_of, lasts_of
 
 _CHUNK = 1 << 15  # ticks at a time, so that temporaries stay in the cache
 _OTHER_SEGMENTS = (1, -1, 2, 3, 4)  # tried in turn for a tick that may be across a restart

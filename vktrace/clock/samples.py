@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vktrace.columns import F64, I32, I64, U64, Mask, Table, column
+from vktrace.columns import F64, I32, I64, U64, Mask, Table, column, firsts_of
 
 MAX_DRIFT = 500e-6  # the most that NTP may slew the host clock; crystals differ by less
 _LONGEST_GLITCH = 4  # runs of samples; a counter that stays off its course longer has restarted
@@ -52,15 +52,6 @@ def signed(difference: U64, bits: int) -> I64:
         if spare
         else difference.view(np.int64)
     )
-
-
-def firsts_of(group: I64) -> I64:
-    """The first place of each run of equal numbers."""
-    return np.flatnonzero(np.concatenate(([True], group[1:] != group[:-1])))
-
-
-def lasts_of(group: I64) -> I64:
-    return np.flatnonzero(np.concatenate((group[1:] != group[:-1], [True])))
 
 
 def running_max(values: F64, segment: I64) -> F64:

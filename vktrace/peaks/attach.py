@@ -6,15 +6,15 @@ from dataclasses import replace
 from vktrace.errors import VktraceError
 from vktrace.timeline import notices
 from vktrace.timeline.model import TimelineData
+from vktrace.timeline.owners import used_devices
 
 
 def with_peaks(
     timeline: TimelineData, say: Callable[[str], None], *, ran_here: bool, measure_anew: bool
 ) -> TimelineData:
     """Peaks that a trace already holds are those of its own machine, and stay unless asked."""
-    unknown = [n for n, device in enumerate(timeline.devices) if measure_anew or not device.peaks]
-    used = {timeline.queues[queue].device for queue in set(timeline.submissions.queue.tolist())}
-    wanted = {(timeline.devices[n].name, timeline.devices[n].driver) for n in unknown if n in used}
+    used = [timeline.devices[row] for row in used_devices(timeline)]
+    wanted = {(each.name, each.driver) for each in used if measure_anew or not each.peaks}
     kept = [notice for notice in timeline.notices if notice.kind != notices.NO_PEAKS.name]
     timeline = replace(timeline, notices=kept if wanted else timeline.notices)
     for name, driver in sorted(wanted):

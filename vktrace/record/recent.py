@@ -5,7 +5,7 @@ from vktrace.capture.reader import Capture
 from vktrace.timeline import notices
 from vktrace.timeline.model import TimelineData
 from vktrace.timeline.select import select
-from vktrace.timeline.tracks import extent_ns
+from vktrace.timeline.window import extent_ns
 from vktrace.units import format_time
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from vktrace import system
 from vktrace.annotate.injection import python_environment
-from vktrace.capture.folder import NEVER_NS, CaptureFolder
+from vktrace.capture.folder import CaptureFolder
 from vktrace.capture.missed import Cause, Missed
 from vktrace.capture.records import TimingMode
 from vktrace.errors import VktraceError
@@ -17,6 +17,7 @@ from vktrace.layer.environment import CAPTURE_VARIABLE, RECORDER_VARIABLE, layer
 from vktrace.record.arrivals import Arrivals
 from vktrace.record.signals import WATCHED, Relay
 from vktrace.record.watch import Watch
+from vktrace.units import NEVER_NS
 
 
 class CannotRunError(VktraceError):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from vktrace.analysis.steps.analysis import StepAnalysis, analyse_steps
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.steady import StepSummary, summarise_steps
-from vktrace.analysis.summary.summary import Summary, kernel_rows, opening_blocks, whole_run_blocks
+from vktrace.analysis.summary.summary import SummaryData, kernel_rows
 from vktrace.report import step_blocks
 from vktrace.report.bound_blocks import bound_blocks, peak_blocks
 from vktrace.report.pictures.distributions import distribution_figure
@@ -15,6 +15,7 @@ from vktrace.report.pictures.roofline import has_a_place, roofline_figure
 from vktrace.report.pictures.step_times import step_times_figure
 from vktrace.report.pictures.style import image_html
 from vktrace.report.pictures.whole_run import whole_run_figure
+from vktrace.report.summary import opening_blocks, whole_run_blocks
 from vktrace.report.summary_blocks import caveats, kernel_block
 from vktrace.report.tables import Block, as_html, escape_html
 from vktrace.timeline.model import TimelineData
@@ -52,7 +53,7 @@ tbody tr:nth-child(even) {{ background: #f3f5f8 }}
 
 
 def html_report(
-    timeline: TimelineData, summary: Summary, title: str, step: str | None = None
+    timeline: TimelineData, summary: SummaryData, title: str, step: str | None = None
 ) -> str:
     """`step` is the name that the summary was given."""
     sections = [*_opening(summary, title)]
@@ -77,7 +78,7 @@ def notebook_html(timeline: TimelineData) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{as_html(blocks)}{picture}</div>'
 
 
-def _opening(summary: Summary, title: str) -> Iterator[str]:
+def _opening(summary: SummaryData, title: str) -> Iterator[str]:
     devices, lead, findings = opening_blocks(summary)
     yield f"<header><h1>{escape_html(title)}</h1>{as_html([devices])}</header>"
     if summary.partial:
@@ -100,7 +101,7 @@ def _steps(analysis: StepAnalysis, steps: StepSummary) -> Iterator[str]:
     yield as_html([step_blocks.parts_block(steps), step_blocks.step_kernel_block(steps)])
 
 
-def _bounds(summary: Summary) -> Iterator[str]:
+def _bounds(summary: SummaryData) -> Iterator[str]:
     yield "<h2>Kernels against the device's peaks</h2>"
     # Each process has an entry of its own for a device.
     for peaks in {(d.name, d.driver): d.peaks for d in summary.devices}.values():
@@ -110,7 +111,7 @@ def _bounds(summary: Summary) -> Iterator[str]:
     yield as_html([*bound_blocks(summary.bounds), *peak_blocks(summary.devices)])
 
 
-def _whole_run(timeline: TimelineData, summary: Summary) -> Iterator[str]:
+def _whole_run(timeline: TimelineData, summary: SummaryData) -> Iterator[str]:
     yield f"<h2>The {'selection' if timeline.selection else 'whole run'}</h2>"
     yield _whole_run_html(timeline)
     yield as_html(whole_run_blocks(summary))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from vktrace.columns import ABSENT
+from vktrace.timeline.intervals import covered_before_ns, union
 from vktrace.timeline.model import TimelineData
-from vktrace.timeline.tracks import covered_before_ns, holds_all_work, union
-from vktrace.timeline.window import bounds_ns, clip_ns
+from vktrace.timeline.window import bounds_ns, clip_ns, holds_all_work
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from vktrace.columns import I32, I64, U64, StringTable, number_distinct, pick, scrambled
+from vktrace.columns import I64, StringTable, number_distinct, pick, scrambled
 from vktrace.timeline.attributes import attributes_of
 from vktrace.timeline.model import Category, Commands, TimelineData
 
@@ -71,18 +71,14 @@ def _pipeline_sets(
     draws = np.sort(draws[number_distinct(commands.parent[draws], commands.name[draws])[1]])
     owner, names = np.searchsorted(passes, commands.parent[draws]), commands.name[draws]
 
+    # Passes that use the same pipelines get the same sum.
     sums = np.zeros(len(passes), np.uint64)
-    np.add.at(sums, owner, salted(names, len(strings)))
+    np.add.at(sums, owner, scrambled(len(strings))[names])
     _, examples, numbers = np.unique(sums, return_index=True, return_inverse=True)
     first, stop = np.searchsorted(owner, examples), np.searchsorted(owner, examples, "right")
     texts = np.array(strings, object)[names]
     sets = [frozenset(texts[a:b]) for a, b in zip(first, stop, strict=True)]
     return numbers, sets
-
-
-def salted(names: I32, string_count: int) -> U64:
-    """A random number for each name, so that equal sums mean equal collections of names."""
-    return scrambled(string_count)[names]
 
 
 def _titles(target: _Target, runs: Counter[_Pipelines]) -> dict[_Pipelines, str]:

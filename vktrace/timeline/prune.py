@@ -5,19 +5,12 @@ from itertools import compress
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, Mask, pick
+from vktrace.columns import ABSENT, Mask, pick, referred
 from vktrace.timeline.model import TABLES, TimelineData
 from vktrace.timeline.rows import keep_only, new_rows
 
 # The lists whose entries hold a program's own words.
 _TEXT_LISTS = ("strings", "kernels", "span_paths", "threads", "queues", "counter_tracks")
-
-
-def referred(references: I32, rows: int) -> Mask:
-    """Which of so many rows a column refers to."""
-    mask = np.zeros(rows + 1, bool)
-    mask[references] = True  # ABSENT lands on the spare row
-    return mask[:rows]
 
 
 def keep_rows(

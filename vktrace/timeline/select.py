@@ -8,25 +8,28 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, Mask, pick
+from vktrace.columns import ABSENT, I32, I64, Mask, pick, referred
 from vktrace.errors import VktraceError
 from vktrace.text import printable
 from vktrace.timeline import notices
 from vktrace.timeline.command_notices import note_commands
+from vktrace.timeline.intervals import union
 from vktrace.timeline.model import Category, Counters, HostSlices, Labels, Selection, TimelineData
-from vktrace.timeline.prune import drop_unused_text, keep_rows, referred
+from vktrace.timeline.owners import process_of_submissions
+from vktrace.timeline.prune import drop_unused_text, keep_rows
 from vktrace.timeline.shapes import shapes_of
 from vktrace.timeline.span_arguments import with_arguments
-from vktrace.timeline.tracks import extent_ns, union
 from vktrace.timeline.window import (
     begins_inside,
     bounds_ns,
     clip_ns,
     counted_commands,
     counted_submissions,
+    extent_ns,
     inside_ns,
     narrowed,
 )
+from vktrace.units import NEVER_NS
 
 _LISTED_NAMES = 20
 _WITH_SHAPE = re.compile(r"(?P<name>.+) \((?P<shape>\d[^()]*)\)", re.DOTALL)
@@ -103,11 +106,10 @@ def confine(timeline: TimelineData, from_ns: int, to_ns: int) -> TimelineData:
 
 def _window_ns(from_ns: int | None, to_ns: int | None) -> tuple[int, int]:
     """Plain numbers that a column can hold, though users may pass NumPy's, or floats."""
-    latest_ns = int(np.iinfo(np.int64).max)
-    low, high = 0 if from_ns is None else from_ns, latest_ns if to_ns is None else to_ns
+    low, high = 0 if from_ns is None else from_ns, NEVER_NS if to_ns is None else to_ns
     if not low < high:
         raise VktraceError("the selection ends before it begins; give a start before its end")
-    return int(min(max(low, 0), latest_ns)), int(min(max(high, 0), latest_ns))
+    return int(min(max(low, 0), NEVER_NS)), int(min(max(high, 0), NEVER_NS))
 
 
 def _recount_notices(part: TimelineData) -> None:
@@ -182,10 +184,8 @@ def _reaches_stop(timeline: TimelineData) -> bool:
     """Commands that a process dropped have no times, but ran after its last traced submit."""
     if not timeline.dropped_commands or not timeline.selection:
         return True
-    processes = np.array([timeline.devices[queue.device].process for queue in timeline.queues], int)
-    submissions = timeline.submissions
     last_submit_ns = np.zeros(len(timeline.processes), np.int64)
-    np.maximum.at(last_submit_ns, processes[submissions.queue], submissions.submit_ns)
+    np.maximum.at(last_submit_ns, process_of_submissions(timeline), timeline.submissions.submit_ns)
     first_stop_ns = min((last_submit_ns[device.process] for device in timeline.devices), default=0)
     return bool(timeline.selection.to_ns > first_stop_ns)
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, StringTable, pick
+from vktrace.columns import ABSENT, I32, StringTable, firsts_of, pick, scrambled
 from vktrace.timeline.model import Category, Commands, Kernel, TimelineData
-from vktrace.timeline.pass_titles import salted, title_passes
+from vktrace.timeline.pass_titles import title_passes
 
 _LISTED_MEMBERS = 32
 _KEPT_PATH_CHARACTERS = 400  # in full, deep paths would take the square of their depth
@@ -79,11 +79,11 @@ def _title_batches(commands: Commands, strings: StringTable) -> Commands:
         return commands
     members = np.flatnonzero((commands.parent >= 0) & is_batch[commands.parent])
     parents, names = commands.parent[members], commands.name[members]
-    first = np.flatnonzero(np.diff(parents, prepend=-1))
+    first = firsts_of(parents)
     stop = np.append(first[1:], len(members))
     # Batches of the same members get the same sum, so each distinct one is described once.
     _, examples, kind = np.unique(
-        np.add.reduceat(salted(names, len(strings.strings)), first),
+        np.add.reduceat(scrambled(len(strings.strings))[names], first),
         return_index=True,
         return_inverse=True,
     )

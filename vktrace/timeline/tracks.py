@@ -1,19 +1,19 @@
-"""Counter tracks that follow from a timeline, and the interval sums behind them."""
+"""Counter tracks that follow from a timeline."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vktrace.columns import ABSENT, F64, I32, I64, Mask, pick, starts_of
-from vktrace.timeline import notices
+from vktrace.columns import ABSENT, F64, I64, changes, groups
+from vktrace.timeline.intervals import covered_before_ns, union
 from vktrace.timeline.model import Category, CounterTrack, TimelineData, Trait
+from vktrace.timeline.owners import device_of_commands, queue_of_commands
+from vktrace.timeline.window import bounds_ns, extent_ns, holds_all_work
 
 QUEUE_POINTS = 1 << 12
 WORKGROUP_POINTS = 1 << 15
 _CHUNK_ROWS = 1 << 18
-_ROWS_LEFT_OUT = (notices.SUBSET, notices.DAMAGED, notices.NEWER_ROWS)
 
 
 class Series(NamedTuple):
@@ -22,75 +22,6 @@ class Series(NamedTuple):
     track: CounterTrack
     time_ns: I64
     value: F64
-
-
-def union(start_ns: I64, end_ns: I64) -> tuple[I64, I64]:
-    """The starts and ends, in order, of the stretches that at least one interval covers."""
-    if not len(start_ns):
-        return start_ns, end_ns
-    starts, ends = (t if (t[1:] >= t[:-1]).all() else np.sort(t) for t in (start_ns, end_ns))
-    gap = starts[1:] > ends[:-1]
-    if gap.all():
-        return starts, ends
-    return starts[np.append(True, gap)], ends[np.append(gap, True)]
-
-
-def covered_ns(start_ns: I64, end_ns: I64) -> int:
-    """The length of the union of intervals."""
-    starts, ends = union(start_ns, end_ns)
-    return int((ends - starts).sum())
-
-
-def covered_before_ns(start_ns: I64, end_ns: I64, times_ns: I64) -> I64:
-    """How much of a union lies before each time."""
-    begun = np.searchsorted(start_ns, times_ns)
-    still_to_run_ns = np.maximum(pick(end_ns, begun - 1, 0) - times_ns, 0)
-    before_ns: I64 = starts_of(end_ns - start_ns)[begun] - still_to_run_ns
-    return before_ns
-
-
-def holds_all_work(timeline: TimelineData) -> bool:
-    """Whether nothing ran in the gaps between its slices."""
-    lacks_rows = any(kind.is_in(timeline) for kind in _ROWS_LEFT_OUT)
-    return not (lacks_rows or timeline.dropped_commands or timeline.commands.lost.any())
-
-
-def extent_ns(timeline: TimelineData) -> tuple[int, int]:
-    """The first and last known time, or two zeros."""
-    commands, submissions = timeline.commands, timeline.submissions
-    timed = commands.timed
-    rows = slice(None) if timed.all() else timed
-    times = [commands.start_ns[rows], commands.end_ns[rows], timeline.counters.time_ns]
-    times += [submissions.submit_ns, submissions.start_ns, submissions.end_ns]
-    for table in timeline.labels, timeline.host, timeline.workgroups:
-        times += [table.start_ns, table.end_ns]
-    last = max(int(column.max(initial=ABSENT)) for column in times)
-    if last == ABSENT:
-        return 0, 0
-    # As an unsigned number, ABSENT is later than any time.
-    return min(int(column.view(np.uint64).min(initial=last)) for column in times), last
-
-
-def stable_order(keys: NDArray[np.integer]) -> I32:
-    """Order keys that are not negative. NumPy sorts narrow ones in linear time."""
-    narrow = keys.astype(np.min_scalar_type(keys.max(initial=0)))
-    return np.argsort(narrow, kind="stable").astype(np.int32)
-
-
-def groups(keys: NDArray[np.integer], among: Mask | None = None) -> Iterator[tuple[int, I64]]:
-    """Each key with its rows, in order. Keys are not negative."""
-    rows = np.arange(len(keys)) if among is None else np.flatnonzero(among)
-    keys = keys if len(rows) == len(keys) else keys[rows]
-    if not len(rows):
-        return
-    if (keys[1:] < keys[:-1]).any():
-        order = stable_order(keys)
-        rows, keys = rows[order], keys[order]
-        del order
-    cuts = np.flatnonzero(keys[1:] != keys[:-1]) + 1
-    distinct = keys[np.append(0, cuts)].tolist()
-    del keys
-    yield from zip(distinct, np.split(rows, cuts), strict=True)
 
 
 def counter_series(timeline: TimelineData) -> Iterator[Series]:
@@ -135,7 +66,7 @@ def _share(start_ns: I64, end_ns: I64, edges: I64) -> F64:
 
 def _where_changed(edges: I64, values: F64) -> tuple[I64, F64]:
     values = values.round(6).clip(0)
-    changed = np.append(True, values[1:] != values[:-1])
+    changed = changes(values)
     return edges[changed], values[changed]
 
 
@@ -156,7 +87,7 @@ def _edges(start_ns: I64, end_ns: I64, points: int) -> I64:
 
 def _distinct(*times: I64) -> I64:
     merged = np.sort(np.concatenate(times))
-    distinct: I64 = merged[np.append(True, merged[1:] != merged[:-1])]
+    distinct: I64 = merged[changes(merged)]
     return distinct
 
 
@@ -169,12 +100,13 @@ def _queue_track(
 
 def _command_series(timeline: TimelineData) -> Iterator[Series]:
     commands = timeline.commands
-    queues = timeline.submissions.queue[commands.submission]
+    queues = queue_of_commands(timeline)
     counted = commands.in_totals
-    bounds = _known_stretch(timeline)
+    # Between these two times, a gap in the slices means that nothing ran.
+    known_ns = np.array(bounds_ns(timeline)) if holds_all_work(timeline) else None
     for queue, rows in groups(queues, counted):
         running = union(commands.start_ns[rows], commands.end_ns[rows])
-        yield from _time_series(timeline, queue, running, bounds)
+        yield from _time_series(timeline, queue, running, known_ns)
     if timeline.inspected:  # no rate comes from inflated times
         return
     moving = counted & (commands.category == Category.GPU_TRANSFER) & (commands.bytes > 0)
@@ -183,14 +115,6 @@ def _command_series(timeline: TimelineData) -> Iterator[Series]:
         rate = commands.bytes[rows] * 1e9 / (ends - starts)
         track = _queue_track(timeline, queue, "bandwidth", "transfer bandwidth", "bytes/s")
         yield Series(track, *level(starts, ends, QUEUE_POINTS, rate))
-
-
-def _known_stretch(timeline: TimelineData) -> I64 | None:
-    """The first and last time between which a gap in the slices means that nothing ran."""
-    if not holds_all_work(timeline):
-        return None
-    selection = timeline.selection
-    return np.array((selection.first_ns, selection.last_ns) if selection else extent_ns(timeline))
 
 
 def _time_series(
@@ -237,8 +161,7 @@ def _workgroup_series(timeline: TimelineData) -> Iterator[Series]:
     launched = commands.groups_x.astype(np.float64) * commands.groups_y * commands.groups_z
     sampled = (commands.traits & Trait.SAMPLED != 0) & (commands.groups_x > 0)
     weight = np.where(sampled, np.maximum(launched / kept.clip(1), 1), 1)
-    queue_devices = np.array([queue.device for queue in timeline.queues], np.int32)
-    devices = queue_devices[timeline.submissions.queue][commands.submission][workgroups.command]
+    devices = device_of_commands(timeline)[workgroups.command]
     for device, rows in groups(devices):
         own, process = workgroups.take(rows), timeline.devices[device].process
         track = CounterTrack("workgroups", "workgroups in flight", "", process, device)

@@ -1,4 +1,4 @@
-"""How a timeline's selection bears on its figures.
+"""The time that a timeline's figures cover, and how its selection bears on them.
 
 Rows always keep their real times, even those that reach over the selection's edge. A sum of time
 takes only the part inside, and a count takes only what begins inside. So the figures of two
@@ -11,13 +11,37 @@ import numpy as np
 
 from vktrace.columns import ABSENT, I64, Mask, pick
 from vktrace.timeline import notices
+from vktrace.timeline.intervals import covered_ns
 from vktrace.timeline.model import Selection, TimelineData
-from vktrace.timeline.tracks import covered_ns, extent_ns
+
+_ROWS_LEFT_OUT = (notices.SUBSET, notices.DAMAGED, notices.NEWER_ROWS)
 
 
 def is_cut(timeline: TimelineData) -> bool:
     """Whether a selection has left rows out."""
     return notices.SUBSET.is_in(timeline) or notices.WINDOW.is_in(timeline)
+
+
+def holds_all_work(timeline: TimelineData) -> bool:
+    """Whether nothing ran in the gaps between its slices."""
+    lacks_rows = any(kind.is_in(timeline) for kind in _ROWS_LEFT_OUT)
+    return not (lacks_rows or timeline.dropped_commands or timeline.commands.lost.any())
+
+
+def extent_ns(timeline: TimelineData) -> tuple[int, int]:
+    """The first and last known time, or two zeros."""
+    commands, submissions = timeline.commands, timeline.submissions
+    timed = commands.timed
+    rows = slice(None) if timed.all() else timed
+    times = [commands.start_ns[rows], commands.end_ns[rows], timeline.counters.time_ns]
+    times += [submissions.submit_ns, submissions.start_ns, submissions.end_ns]
+    for table in timeline.labels, timeline.host, timeline.workgroups:
+        times += [table.start_ns, table.end_ns]
+    last = max(int(column.max(initial=ABSENT)) for column in times)
+    if last == ABSENT:
+        return 0, 0
+    # As an unsigned number, ABSENT is later than any time.
+    return min(int(column.view(np.uint64).min(initial=last)) for column in times), last
 
 
 def bounds_ns(timeline: TimelineData) -> tuple[int, int]:

@@ -11,8 +11,8 @@ from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.summary.barriers import counted_barriers
 from vktrace.analysis.workloads import titles
 from vktrace.columns import ABSENT, number_distinct, pick, sum_by
+from vktrace.timeline.intervals import covered_ns
 from vktrace.timeline.model import TimelineData, Trait, Verdict
-from vktrace.timeline.tracks import covered_ns
 
 
 @dataclass(frozen=True)

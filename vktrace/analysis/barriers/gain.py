@@ -9,9 +9,10 @@ import math
 
 import numpy as np
 
-from vktrace.analysis.workloads import queue_of_commands, workgroup_counts
+from vktrace.analysis.workloads import workgroup_counts
 from vktrace.columns import ABSENT, F64, changes, pick
 from vktrace.timeline.model import TimelineData, Verdict
+from vktrace.timeline.owners import queue_of_commands
 
 _MOST_INVOCATIONS_PER_UNIT = 2048  # where the device's own figure is not known
 

@@ -12,6 +12,7 @@ from vktrace.analysis.summary.overview import peak_memory
 from vktrace.analysis.workloads import Identity, Workload, identify_workloads, lost_timings
 from vktrace.columns import ABSENT, F64, I64, Mask, number_distinct, pick
 from vktrace.timeline.model import Device, TimelineData
+from vktrace.timeline.owners import used_devices
 from vktrace.timeline.span_arguments import group_by_arguments
 from vktrace.timeline.steps.table import Phase
 from vktrace.timeline.window import counted_commands
@@ -53,7 +54,7 @@ class Run:
     tick_ns: int
     peak_memory_bytes: int | None
     workloads: list[Workload]  # in order of appearance
-    figures: Figures  # with an entry for each of `works`
+    figures: Figures  # with an entry for each of `workloads`
     steps: RunSteps | None
     lines: dict[Identity, list[LineWork]]  # of the kernels that were inspected and have them
     shared_over: int = 1
@@ -79,7 +80,6 @@ def reduce_run(
     if by:
         numbers, workloads = _split_by_arguments(timeline, by, numbers, workloads)
     adder, counted = Adder(timeline, numbers, workloads), counted_commands(timeline)
-    used = {timeline.queues[queue].device for queue in np.unique(timeline.submissions.queue)}
     peaks = [peak.peak_bytes for peak in peak_memory(timeline) if peak.kind == "allocated"]
     figures, rows = adder.figures(counted), np.flatnonzero(counted)
     lines = lines_by_group(timeline, rows, numbers[rows])
@@ -89,7 +89,7 @@ def reduce_run(
         inspected=timeline.inspected,
         partial=timeline.partial or timeline.dropped_commands > 0,
         lost_timings=lost_timings(timeline),
-        devices=[timeline.devices[device] for device in sorted(used)],
+        devices=[timeline.devices[device] for device in used_devices(timeline)],
         tick_ns=_tick_ns(timeline.commands.duration_ns[timeline.commands.in_totals]),
         peak_memory_bytes=sum(peaks) if peaks else None,
         workloads=[known.setdefault(workload.identity, workload) for workload in workloads],

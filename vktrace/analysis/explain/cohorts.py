@@ -8,15 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vktrace.analysis.workloads import (
-    first_runs,
-    identify_workloads,
-    queue_of_commands,
-    titles,
-    workgroup_counts,
-)
+from vktrace.analysis.workloads import first_runs, identify_workloads, titles, workgroup_counts
 from vktrace.columns import ABSENT, I32, I64, number_distinct, pick, sum_by
 from vktrace.timeline.model import Device, Kernel, Measure, TimelineData
+from vktrace.timeline.owners import device_of_commands
 from vktrace.timeline.window import counted_commands, inside_ns
 
 _SIZES_IN_A_DOUBLING = 4  # so the dispatches of a cohort differ by less than a fifth
@@ -44,8 +39,7 @@ def find_cohorts(timeline: TimelineData) -> tuple[list[Cohort], I64]:
     commands, tallies = timeline.commands, timeline.tallies
     rows = np.flatnonzero((commands.tally != ABSENT) & (commands.kernel != ABSENT))
     workload_of, workloads = identify_workloads(timeline)
-    device_of_queue = np.array([queue.device for queue in timeline.queues], np.int32)
-    devices = pick(device_of_queue, queue_of_commands(timeline))
+    devices = device_of_commands(timeline)
     amounts = (tallies.instructions, tallies.flops, tallies.bytes_distinct)
     sizes = [_size_class(amount)[commands.tally[rows]] for amount in amounts]
     sizes.append(_size_class(workgroup_counts(commands)[rows]))

@@ -12,7 +12,18 @@ import numpy as np
 
 from vktrace.analysis.barriers.carry import with_audit
 from vktrace.analysis.workloads import identify_workloads, titles
-from vktrace.columns import ABSENT, I32, I64, Integers, Mask, StringTable, T, number_distinct, pick
+from vktrace.columns import (
+    ABSENT,
+    I32,
+    I64,
+    Integers,
+    Mask,
+    StringTable,
+    T,
+    number_distinct,
+    pick,
+    starts_of,
+)
 from vktrace.errors import VktraceError
 from vktrace.text import some
 from vktrace.timeline import notices
@@ -129,7 +140,7 @@ def _partners(timed: TimelineData, inspected: TimelineData) -> I64:
 
     place = np.empty(len(keys), np.int64)  # among the commands of its key
     order = np.argsort(keys, kind="stable")
-    place[order] = np.arange(len(keys)) - (np.cumsum(runs) - runs)[keys[order]]
+    place[order] = np.arange(len(keys)) - starts_of(runs)[keys[order]]
 
     # If one run has more of a key, the extra ones may be anywhere. A place then still means the
     # same until the runs first part, and does not matter if every dispatch did the same work.
@@ -140,7 +151,7 @@ def _partners(timed: TimelineData, inspected: TimelineData) -> I64:
     paired = trusted & (place < other_runs[keys])
 
     other_order = other_rows[np.argsort(other_keys, kind="stable")]
-    first_of_key = np.cumsum(other_runs) - other_runs
+    first_of_key = starts_of(other_runs)
     partners = np.full(len(timed.commands), ABSENT)
     partners[rows[paired]] = other_order[(first_of_key[keys] + place)[paired]]
     return partners

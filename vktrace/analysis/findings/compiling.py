@@ -17,13 +17,14 @@ from vktrace.columns import (
     StringTable,
     number_distinct,
     pick,
+    referred,
     sum_by,
 )
 from vktrace.text import some
 from vktrace.timeline.model import Activity, Category, HostSlices, TimelineData
-from vktrace.timeline.steps.marks import own_host_slices
+from vktrace.timeline.owners import own_host_slices
 from vktrace.timeline.titles import kernel_titles
-from vktrace.units import format_time, plural
+from vktrace.units import NEVER_NS, format_time, plural
 
 _LEAST_LATE_NS = 1_000_000
 
@@ -39,7 +40,7 @@ def compiling(scope: Scope, whole_run: bool) -> Iterator[Finding]:
     call_of = np.searchsorted(rows, path.host[pieces])
     on_path_ns = sum_by(call_of, path.end_ns[pieces] - path.start_ns[pieces], len(rows))
     in_steps_ns = sum_by(call_of, scope.piece_ns[pieces], len(rows))
-    steady_from_ns = found.table.start_ns[found.table.steady].min(initial=np.iinfo(np.int64).max)
+    steady_from_ns = found.table.start_ns[found.table.steady].min(initial=NEVER_NS)
 
     kernels, left = kernel_titles(timeline), np.ones(len(rows), np.bool_)
     for kind, chosen, which, remedy in (
@@ -95,7 +96,7 @@ def late_first_runs(scope: Scope) -> Iterator[Finding]:
     rows = rows[rows != ABSENT]
     runs = SortedGroups(workload_of[in_totals], commands.duration_ns[in_totals], len(workloads))
     usual_ns = np.nan_to_num(runs.quantile(0.5)).astype(np.int64)[workload_of[rows]]
-    extra_ns = sum_by(path.command, scope.piece_ns, len(commands) + 1)[rows] - usual_ns
+    extra_ns = sum_by(path.command, scope.piece_ns, len(commands))[rows] - usual_ns
     slow = extra_ns > np.maximum(_LEAST_LATE_NS, 2 * usual_ns)
     if slow.any():
         total_ns, named = int(extra_ns[slow].sum()), titles(workloads)
@@ -122,19 +123,17 @@ def _single(calls: HostSlices) -> Mask:
 
 
 def _never_ran(timeline: TimelineData, calls: HostSlices) -> Mask:
-    codes, ran = _codes(timeline), np.zeros(len(timeline.kernels) + 1, np.bool_)
-    ran[timeline.commands.kernel] = True
-    used = codes[ran[:-1]]
+    codes = _codes(timeline)
+    used = codes[referred(timeline.commands.kernel, len(codes))]
     return _single(calls) & ~np.isin(pick(codes, calls.kernel), used) & bool(len(used))
 
 
 def _compiled_before(timeline: TimelineData, calls: HostSlices) -> Mask:
     """Only compute pipelines: graphics pipelines of one code may differ in their state."""
     commands, codes = timeline.commands, _codes(timeline)
-    computes = np.zeros(len(codes) + 1, np.bool_)
-    computes[commands.kernel[commands.category == Category.GPU_DISPATCH]] = True
+    computes = referred(commands.kernel[commands.category == Category.GPU_DISPATCH], len(codes))
     by_start = np.argsort(calls.start_ns, kind="stable")
     code = pick(codes, calls.kernel)
-    again = _single(calls) & np.isin(code, codes[computes[:-1]])
+    again = _single(calls) & np.isin(code, codes[computes])
     again[by_start[number_distinct(code[by_start])[1]]] = False
     return again

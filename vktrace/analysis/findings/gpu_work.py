@@ -27,9 +27,7 @@ _MOST_KERNELS = 3
 def copies_and_gaps(scope: Scope) -> Iterator[Finding]:
     """The time of tiny copies, with the gaps before them, counts for no other finding."""
     commands, path = scope.timeline.commands, scope.analysis.path
-    gaps_ns = sum_by(path.command, scope.piece_ns * (path.part == Part.GAPS), len(commands) + 1)[
-        :-1
-    ]
+    gaps_ns = sum_by(path.command, scope.piece_ns * (path.part == Part.GAPS), len(commands))
     transfers = scope.analysis.command_parts == Part.TRANSFERS
     tiny = transfers & (commands.bytes < _TINY_BYTES) & (commands.bytes != ABSENT)
     tiny &= ~commands.is_holder

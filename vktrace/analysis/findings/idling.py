@@ -9,8 +9,7 @@ from vktrace.analysis.steps.parts import Part
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.steady import StepSummary
 from vktrace.columns import ABSENT, changes, pick
-from vktrace.timeline.steps.work import NEVER_NS
-from vktrace.units import format_time
+from vktrace.units import NEVER_NS, format_time
 
 _SMALL_WORK_NS = 1_000_000
 _SMALL_GAP_NS = 2_000_000

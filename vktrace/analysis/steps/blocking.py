@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, Mask, Table, among, column, pick
+from vktrace.columns import ABSENT, I32, I64, Mask, Table, among, column, groups, pick
+from vktrace.timeline.intervals import holds_any
 from vktrace.timeline.model import Activity, Submissions, TimelineData
-from vktrace.timeline.steps.work import holds_any
-from vktrace.timeline.tracks import groups
 
 _LEAST_POLLS = 3  # fewer are a look in passing
 _LONG_SUBMIT_RATIO = 10

@@ -11,12 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vktrace.analysis.steps.blocking import Blocks, find_blocks
-from vktrace.columns import ABSENT, I32, I64, Mask, expand_ranges, pick
+from vktrace.columns import ABSENT, I32, I64, Mask, expand_ranges, groups, pick
 from vktrace.timeline.model import Submissions, TimelineData
-from vktrace.timeline.steps.marks import own_host_slices
+from vktrace.timeline.owners import own_host_slices, process_of_submissions
 from vktrace.timeline.steps.table import FoundSteps, Steps
-from vktrace.timeline.steps.work import process_of_submissions
-from vktrace.timeline.tracks import groups
 
 _LEAST_SEMAPHORE_DELAY_NS = 20_000  # a shorter delay is ordinary latency
 

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from vktrace.columns import ABSENT, U8, among
+from vktrace.columns import U8, among, referred
 from vktrace.timeline.model import Activity, Category, TimelineData
 
 
@@ -74,6 +74,6 @@ def parts_of_commands(timeline: TimelineData) -> U8:
     """A batch of nothing but transfers is a transfer."""
     commands = timeline.commands
     may_be_transfer = among(commands.category, (Category.GPU_TRANSFER, Category.GPU_BATCH))
-    computes = np.append(~may_be_transfer, False)
-    computes[commands.parent[computes[:-1] & (commands.parent != ABSENT)]] = True
-    return np.where(computes[:-1], np.uint8(Part.KERNELS), np.uint8(Part.TRANSFERS))
+    computes = ~may_be_transfer
+    computes |= referred(commands.parent[computes], len(commands))
+    return np.where(computes, np.uint8(Part.KERNELS), np.uint8(Part.TRANSFERS))

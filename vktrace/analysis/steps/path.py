@@ -10,12 +10,11 @@ import numpy as np
 from vktrace.analysis.steps.chain import Chain
 from vktrace.analysis.steps.parts import PART_OF_ACTIVITY, Part, parts_of_commands
 from vktrace.analysis.steps.tiling import Tiling, innermost, last_to_end, side_by_side
-from vktrace.columns import ABSENT, I32, I64, U8, Integers, Mask, Table, among, column, pick
+from vktrace.columns import ABSENT, I32, I64, U8, Integers, Mask, Table, among, column, groups, pick
+from vktrace.timeline.intervals import holds_any
 from vktrace.timeline.model import Activity, Category, TimelineData
-from vktrace.timeline.steps.marks import own_host_slices
+from vktrace.timeline.owners import own_host_slices, queue_of_commands
 from vktrace.timeline.steps.table import FoundSteps
-from vktrace.timeline.steps.work import holds_any
-from vktrace.timeline.tracks import groups
 
 
 @dataclass(eq=False)
@@ -160,7 +159,7 @@ def _awaited_compiles(timeline: TimelineData, own: Mask) -> I64:
 def _gpu_pieces(timeline: TimelineData, legs: Path, queues: I32) -> Iterator[Path]:
     """A batch gets only the time in which no command that was timed alone ran."""
     commands, parts = timeline.commands, parts_of_commands(timeline)
-    queue_of = pick(timeline.submissions.queue, commands.submission)
+    queue_of = queue_of_commands(timeline)
     batch, counted = commands.category == Category.GPU_BATCH, commands.in_totals
 
     def share_out(pieces: Path, chosen: Mask) -> tuple[Path, Mask, I64]:

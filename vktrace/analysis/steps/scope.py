@@ -6,9 +6,9 @@ import numpy as np
 
 from vktrace.analysis.steps.analysis import StepAnalysis
 from vktrace.analysis.steps.parts import GPU_PARTS, Part
-from vktrace.columns import ABSENT, I32, I64, Mask, among, pick, sum_by
-from vktrace.timeline.steps.work import process_of_submissions
-from vktrace.timeline.tracks import covered_before_ns, groups, union
+from vktrace.columns import ABSENT, I32, I64, Mask, among, groups, pick, sum_by
+from vktrace.timeline.intervals import covered_before_ns, union
+from vktrace.timeline.owners import process_of_submissions
 
 
 class Scope:
@@ -56,7 +56,7 @@ class Scope:
         """For each command, how much of its time lies on the path and in the scope."""
         path = self.analysis.path
         running_ns = self.piece_ns * among(path.part, GPU_PARTS)
-        return sum_by(path.command, running_ns, len(self.timeline.commands) + 1)[:-1]
+        return sum_by(path.command, running_ns, len(self.timeline.commands))
 
     @cached_property
     def host_busy_ns(self) -> int:
@@ -93,5 +93,5 @@ class Scope:
 
     def gpu_gain_ns(self, commands: I64, on_path_ns: I64) -> int:
         """What it could save to take that much time off the path for each of these commands."""
-        by_queue_ns = sum_by(self.queues_of(commands), on_path_ns, len(self.room_ns) + 1)[:-1]
+        by_queue_ns = sum_by(self.queues_of(commands), on_path_ns, len(self.room_ns))
         return int(np.minimum(by_queue_ns, self.room_ns).sum())

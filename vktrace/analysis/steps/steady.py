@@ -114,7 +114,7 @@ def _own_code_ns(scope: Scope) -> dict[str, int]:
     path, timeline = scope.analysis.path, scope.timeline
     pieces = np.flatnonzero((path.part == Part.OWN_CODE) & (path.host != ABSENT))
     names = timeline.host.name[path.host[pieces]]
-    sums_ns = sum_by(names, scope.piece_ns[pieces], len(timeline.strings) + 1)[:-1]
+    sums_ns = sum_by(names, scope.piece_ns[pieces], len(timeline.strings))
     used = np.flatnonzero(sums_ns)
     return {timeline.strings[n]: int(sums_ns[n]) for n in used[np.argsort(-sums_ns[used])].tolist()}
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vktrace.columns import ABSENT, I64, Integers, expand_ranges, starts_of
-
-_EVER_NS = 1 << 62
+from vktrace.units import LATEST_NS
 
 
 class Tiling(NamedTuple):
@@ -35,7 +34,7 @@ class Tiling(NamedTuple):
 def side_by_side(start_ns: I64, end_ns: I64, owner: Integers) -> Tiling:
     """From slices that are in order and do not overlap."""
     edges_ns = np.empty(2 * len(owner) + 2, np.int64)
-    edges_ns[0], edges_ns[-1] = -_EVER_NS, _EVER_NS
+    edges_ns[0], edges_ns[-1] = -LATEST_NS, LATEST_NS
     edges_ns[1:-1:2], edges_ns[2::2] = start_ns, end_ns
     owners = np.full(2 * len(owner) + 1, ABSENT, np.int32)
     owners[1::2] = owner
@@ -49,7 +48,7 @@ def last_to_end(start_ns: I64, end_ns: I64, rows: I64) -> Tiling:
         order = np.argsort(end_ns, kind="stable")
         start_ns, end_ns, rows = start_ns[order], end_ns[order], rows[order]
     from_ns = np.minimum.accumulate(start_ns[::-1])[::-1]
-    return side_by_side(from_ns, np.minimum(end_ns, np.append(from_ns[1:], _EVER_NS)), rows)
+    return side_by_side(from_ns, np.minimum(end_ns, np.append(from_ns[1:], LATEST_NS)), rows)
 
 
 def innermost(start_ns: I64, end_ns: I64, rows: I64) -> Tiling:
@@ -67,4 +66,4 @@ def innermost(start_ns: I64, end_ns: I64, rows: I64) -> Tiling:
     latest = keys[np.searchsorted(keys, depth * len(rows) + opened) - 1]
     owner = rows[latest % max(len(rows), 1)]
     owner[(depth == 0) | (end_ns[owner] <= edges_ns)] = ABSENT
-    return Tiling(np.concatenate([[-_EVER_NS], edges_ns, [_EVER_NS]]), np.append(ABSENT, owner))
+    return Tiling(np.concatenate([[-LATEST_NS], edges_ns, [LATEST_NS]]), np.append(ABSENT, owner))

@@ -7,11 +7,22 @@ from itertools import accumulate
 
 import numpy as np
 
-from vktrace.analysis.workloads import Workload, identify_workloads, queue_of_commands, titles
-from vktrace.columns import ABSENT, I64, Mask, SortedGroups, number_distinct, optional, pick, sum_by
+from vktrace.analysis.workloads import Workload, identify_workloads, titles
+from vktrace.columns import (
+    ABSENT,
+    I64,
+    Mask,
+    SortedGroups,
+    expand_ranges,
+    number_distinct,
+    optional,
+    pick,
+    sum_by,
+)
 from vktrace.errors import VktraceError
 from vktrace.text import printable, some
 from vktrace.timeline.model import Category, Commands, TimelineData
+from vktrace.timeline.owners import queue_of_commands
 from vktrace.timeline.shapes import shapes_of
 from vktrace.timeline.span_arguments import argument_names, group_by_arguments
 from vktrace.timeline.titles import span_titles
@@ -82,9 +93,7 @@ def _by_label(timeline: TimelineData) -> Grouping:
     order = np.argsort(begin)
     begin, end = begin[order], np.maximum.accumulate(end[order])
     begin = np.maximum(begin, np.append(0, end[:-1]))
-    sizes = end - begin
-    members = np.repeat(begin - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
-    groups, rows = np.divmod(members, total + 1)
+    groups, rows = np.divmod(expand_ranges(begin, end - begin), total + 1)
 
     timed = labels.start_ns != ABSENT
     region_ns = (labels.end_ns - labels.start_ns)[timed]

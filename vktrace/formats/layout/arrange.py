@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, U8
+from vktrace.columns import ABSENT, I32, I64, U8, groups
 from vktrace.formats.layout import lanes, notes, scene
 from vktrace.formats.layout.arguments import Arguments
 from vktrace.formats.layout.arrows import ArrowPlan
@@ -16,8 +16,8 @@ from vktrace.timeline import model
 from vktrace.timeline.model import Activity, Category, TimelineData
 from vktrace.timeline.steps.find import find_steps
 from vktrace.timeline.steps.table import Phase
-from vktrace.timeline.tracks import counter_series, extent_ns, groups
-from vktrace.timeline.window import bounds_ns
+from vktrace.timeline.tracks import counter_series
+from vktrace.timeline.window import bounds_ns, extent_ns
 
 Intervals = TypeVar("Intervals", model.Commands, model.HostSlices, model.Labels, model.Submissions)
 

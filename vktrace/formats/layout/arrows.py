@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, Mask
+from vktrace.columns import ABSENT, I32, I64, Mask, expand_ranges
 from vktrace.formats.layout.scene import Arrows
 from vktrace.timeline.model import TimelineData
 
@@ -27,18 +27,15 @@ class _Fan:
         first = np.searchsorted(self._other_hosts, keys)
         count = np.searchsorted(self._other_hosts, keys, "right") - first
         positions = np.repeat(np.arange(len(keys)), count)
-        offsets = np.repeat(first - (count.cumsum() - count), count)
-        return positions, self._others[offsets + np.arange(len(positions))]
+        return positions, self._others[expand_ranges(first, count)]
 
 
 class ArrowPlan:
     def __init__(self, timeline: TimelineData) -> None:
         submissions, host = timeline.submissions, timeline.host
         call, wait, start_ns = submissions.call, submissions.wait, submissions.start_ns
-        called, waited = (
-            (start_ns != ABSENT) & (call != ABSENT),
-            (start_ns != ABSENT) & (wait != ABSENT),
-        )
+        called = (start_ns != ABSENT) & (call != ABSENT)
+        waited = (start_ns != ABSENT) & (wait != ABSENT)
         later = np.zeros(len(submissions), np.bool_)
         if len(host):  # Perfetto would reverse an arrow that points back in time
             called &= host.start_ns[call] <= start_ns

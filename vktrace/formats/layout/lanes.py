@@ -5,9 +5,8 @@ Lanes are given to slices in the order that `sort_for_drawing` leaves them in.
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, Mask, among
+from vktrace.columns import ABSENT, I32, I64, Mask, among, stable_order
 from vktrace.timeline.model import TIMED, Commands
-from vktrace.timeline.tracks import stable_order
 
 MAX_DEPTH = 500  # Perfetto nests no deeper than 512
 _CHUNK_ROWS = 1 << 16

@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as pf
 
-from vktrace.columns import ABSENT, I64, U8
+from vktrace.columns import ABSENT, I64, U8, groups
 from vktrace.formats.layout.scene import Arg, Kind, Samples, Slices, Strings
 from vktrace.formats.perfetto import wire
-from vktrace.timeline.tracks import groups
 
 BUNDLE_BYTES = 480_000  # a compressed packet must stay under 512 KB
 

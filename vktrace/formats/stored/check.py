@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vktrace.columns import ABSENT, ColumnSpec, Mask, among
 from vktrace.timeline.model import TABLES, TimelineData
-
-MAX_NS = 1 << 62  # leaves room to add two times
+from vktrace.units import LATEST_NS
 
 
 class DamageError(Exception):
@@ -62,7 +61,7 @@ def _check_column(
     elif spec.members:
         require(among(_once_if_constant(values), spec.members).all(), f"{where} is out of range")
     elif spec.dtype.kind == "i":
-        _check_range(where, values, lowest, MAX_NS if where.endswith("_ns") else 2**63)
+        _check_range(where, values, lowest, LATEST_NS if where.endswith("_ns") else 2**63)
 
 
 def _check_lists(timeline: TimelineData) -> None:
@@ -83,8 +82,8 @@ def _check_lists(timeline: TimelineData) -> None:
     sizes = [size for kernel in timeline.kernels for size in kernel.local_size]
     _check_range("kernels.local_size", sizes, 0, 1 << 32)
     if selection := timeline.selection:
-        _check_range("its selection", [selection.first_ns], 0, min(selection.last_ns, MAX_NS))
-        _check_range("its selection", [selection.last_ns], 0, MAX_NS)
+        _check_range("its selection", [selection.first_ns], 0, min(selection.last_ns, LATEST_NS))
+        _check_range("its selection", [selection.last_ns], 0, LATEST_NS)
         _check_range("its selection", [selection.from_ns, selection.to_ns], 0, 2**63 - 1)
     rooted = all(ABSENT <= path.parent < row for row, path in enumerate(timeline.span_paths))
     require(rooted, "a span comes before its parent")

@@ -23,7 +23,7 @@ from vktrace.report.pictures.style import HIDDEN_COLOUR, PART_COLOURS, SPAN_COLO
 from vktrace.report.pictures.whole_run import ACTIVITY_COLOURS, measured_activities
 from vktrace.report.pictures.work_lanes import work_lanes
 from vktrace.timeline.model import Activity, Category, HostSlices, TimelineData
-from vktrace.timeline.steps.marks import own_host_slices
+from vktrace.timeline.owners import own_host_slices
 from vktrace.units import format_share
 
 _THREAD_LANES, _SPAN_LANES = 3, 4

@@ -7,11 +7,12 @@ import numpy as np
 from vktrace.analysis.steps.parts import Part, parts_of_commands
 from vktrace.analysis.steps.path import Path
 from vktrace.analysis.summary.grouping import queue_titles
-from vktrace.analysis.workloads import identify_workloads, queue_of_commands, titles
+from vktrace.analysis.workloads import identify_workloads, titles
 from vktrace.columns import Integers, sum_by
 from vktrace.report.pictures.lanes import Bounds, Caption, Lane, cover, wide_enough
 from vktrace.report.pictures.style import HIDDEN_COLOUR, PART_COLOURS
 from vktrace.timeline.model import TimelineData
+from vktrace.timeline.owners import queue_of_commands
 
 _QUEUE_LANES, _KERNEL_LANES = 6, 10
 _PARTS = (Part.KERNELS, Part.TRANSFERS)

@@ -15,8 +15,9 @@ from vktrace.columns import ABSENT, I32, Integers, Mask, changes, translate
 from vktrace.text import decode
 from vktrace.timeline import notices
 from vktrace.timeline.builder.draft import Contexts, Draft
-from vktrace.timeline.builder.work import LATEST_NS, Work
+from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Category, Counters, CounterTrack, HostSlices, SpanPath
+from vktrace.units import LATEST_NS
 
 _CATEGORIES = {
     EventKind.SPAN: Category.HOST_SPAN,

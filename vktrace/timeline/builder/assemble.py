@@ -7,7 +7,7 @@ import numpy as np
 from vktrace.capture import records
 from vktrace.capture.reader import Capture, DamagedError, ProcessCapture
 from vktrace.capture.records import Outcome, TimingMode
-from vktrace.columns import ABSENT, I32, I64, changes, range_times, starts_of
+from vktrace.columns import ABSENT, I32, I64, changes, firsts_of, range_times, starts_of
 from vktrace.errors import VktraceError
 from vktrace.text import decode
 from vktrace.timeline import notices
@@ -115,7 +115,7 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
 
 def _first_stamps_ns(commands: Commands, submission_count: int) -> I64:
     """When each submission's first command began, before shaders give their own times."""
-    firsts = np.flatnonzero(changes(commands.submission))
+    firsts = firsts_of(commands.submission)
     stamped_ns = np.full(submission_count, ABSENT)
     stamped_ns[commands.submission[firsts]] = commands.start_ns[firsts]
     return stamped_ns

@@ -7,11 +7,12 @@ import numpy as np
 
 from vktrace.capture import records
 from vktrace.capture.reader import Records
-from vktrace.columns import ABSENT, I32, I64, Mask, changes, number_distinct, starts_of
+from vktrace.columns import ABSENT, I32, I64, Mask, changes, firsts_of, number_distinct, starts_of
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.enclosing import Enclosed
-from vktrace.timeline.builder.work import LATEST_NS, Work
+from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Barriers, Commands, Measure, Submissions
+from vktrace.units import LATEST_NS
 
 _CHUNK_ROWS = 1 << 16
 
@@ -101,7 +102,7 @@ class _Gaps:
         self._ended_ns = np.append(commands.end_ns, ABSENT)
         self._resumed_ns = np.append(commands.start_ns, LATEST_NS)
         self._ended_ns[~counted], self._resumed_ns[~counted] = ABSENT, LATEST_NS
-        firsts = np.flatnonzero(changes(submissions.queue)).astype(np.int32)
+        firsts = firsts_of(submissions.queue).astype(np.int32)
         for first, stop in pairwise([*np.searchsorted(commands.submission, firsts), len(commands)]):
             ends_ns, starts_ns = self._ended_ns[first:stop], self._resumed_ns[first:stop][::-1]
             np.maximum.accumulate(ends_ns, out=ends_ns)

@@ -7,11 +7,12 @@ import numpy as np
 from vktrace.capture import records
 from vktrace.capture.reader import ProcessCapture, require
 from vktrace.capture.records import OperationKind, Outcome
-from vktrace.columns import ABSENT, I32, I64, expand_ranges, pick, translate
+from vktrace.columns import ABSENT, I32, I64, changes, expand_ranges, pick, translate
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.kernels import KernelRows
-from vktrace.timeline.builder.work import LATEST_NS, RUNNING, Work
+from vktrace.timeline.builder.work import RUNNING, Work
 from vktrace.timeline.model import Activity, Category, Counters, CounterTrack, HostSlices
+from vktrace.units import LATEST_NS
 
 _NAMES_OF_NON_CALLS = {
     Activity.RECORD: "record command buffer",
@@ -126,7 +127,7 @@ def heap_counters(
                 values = rows[f"{kind}_bytes"]
                 if not values.any():
                     continue
-                rows = rows[np.append(True, values[1:] != values[:-1])]
+                rows = rows[changes(values)]
                 time_ns, value = rows["time_ns"], rows[f"{kind}_bytes"]
                 parts.append(
                     Counters.of(len(rows), time_ns=time_ns, value=value, track=len(tracks))

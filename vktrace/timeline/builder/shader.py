@@ -6,7 +6,7 @@ import numpy as np
 
 from vktrace.capture import records
 from vktrace.capture.records import LEAN_SLOT, NO_INDEX, Ability, CommandFlag, ValueKind
-from vktrace.columns import ABSENT, I32, I64, U64, Mask, changes, pick
+from vktrace.columns import ABSENT, I32, I64, U64, Mask, changes, firsts_of, pick
 from vktrace.spirv.slots import Slots, decode
 from vktrace.timeline import notices
 from vktrace.timeline.builder.commands import Timed
@@ -30,7 +30,7 @@ def apply_shader_times(draft: Draft, work: Work, stamps: Stamps, timed: Timed) -
         notices.NO_SLOT.add_to(draft.timeline, int(unslotted))
     begin = timed.begin[rows]
     device = work.queues["device"][work.submitted.queue[timed.commands.submission[rows]]]
-    edges = np.append(np.flatnonzero(changes(device)), len(rows))
+    edges = np.append(firsts_of(device), len(rows))
     parts = []
     for first, stop in pairwise(edges):
         narrow = _has_narrow_clock(work, device[first])

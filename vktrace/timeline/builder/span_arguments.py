@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from vktrace.capture import records
-from vktrace.columns import ABSENT, I32, I64, Integers, changes, pick
+from vktrace.columns import ABSENT, I32, I64, Integers, changes, firsts_of, pick
 from vktrace.timeline.builder.draft import Contexts
 from vktrace.timeline.builder.enclosing import Enclosed
 from vktrace.timeline.builder.labels import stop_before_shared_batch
@@ -34,7 +34,7 @@ def argument_ranges(work: Work, contexts: Contexts, enclosed: Enclosed) -> SpanA
 
 def _outwards(contexts: Contexts, serial: Integers) -> Iterator[tuple[I64, I64, I32]]:
     """From each row's innermost span, whose serial is given, to its outermost."""
-    first: I64 = np.flatnonzero(changes(serial))
+    first: I64 = firsts_of(serial)
     stop = np.append(first[1:], len(serial))
     entry = contexts.entries(serial[first])
     while (inside := entry != ABSENT).any():

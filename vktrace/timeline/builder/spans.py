@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, Integers, Mask, changes, pick
+from vktrace.columns import ABSENT, I32, I64, Integers, Mask, changes, firsts_of, pick
 from vktrace.timeline.builder.draft import Contexts, Draft
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import SpanPath
@@ -45,7 +45,7 @@ def find_entries(
     depths = _depths(paths)
 
     # Neighbouring rows of one innermost entry form a stretch, and are dealt with as one.
-    first_rows = np.flatnonzero(changes(group, context["span_path"], context["span_serial"]))
+    first_rows = firsts_of(group, context["span_path"], context["span_serial"])
     row_edges = np.append(first_rows, len(group))
     group, context = group[first_rows], context[first_rows]
     path = contexts.spans(context["span_path"])

@@ -12,6 +12,7 @@ import numpy as np
 
 from vktrace.columns import ABSENT, I64, among, changes, expand_ranges, pick, range_times, starts_of
 from vktrace.timeline.model import Category, Commands, HostSlices, Submissions
+from vktrace.units import NEVER_NS
 
 # A pause is longer than all the rest of its label, and than this: about two time slices of a
 # scheduler, so that being preempted between two short submissions does not make one.
@@ -34,7 +35,7 @@ def stop_before_idle(
     before, edge = after - 1, rows[after]
 
     gap_ns = ran.start_ns[after] - ran.end_ns[before]
-    waited_ns = pick(host.end_ns, ran.wait[before], np.iinfo(np.int64).max)
+    waited_ns = pick(host.end_ns, ran.wait[before], NEVER_NS)
     is_rest = (waited_ns <= ran.submit_ns[after]) & (ran.queue[before] == ran.queue[after])
 
     start_ns, end_ns = range_times(commands.start_ns, commands.end_ns, first, stop)

@@ -23,9 +23,9 @@ from vktrace.columns import (
     translate,
 )
 from vktrace.timeline.model import COMMAND_CATEGORIES, Category
+from vktrace.units import LATEST_NS
 
 MAX_COMMANDS = 50_000_000  # for each process; building takes about 150 bytes a command
-LATEST_NS = 2**62
 RUNNING = 255  # in place of an Outcome
 
 # A command's kind and its category go by one name, as DISPATCH and GPU_DISPATCH do.

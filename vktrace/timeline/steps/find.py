@@ -20,13 +20,14 @@ from vktrace.columns import (
 from vktrace.errors import VktraceError
 from vktrace.timeline import notices
 from vktrace.timeline.model import TimelineData
+from vktrace.timeline.owners import process_of_submissions
 from vktrace.timeline.select import matching_spans
 from vktrace.timeline.steps import marks
 from vktrace.timeline.steps.kinds import MOST_KINDS, kinds_of
 from vktrace.timeline.steps.pattern import divide_by_pattern
 from vktrace.timeline.steps.pauses import find_pauses
 from vktrace.timeline.steps.table import LEAST_STEPS, Division, FoundSteps, Phase, Steps
-from vktrace.timeline.steps.work import WorkDigest, process_of_submissions, work_of
+from vktrace.timeline.steps.work import WorkDigest, work_of
 from vktrace.timeline.window import inside_ns
 
 _STEP_WORDS = re.compile(r"(?<![a-z])(step|frame|token|iter(ation)?)(?![a-z])", re.IGNORECASE)

@@ -5,19 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, Mask, StringTable, changes, pick
+from vktrace.columns import ABSENT, I32, I64, Mask, StringTable, changes, groups, pick
+from vktrace.timeline.intervals import holds_any
 from vktrace.timeline.model import Activity, Category, Labels, TimelineData
+from vktrace.timeline.owners import own_host_slices, process_of_submissions
 from vktrace.timeline.steps.table import LEAST_STEPS, Division
-from vktrace.timeline.steps.work import WorkDigest, holds_any, process_of_submissions
-from vktrace.timeline.tracks import groups
+from vktrace.timeline.steps.work import WorkDigest
 
 _MOST_NAMES = 64
 _NUMBER = re.compile(r"\d+")
-
-
-def own_host_slices(timeline: TimelineData, process: int) -> Mask:
-    own = np.array([thread.process == process for thread in timeline.threads], np.bool_)
-    return pick(own, timeline.host.thread, False)
 
 
 def divide_by_presents(timeline: TimelineData, work: WorkDigest) -> Division | None:
@@ -95,15 +91,15 @@ def _outermost(start: I64 | I32, end: I64 | I32) -> I64:
 
 
 def _by_name(
-    timeline: TimelineData, names: I32, among: Mask, wanted: set[str]
+    timeline: TimelineData, names: I32, eligible: Mask, wanted: set[str]
 ) -> Iterator[tuple[str, I64]]:
     """Names that differ only in a number, as `frame 1` and `frame 2`, also count as `frame *`."""
-    among = among & (names != ABSENT)
-    counts = np.bincount(names[among], minlength=len(timeline.strings))
+    eligible = eligible & (names != ABSENT)
+    counts = np.bincount(names[eligible], minlength=len(timeline.strings))
     used = np.flatnonzero(counts)
     texts = [timeline.strings[number] for number in used.tolist()]
     if wanted:
-        chosen = np.isin(names, used[[text in wanted for text in texts]]) & among
+        chosen = np.isin(names, used[[text in wanted for text in texts]]) & eligible
         if chosen.any():
             yield min(wanted), np.flatnonzero(chosen)
         return
@@ -119,5 +115,5 @@ def _by_name(
     rarest = repeating[np.argsort(totals[repeating], kind="stable")[:_MOST_NAMES]]
     if len(rarest):
         keys = title_of[names]
-        for title, rows in groups(keys, among & np.isin(keys, rarest)):
+        for title, rows in groups(keys, eligible & np.isin(keys, rarest)):
             yield titles.strings[title], rows

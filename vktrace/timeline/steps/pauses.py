@@ -7,10 +7,10 @@ less else speaks for it, the longer. Any shorter quiet counts as the program's o
 import numpy as np
 
 from vktrace.columns import ABSENT, I32, I64, Mask
+from vktrace.timeline.intervals import holds_any, union
 from vktrace.timeline.model import Activity, Category, TimelineData
-from vktrace.timeline.steps.marks import own_host_slices
-from vktrace.timeline.steps.work import WorkDigest, holds_any, process_of_submissions
-from vktrace.timeline.tracks import union
+from vktrace.timeline.owners import own_host_slices, process_of_submissions
+from vktrace.timeline.steps.work import WorkDigest
 
 _BEFORE_NEW_KIND_NS = 20_000_000
 _RECURRING_NS = 100_000_000

@@ -12,15 +12,16 @@ from vktrace.columns import (
     U64,
     Mask,
     StringTable,
-    changes,
+    firsts_of,
     pick,
     scrambled,
     sum_by,
 )
 from vktrace.timeline.model import Category, TimelineData
+from vktrace.timeline.owners import process_of_submissions
+from vktrace.units import NEVER_NS
 
 KERNEL_BITS = 64
-NEVER_NS = np.iinfo(np.int64).max
 
 
 @dataclass(eq=False)
@@ -52,19 +53,9 @@ class WorkDigest:
         return self.seen_ns <= np.append(self.submit_ns[1:], NEVER_NS - 1)
 
 
-def holds_any(start_ns: I64, end_ns: I64, sorted_ns: I64) -> Mask:
-    """Which of the intervals have one of the times inside."""
-    return np.searchsorted(sorted_ns, end_ns) > np.searchsorted(sorted_ns, start_ns)
-
-
 def running_sums(signature: U64) -> U64:
     """The difference of two stands for the work between them, however it was submitted."""
     return np.append(np.uint64(0), np.cumsum(signature))
-
-
-def process_of_submissions(timeline: TimelineData) -> I32:
-    processes = [timeline.devices[queue.device].process for queue in timeline.queues]
-    return pick(np.array(processes, np.int32), timeline.submissions.queue)
 
 
 def work_of(timeline: TimelineData) -> WorkDigest:
@@ -83,7 +74,7 @@ def work_of(timeline: TimelineData) -> WorkDigest:
     groups *= commands.groups_z[chosen]
 
     owners = commands.submission[chosen]
-    firsts = np.flatnonzero(changes(owners))
+    firsts = firsts_of(owners)
     rows, counts = owners[firsts].astype(np.int64), np.diff(firsts, append=len(owners))
     processes = process_of_submissions(timeline)[rows]
     process = _busiest(timeline, processes, rows)
