@@ -228,7 +228,8 @@ static bool move_window(StreamId id) {
         capture_stop(STOP_REASON_DISK, error);
         return false;
     }
-    if (stream->window) file_unmap(stream->window, stream->window_end - stream->window_start);
+    if (stream->window && stream->window != faulting_window) /* which its user then unmaps */
+        file_unmap(stream->window, stream->window_end - stream->window_start);
     stream->window = window;
     stream->window_start = stream->length;
     stream->window_end = stream->length + step.step_bytes;
