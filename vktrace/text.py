@@ -1,6 +1,8 @@
 """Keeps users' text as text."""
 
-_LISTED = 5
+import re
+
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROLS = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _CONTROLS}
 # One character each where they stand in tables, so that columns stay in line.
@@ -18,12 +20,17 @@ def decode(raw: bytes) -> str:
     return raw.decode(errors="replace")
 
 
+def encodable(text: str) -> str:
+    """A file's or a process's name may hold bytes that are not UTF-8, which JSON cannot."""
+    return _LONE_SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
 def printable(text: str) -> str:
     """Spell out the characters that a terminal would obey."""
     return text.translate(_ESCAPES)
 
 
-def some(names: list[str]) -> str:
+def some(names: list[str], most: int = 5) -> str:
     """The first few, and how many more there are."""
-    more = len(names) - _LISTED
-    return ", ".join(names[:_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")

@@ -232,6 +232,16 @@ def test_bad_arguments_get_one_line(tmp_path):
     assert trace.read_bytes() == before
 
 
+@pytest.mark.parametrize("by", ["count", "max", "bytes"])
+def test_a_span_argument_may_have_the_name_of_a_column(by):
+    timeline = run_of([kernel("blur")], [(0, 1000)] * 7, bytes=4096)
+    timeline.strings.append(json.dumps({by: 16}))
+    timeline.span_arguments = model.SpanArguments.of(1, args=1, first_command=0, last_command=6)
+    lines = [line.split() for line in str(summarise(timeline, by)).splitlines()]
+    assert ["count", "total", "share", "median", "p95", "max", "first", by] in lines
+    assert ["bytes", by] in lines and ["28.0", "KiB", f"{by}=16"] in lines
+
+
 def test_a_nameless_kernel_is_known_by_the_innermost_label_of_its_first_run():
     kernels = [kernel(None, digit * 8) for digit in "1234"]
     timeline = run_of(kernels, [(0, 40), (1, 30), (2, 20), (3, 10), (0, 5)])

@@ -12,6 +12,7 @@ from vktrace.api.losses import VktraceWarning, losses_of
 from vktrace.api.window import Window, has_work
 from vktrace.errors import VktraceError
 from vktrace.formats.target import claim_unused_name
+from vktrace.units import plural
 
 _LONGEST_NAME = 150
 _WRITTEN = "vktrace_trace"  # an attribute of a report, which reaches xdist's controller
@@ -82,7 +83,7 @@ class Keeper:
         self._count += getattr(report, _WRITTEN, False)
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
-        traces = f"{self._count} trace{'s' * (self._count != 1)}"
+        traces = plural(self._count, "trace")
         terminalreporter.write_line(f"vktrace: wrote {traces} to {self._folder}")
 
 

@@ -17,13 +17,15 @@ def late_options(
     """A message for each option that did not hold. Buffers may date from `earlier` settings."""
     devices = _used_devices(process)
     late: dict[str, str] = {}
-    if len(np.unique(process.recent(records.Execution)["first_command"])) > recordings(process):
+    recordings_run = len(np.unique(process.recent(records.Execution)["first_command"]))
+    if recordings_run > recordings(process):  # so some date from before the window
         buffers = "command buffers that were already recorded"
         if any(s.timing != settings.timing for s in earlier) and _defies(timeline, settings.timing):
             late["timing"] = buffers
         able = (devices["abilities"] & Ability.PIPELINE_STATISTICS).all()
-        if settings.counters and able and not all(s.counters for s in earlier):
-            late |= {"counters": buffers} if _lacks_invocations(timeline) else {}
+        is_new = settings.counters and not all(s.counters for s in earlier)
+        if is_new and able and _lacks_invocations(timeline):
+            late["counters"] = buffers
     if settings.timing == "shader" and _lacks_workgroups(timeline):
         late["timing"] = "pipelines that already existed"
     rewrites_shaders = TimingMode[settings.timing.upper()].rewrites_shaders
@@ -67,15 +69,11 @@ def _defies(timeline: TimelineData, timing: Timing) -> bool:
     if timing in ("auto", "shader"):
         fit = np.array([not kernel.fallback for kernel in timeline.kernels], bool)
         stamped = np.isin(commands.measure, (Measure.TIMESTAMPS, Measure.ENCLOSED))
-        return bool(
-            (stamped & (commands.category == Category.GPU_DISPATCH))[
-                pick(fit, commands.kernel, False)
-            ].any()
-        )
+        dispatches = commands.category == Category.GPU_DISPATCH
+        return bool((stamped & dispatches & pick(fit, commands.kernel, False)).any())
     if timing == "batches":
-        return timing_shown(timeline) in ("auto", "shader") or bool(
-            (commands.traits & Trait.SERIALISED).any()
-        )
+        any_serialised = bool((commands.traits & Trait.SERIALISED).any())
+        return any_serialised or timing_shown(timeline) in ("auto", "shader")
     return timing_shown(timeline) != "commands"
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from types import TracebackType
 
@@ -114,7 +114,7 @@ class Tracer:
                 raise
             losses = [self._lack]
         # Warnings may have been made errors, and those must not mask the block's own either.
-        with suppress(*[VktraceWarning] * (error is not None)):
+        with nullcontext() if error is None else suppress(VktraceWarning):
             for loss in losses:
                 warnings.warn(loss, VktraceWarning, stacklevel=2)
 

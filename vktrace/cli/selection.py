@@ -1,5 +1,6 @@
 """Options that several commands share: times with units, and the part of a trace to use."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,12 +14,19 @@ if TYPE_CHECKING:
 _PANEL = "Selection"
 
 
-def parse_duration_ns(text: str) -> int:
-    """Fit for an option's `parser`."""
-    try:
-        return parse_time_ns(str(text))
-    except VktraceError as error:
-        raise typer.BadParameter(str(error)) from error
+def option_parser(parse: Callable[[str], int]) -> Callable[[object], int]:
+    """Its errors name the option. Typer gives it the default too, which is a number."""
+
+    def parser(value: object) -> int:
+        try:
+            return parse(str(value))
+        except VktraceError as error:
+            raise typer.BadParameter(str(error)) from error
+
+    return parser
+
+
+parse_duration_ns = option_parser(parse_time_ns)
 
 
 From = Annotated[

@@ -52,7 +52,11 @@ class Job:
                 (folder.path / SHADERS_LINK).symlink_to(self.shaders.absolute())
             early = Closing(folder.path, self._write_trace)
             ending = record_program(
-                *(self.command, folder, self.delay_ns, self.duration_ns, self.say),
+                self.command,
+                folder,
+                self.delay_ns,
+                self.duration_ns,
+                self.say,
                 beside=partial(self._beside_program, folder, early),
                 window_closed=early.start if self._writes_a_file else lambda: None,
             )

@@ -1,7 +1,6 @@
 """Lays out a device's peaks, and what limits each kernel."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from vktrace.analysis.explain.bounds import Diagnosis
 from vktrace.report.tables import Block, tabulate
@@ -58,7 +57,7 @@ def bound_blocks(bounds: list[Diagnosis]) -> list[Block]:
     least_ns = _COSTLY_SHARE * sum(each.total_ns for each in bounds)
     costly = [each for each in bounds[:_MOST_TOLD] if each.total_ns >= least_ns]
     return [
-        replace(tabulate(heading, shown, columns, more), left=1),
+        tabulate(heading, shown, columns, more, left=1),
         Block("Why", sentences=[line for each in costly for line in _reasons(each)]),
     ]
 

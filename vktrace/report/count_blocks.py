@@ -1,7 +1,7 @@
 """The work that kernels counted under --inspect, as a table."""
 
 from vktrace.analysis.summary.kernels import KernelSummary
-from vktrace.report.tables import SHOWN_ROWS, Block, tabulate
+from vktrace.report.tables import GROUP, SHOWN_ROWS, Block, tabulate
 from vktrace.units import format_bytes, format_count, format_share
 
 
@@ -16,6 +16,7 @@ def counts_block(kernels: list[KernelSummary], by: str) -> Block:
             "written": lambda k: format_bytes(k.bytes_written),
             "distinct": lambda k: format_bytes(k.bytes_distinct),
             "lanes": lambda k: format_share(k.active_lanes),
-            by: lambda k: k.title,
+            GROUP: lambda k: k.title,
         },
+        by=by,
     )

@@ -112,12 +112,12 @@ def _times_block(section: Section, quiet_rows: int) -> Block:
         sentences.insert(0, f"... and {rest.total():,} more ({counts}), which --json lists.")
     columns = _TIME_COLUMNS | {"count": _count, "mean call": _mean_call, "kernel": _title}
     rows = [section.all_work, *section.groups[:SHOWN_ROWS], *shown]
-    return replace(tabulate(f"GPU time of {section.of}", rows, columns, sentences), left=1)
+    return tabulate(f"GPU time of {section.of}", rows, columns, sentences, left=1)
 
 
 def _step_blocks(steps: StepDiff) -> list[Block]:
     columns = _TIME_COLUMNS | {"count": lambda _: _pair(steps.count), "of": _title}
-    time = replace(tabulate(f"Time of the mean steady {steps.noun}", [steps], columns), left=1)
+    time = tabulate(f"Time of the mean steady {steps.noun}", [steps], columns, left=1)
     if steps.verdict not in ("slower", "faster"):
         return [time]
 
@@ -144,13 +144,8 @@ def _method(runs: Pair) -> Block:
 
 def _counters_block(diff: Diff) -> Block:
     def row(name: str, pair: Pair, title: str) -> tuple[str, str, str]:
-        return (
-            name,
-            _pair(
-                pair, format_bytes if name.startswith(("bytes", "peak memory")) else format_count
-            ),
-            title,
-        )
+        form = format_bytes if name.startswith(("bytes", "peak memory")) else format_count
+        return name, _pair(pair, form), title
 
     totals = diff.amounts | {"peak memory": diff.peak_memory_bytes}
     rows = [row(name, pair, "total") for name, pair in totals.items() if pair.base or pair.new]
@@ -213,7 +208,7 @@ def _cases_blocks(cases: dict[str, Diff]) -> list[Block]:
         "case": lambda row: row.title,
     }
     heading = "GPU time, without warm-up, in the median run of each case"
-    return [*blocks, replace(tabulate(heading, rows, columns, [*dict.fromkeys(notices)]), left=2)]
+    return [*blocks, tabulate(heading, rows, columns, [*dict.fromkeys(notices)], left=2)]
 
 
 def comparison_blocks(comparison: Comparison) -> list[Block]:

@@ -33,9 +33,9 @@ def explanation_blocks(explanation: Explanation, sources: Sources) -> list[Block
         *memory_blocks(explanation.heaps),
     ]
     for listing in explanation.listings:
-        blocks += [_work_block(each) for each in explanation.bounds if each.title == listing.title][
-            :1
-        ]
+        cohorts = [each for each in explanation.bounds if each.title == listing.title]
+        if cohorts:
+            blocks.append(_work_block(cohorts[0]))  # the costliest
         blocks += _listing_blocks(listing, sources)
     return [*blocks, Block("Notices", sentences=caveats(explanation.partial, explanation.notices))]
 

@@ -43,8 +43,8 @@ def lead_block(steps: StepSummary | None) -> Block:
         for kind in steps.other_kinds
     ]
     heading = f"{plural(steps.count, f'steady {steps.noun}')}, found by {source}"
-    sentences = [figures, steps.verdict, *[f"Set apart: {listed}."] * bool(listed), *others]
-    return Block(heading, sentences=sentences)
+    set_apart = [f"Set apart: {listed}."] if listed else []
+    return Block(heading, sentences=[figures, steps.verdict, *set_apart, *others])
 
 
 def step_blocks(steps: StepSummary | None) -> Iterator[Block]:

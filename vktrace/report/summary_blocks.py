@@ -7,7 +7,7 @@ from vktrace.analysis.findings.finding import Finding
 from vktrace.analysis.summary.barriers import BarrierSummary
 from vktrace.analysis.summary.kernels import KernelSummary
 from vktrace.analysis.summary.overview import Overview, PeakMemory
-from vktrace.report.tables import SHOWN_ROWS, Block, tabulate
+from vktrace.report.tables import GROUP, SHOWN_ROWS, Block, tabulate
 from vktrace.timeline.model import Category, Notice
 from vktrace.units import (
     MISSING,
@@ -109,9 +109,9 @@ def kernel_block(kernels: list[KernelSummary], by: str, limit: int, heading: str
         "first": lambda k: format_time(k.first_ns),
         "regions": lambda k: format_count(k.regions),
         "a region": lambda k: format_time(k.region_median_ns),
-        by: lambda k: k.title,
+        GROUP: lambda k: k.title,
     }
-    return tabulate(heading, shown, columns, sentences)
+    return tabulate(heading, shown, columns, sentences, by=by)
 
 
 def _the_rest(rows: list[KernelSummary]) -> str:
@@ -135,8 +135,9 @@ def detail_blocks(kernels: list[KernelSummary], by: str) -> Iterator[Block]:
             "rate": lambda k: format_rate(k.invocations_per_s),
             "bytes": lambda k: format_bytes(k.bytes),
             "bandwidth": lambda k: format_rate(k.bytes_per_s, "B") if k.category else MISSING,
-            by: lambda k: k.title,
+            GROUP: lambda k: k.title,
         },
+        by=by,
     )
     yield tabulate(
         "What a run of each render pass draws, on average",
@@ -144,8 +145,9 @@ def detail_blocks(kernels: list[KernelSummary], by: str) -> Iterator[Block]:
         {
             "draws": lambda k: _mean_count(k.draws, k.count),
             "vertices": lambda k: _mean_count(k.vertices, k.count),
-            by: lambda k: k.title,
+            GROUP: lambda k: k.title,
         },
+        by=by,
     )
     yield tabulate(
         "Workgroup times (tail: the share of time under half of peak occupancy)",
@@ -157,8 +159,9 @@ def detail_blocks(kernels: list[KernelSummary], by: str) -> Iterator[Block]:
             "max": lambda k: format_time(k.workgroup_max_ns),
             "tail": lambda k: format_share(k.tail_share),
             "from": lambda k: "a sample" if k.workgroups_sampled else MISSING,
-            by: lambda k: k.title,
+            GROUP: lambda k: k.title,
         },
+        by=by,
     )
     distinct = list({(k.name, k.hash): k for k in kernels if k.hash}.values())
     distinct = [replace(k, title=k.title.removesuffix(f" ({k.shape})")) for k in distinct]

@@ -3,7 +3,7 @@
 import html
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,6 +14,7 @@ from vktrace.units import MISSING
 Row = TypeVar("Row")
 
 SHOWN_ROWS = 100
+GROUP = "group"
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Block:
     heading: str = ""
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
-    sentences: Sequence[str] = field(default_factory=tuple)
+    sentences: Sequence[str] = ()
     left: int = 0  # leading columns that hold words, not numbers
 
     def aligns_left(self, column: int) -> bool:
@@ -38,11 +39,18 @@ def tabulate(
     items: Sequence[Row],
     columns: dict[str, Callable[[Row], str]],
     sentences: Sequence[str] = (),
+    *,
+    by: str = "",
+    left: int = 0,
 ) -> Block:
-    """A table of `items`, without the columns that have nothing to say."""
+    """A table of `items`, without the columns that have nothing to say.
+
+    `by` is the title of the column GROUP. It is the user's word, and may be another column's too.
+    """
     cells = {title: [cell(item) for item in items] for title, cell in columns.items()}
     cells = {title: texts for title, texts in cells.items() if set(texts) - {MISSING}}
-    return Block(heading, list(cells), list(zip(*cells.values(), strict=True)), sentences)
+    header = [by if title == GROUP else title for title in cells]
+    return Block(heading, header, list(zip(*cells.values(), strict=True)), sentences, left)
 
 
 def plain(report: object) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vktrace.errors import VktraceError
-from vktrace.text import decode
+from vktrace.text import encodable
 from vktrace.timeline import notices
 from vktrace.timeline.model import Kernel, TimelineData
 from vktrace.timeline.titles import title_commands
@@ -31,6 +31,10 @@ def module_file_name(digest: str) -> str:
     return f"{digest[:_FILE_NAME_DIGITS]}.spv"
 
 
+def module_files(folder: Path) -> list[Path]:
+    return list(filter(Path.is_file, folder.rglob("*.[sS][pP][vV]")))
+
+
 def name_from_files(timeline: TimelineData, folder: Path) -> TimelineData:
     """Rename the kernels whose code is in a `.spv` file under `folder`.
 
@@ -49,10 +53,8 @@ def _named(kernel: Kernel, stem: str | None) -> Kernel:
     if not stem or kernel.named_by not in _OUTRANKED:
         return kernel
     # One file may hold several entry points.
-    name = (
-        stem if is_placeholder(kernel.entry) or kernel.entry == stem else f"{stem}:{kernel.entry}"
-    )
-    return replace(kernel, name=name, named_by="file")
+    entry_tells = not is_placeholder(kernel.entry) and kernel.entry != stem
+    return replace(kernel, name=f"{stem}:{kernel.entry}" if entry_tells else stem, named_by="file")
 
 
 def names_by_digest(folder: Path) -> dict[str, str]:
@@ -60,12 +62,12 @@ def names_by_digest(folder: Path) -> dict[str, str]:
     if not folder.is_dir():
         raise VktraceError(f"{folder} is not a folder; --shaders takes a folder of .spv files")
     # Of identical files, the one nearest the top gives the name.
-    paths = sorted(folder.rglob("*.[sS][pP][vV]"), key=lambda p: (len(p.parts), p))
+    paths = sorted(module_files(folder), key=lambda path: (len(path.parts), path))
     names: dict[str, str] = {}
     try:
-        for path in filter(Path.is_file, paths):
+        for path in paths:
             digest = hashlib.sha256(path.read_bytes()).hexdigest()
-            name = "" if path.name == module_file_name(digest) else decode(bytes(Path(path.stem)))
+            name = "" if path.name == module_file_name(digest) else encodable(path.stem)
             names[digest] = names.get(digest) or name
     except OSError as error:
         raise VktraceError(f"cannot read {error.filename}: {error.strerror}") from error

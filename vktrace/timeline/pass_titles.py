@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from vktrace.columns import I64, StringTable, number_distinct, pick, scrambled
+from vktrace.text import some
 from vktrace.timeline.attributes import attributes_of
 from vktrace.timeline.model import Category, Commands, TimelineData
 
@@ -125,8 +126,5 @@ def _leaders(runs: Counter[_Pipelines]) -> dict[_Pipelines, _Pipelines]:
 
 def _listed(pipelines: _Pipelines, is_exact: bool) -> str:
     names = sorted(pipelines)
-    text = ", ".join(names[:_LISTED_PIPELINES]) or "no draws"
-    if not is_exact:
-        return f"{text} and others"
-    more = len(names) - _LISTED_PIPELINES
-    return f"{text} and {more} more" if more > 0 else text
+    text = some(names if is_exact else names[:_LISTED_PIPELINES], _LISTED_PIPELINES) or "no draws"
+    return text if is_exact else f"{text} and others"

@@ -11,6 +11,7 @@ from vktrace.analysis.steps.analysis import analyse_steps
 from vktrace.analysis.summary.overview import peak_memory
 from vktrace.analysis.workloads import Identity, Workload, identify_workloads, lost_timings
 from vktrace.columns import ABSENT, F64, I64, Mask, number_distinct, pick
+from vktrace.text import encodable
 from vktrace.timeline.model import Device, TimelineData
 from vktrace.timeline.owners import used_devices
 from vktrace.timeline.span_arguments import group_by_arguments
@@ -84,7 +85,7 @@ def reduce_run(
     figures, rows = adder.figures(counted), np.flatnonzero(counted)
     lines = lines_by_group(timeline, rows, numbers[rows])
     return Run(
-        source=source,
+        source=encodable(source),
         timing=timeline.timing,
         inspected=timeline.inspected,
         partial=timeline.partial or timeline.dropped_commands > 0,

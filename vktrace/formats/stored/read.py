@@ -18,6 +18,7 @@ from vktrace.formats.archive import Opener, open_files
 from vktrace.formats.stored import codec
 from vktrace.formats.stored.check import DamageError, require
 from vktrace.formats.stored.timeline_pb2 import Packet, Record
+from vktrace.text import some
 from vktrace.timeline.model import TimelineData
 
 MAX_SEARCH_BYTES = 256 << 20  # of JSON before the Timeline
@@ -34,7 +35,6 @@ _RECORD_START = re.compile(
 )
 _FOREIGN = "Give a trace that vktrace wrote, unpacked from any archive other than zip or gzip."
 _OVERLAP_BYTES = 256  # between two chunks that are searched, so that no match is split
-_LISTED_TRACES = 5
 
 _Stream = BufferedReader | gzip.GzipFile
 
@@ -85,9 +85,7 @@ def _only_trace(files: dict[Path, Opener]) -> Opener:
     if not traces:
         raise VktraceError("the zip holds no vktrace trace there. Check what the job uploads.")
     if len(traces) > 1:
-        listed = ", ".join(map(str, traces[:_LISTED_TRACES])) + ", ..." * (
-            len(traces) > _LISTED_TRACES
-        )
+        listed = some([str(trace) for trace in traces])
         raise VktraceError(f"the zip holds {len(traces):,} traces. Name one of them: {listed}")
     return files[traces[0]]
 

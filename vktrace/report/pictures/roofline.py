@@ -18,8 +18,12 @@ _COLOURS = {
 }
 _MOST_POINTS = 16
 _ROOF_COLOUR = "#1c2128"
-_CEILINGS = {"float32": "float32_flops", "float16": "float16_flops", "float64": "float64_flops"}
-_CEILINGS["matrix_float16"] = "matrix_flops"
+_CEILINGS = {
+    "float32": "float32_flops",
+    "float16": "float16_flops",
+    "float64": "float64_flops",
+    "matrix_float16": "matrix_flops",
+}
 
 
 def has_a_place(diagnosis: Diagnosis) -> bool:
@@ -38,9 +42,9 @@ def roofline_figure(peaks: Peaks, bounds: list[Diagnosis]) -> Figure:
         if kind == "float32" or any(each.work.get(_CEILINGS.get(kind, "")) for each in bounds)
     }
     top, memory = max(ceilings.values(), default=rates.max()), peaks.memory_bytes_per_second
-    slopes = {"memory": memory} | (
-        {"cache": peaks.cache_bytes_per_second} if peaks.cache_bytes else {}
-    )
+    slopes = {"memory": memory}
+    if peaks.cache_bytes:
+        slopes["cache"] = peaks.cache_bytes_per_second
     left, right = min(intensities.min(), top / memory / 8) / 3, max(*intensities, top / memory) * 4
     with own_style():
         figure = Figure((WIDTH_IN, 4.6), layout="constrained")
