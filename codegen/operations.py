@@ -133,7 +133,7 @@ OTHERS = {
     Kind.SUBMIT: ("QueueSubmit", "QueueSubmit2"),
     Kind.WAIT: (
         *("WaitForFences", "GetFenceStatus", "WaitSemaphores", "GetSemaphoreCounterValue"),
-        *("QueueWaitIdle", "DeviceWaitIdle"),
+        *("GetQueryPoolResults", "GetEventStatus", "QueueWaitIdle", "DeviceWaitIdle"),
     ),
     Kind.RECORD: ("BeginCommandBuffer",),
     Kind.COMPILE: (

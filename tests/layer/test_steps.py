@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.layer.test_clients import CUBE, client
-from tests.support.harness import SYSTEM, record
+from tests.support.harness import SYSTEM, case, record
 from vktrace.api.summary import summarise
 from vktrace.timeline.steps.find import find_steps
 
@@ -47,3 +47,12 @@ def test_a_stall_is_found_in_its_step_and_span(stack):
     slowest = summarise(record(stack, [sys.executable, "-c", STALL]).timeline).steps.slowest[0]
     assert (slowest.index, slowest.part, slowest.name) == (7, "own_code", "load")
     assert slowest.cause.endswith("in load, before vkQueueSubmit")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("way", range(3), ids=["query", "query polls", "event polls"])
+def test_a_wait_through_a_query_or_an_event_is_not_the_programs_own_code(stack, way):
+    summary = summarise(record(stack, case("waits", "without_fence", way), validate=False).timeline)
+    parts = summary.steps.parts
+    assert parts["own_code"] < parts["kernels"]
+    assert summary.overview.wait_ns > summary.overview.gpu_busy_ns / 2

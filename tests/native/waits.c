@@ -58,6 +58,39 @@ CASE(polls) {
     rig_close(rig);
 }
 
+/* WAY: eight rounds that wait through a query (0), polls of one (1) or polls of an event (2). */
+CASE(without_fence) {
+    Rig *rig = rig_open((Options){0});
+    VkDevice device = rig->device;
+    long way = argument(0, 0);
+    REPEAT(round, 8) {
+        VkQueryPool pool = new_queries(rig, VK_QUERY_TYPE_TIMESTAMP, 1);
+        VkEvent event;
+        CHECK(vkCreateEvent(device, INFO(VkEventCreateInfo, EVENT_CREATE_INFO), NULL, &event));
+        rig_own(rig, VK_OBJECT_TYPE_EVENT, event);
+        VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+        vkCmdResetQueryPool(commands, pool, 0, 1);
+        end(commands);
+        run(rig, rig->queues, commands);
+        commands = begin_new(rig, rig->queues, 0);
+        bind_kernel(rig, commands, rig->spin, (Push){0, 60000});
+        REPEAT(i, 40) {
+            vkCmdDispatch(commands, 1, 1, 1);
+            barrier(commands);
+        }
+        vkCmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool, 0);
+        vkCmdSetEvent(commands, event, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT);
+        end(commands);
+        submit(rig->queues, (Batch){.buffers = &commands, .count = 1});
+        uint64_t tick;
+        VkQueryResultFlags flags = VK_QUERY_RESULT_64_BIT | (way == 0 ? VK_QUERY_RESULT_WAIT_BIT : 0);
+        if (way == 2) while (vkGetEventStatus(device, event) == VK_EVENT_RESET) {}
+        else while (vkGetQueryPoolResults(device, pool, 0, 1, 8, &tick, 8, flags) == VK_NOT_READY) {}
+    }
+    CHECK(vkDeviceWaitIdle(device));
+    rig_close(rig);
+}
+
 /* After one free run, a short kernel is held for 100 ms with each wait stage mask. */
 CASE(held) {
     static const VkPipelineStageFlags MASKS[] = {

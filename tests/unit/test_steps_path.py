@@ -78,6 +78,17 @@ def test_a_pipelined_loop_hides_the_faster_side(host_us, bound):
     assert hidden_ns == pytest.approx(1000 * min(host_us, 2000), abs=40_000)
 
 
+def test_a_wait_that_returns_just_before_its_submission_ends_waited_for_it():
+    def step(program):
+        program.submit(("blur", 2000))
+        program.call("vkGetQueryPoolResults", Activity.WAIT, 1980)
+        program.work(300)
+
+    parts = parts_us(looped(step))
+    assert parts["kernels"] == pytest.approx(2000, rel=0.05)
+    assert "other_waits" not in parts
+
+
 def test_the_path_follows_a_semaphore_to_another_queue():
     def step(program):
         upload = program.submit(("copy", 3000, 1 << 26), queue=1)

@@ -10,6 +10,8 @@ from vktrace.timeline.model import Activity, Submissions, TimelineData
 
 _LEAST_POLLS = 3  # fewer are a look in passing
 _LONG_SUBMIT_RATIO = 10
+# A query or an event ends a wait a little before its submission ends: by this share of the wait.
+_EARLY_RETURN_SHARE = 0.1
 
 
 @dataclass(eq=False)
@@ -35,7 +37,9 @@ def find_blocks(timeline: TimelineData, submissions: Submissions, own_calls: Mas
     start_ns, end_ns, awaited = host.start_ns[calls], host.end_ns[calls], seen[calls]
     polled = (host.count[calls] >= _LEAST_POLLS) & (awaited != ABSENT)
     # Any other call waited for what ended during it, if anything did.
-    latest = pick(by_end, np.searchsorted(submissions.end_ns[by_end], end_ns, "right") - 1)
+    early_ns = (end_ns - start_ns) * (host.activity[calls] == Activity.WAIT) * _EARLY_RETURN_SHARE
+    ended = np.searchsorted(submissions.end_ns[by_end], end_ns + early_ns.astype(np.int64), "right")
+    latest = pick(by_end, ended - 1)
     awaited = np.where(awaited == ABSENT, latest, awaited)
     ready_ns = pick(submissions.end_ns, awaited)
     blocked = polled | (ready_ns > start_ns)

@@ -1,6 +1,9 @@
 /* The program's waits. Whatever it has seen finish is in the capture before the wait returns. */
 #include "submission/queue.h"
 
+/* Reading queries takes a few microseconds, unless the driver waits for them. */
+#define LONGEST_READ_NS 100000
+
 typedef struct {
     Device *device;
     Operation operation;
@@ -89,6 +92,24 @@ VkResult hook_GetSemaphoreCounterValue(VkDevice handle, VkSemaphore semaphore, u
     Wait wait = begin_wait(handle, OPERATION_GetSemaphoreCounterValue, 0);
     if (wait_returned(&wait, wait.device->next.GetSemaphoreCounterValue(handle, semaphore, value)))
         wait.news = signal_seen(wait.device, VK_OBJECT_TYPE_SEMAPHORE, KEY(semaphore), *value);
+    return end_wait(&wait);
+}
+
+/* A query or an event proves no submission's end, but a program can wait for the GPU through one.
+   Lavapipe waits for queries even when it is not asked to. */
+VkResult hook_GetQueryPoolResults(VkDevice handle, VkQueryPool pool, uint32_t first, uint32_t count,
+                                  size_t bytes, void *values, VkDeviceSize stride,
+                                  VkQueryResultFlags flags) {
+    Wait wait = begin_wait(handle, OPERATION_GetQueryPoolResults, 0);
+    wait_returned(&wait, wait.device->next.GetQueryPoolResults(handle, pool, first, count, bytes,
+                                                               values, stride, flags));
+    wait.blocking = wait.end_ns - wait.start_ns > LONGEST_READ_NS;
+    return end_wait(&wait);
+}
+
+VkResult hook_GetEventStatus(VkDevice handle, VkEvent event) {
+    Wait wait = begin_wait(handle, OPERATION_GetEventStatus, 0);
+    wait_returned(&wait, wait.device->next.GetEventStatus(handle, event));
     return end_wait(&wait);
 }
 
