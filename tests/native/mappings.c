@@ -32,8 +32,8 @@ CASE(moving_on) {
     VkCommandBuffer commands = new_commands(rig, rig->queues->pool, false);
     VkFence fence = new_fence(rig);
     for (int step = 0; faults_ahead < argument(0, 1) && step < 20000; step++) {
-        char text[4000];
-        snprintf(text, sizeof text, "%3900d", step);
+        char text[1024];
+        snprintf(text, sizeof text, "%-1000d", step);
         begin(commands, ONE_TIME);
         FN(rig, vkCmdBeginDebugUtilsLabelEXT)(
             commands, INFO(VkDebugUtilsLabelEXT, DEBUG_UTILS_LABEL_EXT, .pLabelName = text));
