@@ -3,12 +3,11 @@
 # ruff: noqa: PTH123, PTH208
 import ctypes
 import errno
-import fcntl
 import mmap
 import os
-import resource
 import signal
 import struct
+import sys
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -21,12 +20,17 @@ if TYPE_CHECKING:
 # Given a folder and a name, has another process open that file. Gives -1 if it will not.
 Borrow = Callable[[bytes, bytes], int]
 
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mmap.restype = ctypes.c_void_p
-_libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
-_libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
-_libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
-_libc.prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)
+# Elsewhere this module is still imported, by programs whose spans do nothing there.
+if sys.platform == "linux":
+    import fcntl
+    import resource
+
+    _libc = ctypes.CDLL(None, use_errno=True)
+    _libc.mmap.restype = ctypes.c_void_p
+    _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long)
+    _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+    _libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    _libc.prctl.argtypes = (ctypes.c_int, *[ctypes.c_ulong] * 4)
 
 _MAP_FAILED = ctypes.c_void_p(-1).value
 _PR_SET_DUMPABLE = 4

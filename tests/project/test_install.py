@@ -84,7 +84,7 @@ def test_the_lowest_declared_version_of_each_dependency_works(sources, tmp_path)
     wheel = zipfile.ZipFile(sources["wheel"])
     (metadata,) = (name for name in wheel.namelist() if name.endswith("/METADATA"))
     declared = email.message_from_bytes(wheel.read(metadata)).get_all("Requires-Dist")
-    lowest = [requirement.replace(">=", "==") for requirement in declared]
+    lowest = [requirement.replace(">=", "==").partition(";")[0] for requirement in declared]
     assert all("==" in requirement for requirement in lowest)
     run(*UV, "venv", "--python", CACHE / "python-oldest/bin/python", home)
     run(*UV, "pip", "install", "--python", home, sources["wheel"], *lowest)

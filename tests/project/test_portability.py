@@ -12,12 +12,14 @@ from vktrace.formats.write import write_trace
 
 # Takes away what other systems lack. Importing a module that is None fails.
 ELSEWHERE = """
-import mmap, os, signal, socket, sys, time
-for name in "vktrace.system", "vulkan":
+import mmap, os, signal, socket, sys, sysconfig, time, urllib.request
+sysconfig.get_config_vars()  # it and urllib must not look for a real Mac
+sys.platform = "darwin"
+for name in "fcntl", "resource", "vulkan":
     sys.modules[name] = None
 for module, names in {
     mmap: "MADV_REMOVE MAP_SHARED PROT_READ",
-    os: "O_TMPFILE posix_fallocate posix_spawnp sched_getaffinity",
+    os: "O_TMPFILE fchmod fork geteuid getuid posix_fallocate posix_spawnp sched_getaffinity",
     signal: "SIGCHLD SIGHUP SIGIO SIGQUIT SIGUSR1 pthread_sigmask sigtimedwait",
     socket: "AF_UNIX",
     time: "CLOCK_BOOTTIME",
@@ -47,6 +49,29 @@ def test_reading_commands_need_nothing_of_linux(elsewhere):
     assert (
         "blur" in elsewhere("import vktrace; print(vktrace.load('run.pftrace').summary())").stdout
     )
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["record -- true", "demo", "snapshot", "devices", "explain -- true", "export . -o a"],
+)
+def test_other_commands_say_that_they_need_linux(elsewhere, arguments):
+    (line,) = elsewhere(COMMAND, arguments, status=2).stderr.splitlines()
+    assert "needs Linux" in line
+
+
+def test_spans_do_nothing_and_a_tracer_says_that_it_needs_linux(elsewhere):
+    source = """
+from vktrace import Tracer, VktraceError, counter, mark, span
+with span("step", index=1):
+    mark("here"), counter("loss", 0.5)
+try:
+    with Tracer("own.pftrace"):
+        pass
+except VktraceError as error:
+    print(error)
+"""
+    assert "needs Linux" in elsewhere(source).stdout
 
 
 def test_one_module_makes_the_calls_that_need_linux():

@@ -21,7 +21,7 @@ from vktrace.capture.folder import CONTROL_FILE, CaptureFolder, captures_parent
 from vktrace.capture.reader import Capture, read_capture
 from vktrace.capture.records import TimingMode
 from vktrace.capture.release import release
-from vktrace.errors import VktraceError
+from vktrace.errors import VktraceError, require_linux
 from vktrace.layer.environment import CAPTURE_VARIABLE, LIBRARY_VARIABLE, layer_environment
 from vktrace.spirv.service import SpawnedService, spawn_service
 
@@ -35,6 +35,7 @@ _lock = threading.RLock()
 
 def current_session() -> "Session":
     global _session
+    require_linux("Tracing")
     with _lock:
         try:
             _session = _session or Session()

@@ -10,7 +10,7 @@ import typer
 
 from vktrace.capture.options import Timing
 from vktrace.cli.output import ERROR_STATUS, quoted, say, write
-from vktrace.errors import VktraceError
+from vktrace.errors import VktraceError, require_linux
 from vktrace.formats.target import (
     DEFAULT_STEM,
     check_output,
@@ -65,6 +65,7 @@ def explain(
     """
     is_program = "--" in sys.argv  # the parser does not tell
     if is_program:
+        require_linux("Running a program to explain it")
         from vktrace.record.signals import starting_threads
 
         with starting_threads():

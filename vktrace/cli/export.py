@@ -7,7 +7,7 @@ import typer
 
 from vktrace.cli.output import report, write
 from vktrace.cli.selection import From, Label, To, Where, apply_selection
-from vktrace.errors import VktraceError
+from vktrace.errors import VktraceError, require_linux
 from vktrace.formats.target import check_writable
 
 
@@ -30,6 +30,7 @@ def export(
     """Convert a trace, cut it down, or recover one from a capture."""
     check_writable(output)
     if source.is_dir():
+        require_linux("Exporting a capture")
         from vktrace.capture.reader import read_capture
         from vktrace.record.finish import finish_recorded
 

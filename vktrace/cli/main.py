@@ -4,6 +4,7 @@ import atexit
 import codecs
 import gc
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -61,9 +62,11 @@ def main() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     codecs.register_error("in_ascii", in_ascii)
+    # Windows would write a redirected report in a code page that lacks most of the world's names.
+    needs_utf8 = sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="in_ascii")
+            stream.reconfigure(encoding="utf-8" if needs_utf8 else None, errors="in_ascii")
     try:
         app()
     except VktraceError as error:

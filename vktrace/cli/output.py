@@ -29,7 +29,9 @@ def say_plainly(text: str) -> None:
 
 def quoted(path: Path) -> str:
     """Fit to paste into a shell as an argument."""
-    return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
+    argument = f"./{path}" if str(path).startswith("-") else str(path)
+    # No path on Windows holds a double quote, and cmd.exe knows no other kind.
+    return f'"{argument}"' if sys.platform == "win32" else shlex.quote(argument)
 
 
 def write(timeline: "TimelineData", path: Path) -> None:

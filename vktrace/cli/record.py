@@ -10,7 +10,7 @@ import typer
 from vktrace.capture.options import DEFAULT_MAX_BYTES, DEFAULT_TIMING, Options, Timing, parse_size
 from vktrace.cli.output import quoted, report, say, say_plainly, write
 from vktrace.cli.selection import parse_duration_ns
-from vktrace.errors import VktraceError
+from vktrace.errors import VktraceError, require_linux
 from vktrace.formats.target import DEFAULT_STEM
 from vktrace.units import plural
 
@@ -117,6 +117,7 @@ def record(
     show: Open = False,
 ) -> None:
     """Run a program, and write a trace of its Vulkan work."""
+    require_linux("Recording")
     from vktrace.record.job import Job
     from vktrace.record.signals import end_like, interruptible
 

@@ -6,7 +6,7 @@ import typer
 
 from vktrace.cli.output import report, write
 from vktrace.cli.record import Output
-from vktrace.errors import VktraceError
+from vktrace.errors import VktraceError, require_linux
 from vktrace.formats.target import check_output, output_or_unused_name
 
 
@@ -20,6 +20,7 @@ def snapshot(
     output: Output = None,
 ) -> None:
     """Write a trace of a running `record`, and let its program run on."""
+    require_linux("Taking a snapshot")
     from vktrace.record.running import find_running
 
     check_output(output)

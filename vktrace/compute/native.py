@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from vktrace.errors import VktraceError
+from vktrace.errors import VktraceError, require_linux
 
 _INSTALL = "On Debian or Ubuntu: sudo apt install libvulkan1 mesa-vulkan-drivers"
 _NO_DRIVER = (
     f"Vulkan found no driver. Install your GPU's, or Mesa's, which needs no GPU. {_INSTALL}"
 )
 
+require_linux("Using a Vulkan device")
 try:
     import vulkan as vk
 except OSError:

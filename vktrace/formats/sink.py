@@ -61,7 +61,8 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
     try:
         nameless = _open_nameless(target.parent)
         with nameless or scratch.open("xb") as file:
-            with suppress(OSError):  # it may be new, and some file systems have no modes
+            # It may be new, and Windows and some file systems have no modes.
+            with suppress(AttributeError, OSError):
                 os.fchmod(file.fileno(), target.stat().st_mode & 0o777)
             yield file
             if nameless:

@@ -28,7 +28,10 @@ def layer_environment(capture: Path, current: Mapping[str, str]) -> dict[str, st
     """The variables to set so that the layer writes to `capture`, above the user's own layers."""
     library = Path(current.get(LIBRARY_VARIABLE, LIBRARY))
     if not library.is_file():
-        raise VktraceError(f"The layer {library} is missing. Reinstall vktrace to build it.")
+        raise VktraceError(
+            f"The layer {library} is missing. Install vktrace from a manylinux wheel, or from "
+            "source with a C compiler: the wheel for any platform only reads traces."
+        )
     changes = {
         CAPTURE_VARIABLE: str(capture),
         LIBRARY_VARIABLE: str(library),

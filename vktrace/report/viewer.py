@@ -118,7 +118,8 @@ def _start_browser(link: str) -> None:
 
 def _has_browser() -> bool:
     if not os.environ.get("BROWSER"):
-        on_screen = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+        display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+        on_screen = display or sys.platform in ("darwin", "win32")
         if not on_screen or os.environ.get("SSH_CONNECTION"):
             return False
     try:
