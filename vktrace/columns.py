@@ -96,6 +96,15 @@ class Table:
         }
         return self.of(count, **picked)
 
+    def view_of(self: T, kept: Mask) -> T:
+        """Like `take`, for rows that nobody will change. Most of a table, in one run, is shared."""
+        count = int(np.count_nonzero(kept))
+        if 2 * count > len(kept):
+            first = int(kept.argmax())
+            if kept[first : first + count].all():
+                return self.take(slice(first, first + count))
+        return self.take(kept)
+
     def __len__(self) -> int:
         return len(getattr(self, fields(self)[0].name))
 
@@ -144,6 +153,11 @@ class StringTable:
         return np.fromiter(map(self.add, texts), np.int32)
 
 
+def is_uniform(values: NDArray[Any]) -> bool:
+    """Whether a column is one value that stands for several rows, as `Table.of` makes them."""
+    return values.strides == (0,) and len(values) > 1
+
+
 def starts_of(counts: Integers) -> I64:
     """Where each of several runs starts when they are laid end to end, and where the last ends."""
     starts = np.zeros(len(counts) + 1, np.int64)
@@ -180,7 +194,8 @@ def lasts_of(*columns: Integers) -> I64:
 def referred(references: I32, rows: int) -> Mask:
     """Which of so many rows a column refers to."""
     mask = np.zeros(rows + 1, bool)
-    mask[references] = True  # ABSENT lands on the spare row
+    # ABSENT lands on the spare row.
+    mask[references[:1] if is_uniform(references) else references] = True
     return mask[:rows]
 
 
@@ -239,12 +254,25 @@ def among(values: Integers, members: Iterable[int]) -> Mask:
     return found
 
 
+def has_bits(values: Integers, bits: int) -> Mask:
+    """Whether each has any of some flags. The flag's own type would widen the column too."""
+    found: Mask = values & int(bits) != 0
+    return found
+
+
 def range_times(start_ns: I64, end_ns: I64, first: Integers, stop: Integers) -> tuple[I64, I64]:
     """The earliest start and latest end in each range of rows; ABSENT if none has a time."""
     # As an unsigned number, ABSENT is later than any time.
     earliest, latest = start_ns.view(np.uint64), end_ns
     starts, ends = np.full(len(first), ABSENT), np.full(len(first), ABSENT)
     lengths = stop - first
+    if (lengths >= 0).all() and (stop[:-1] <= first[1:]).all():  # in order, so one pass will do
+        ranges = np.flatnonzero(lengths)
+        edges = np.stack([first[ranges], stop[ranges]], axis=1).ravel()
+        edges = edges[edges < len(latest)]
+        starts[ranges] = np.minimum.reduceat(earliest, edges)[::2].view(np.int64)
+        ends[ranges] = np.maximum.reduceat(latest, edges)[::2]
+        return starts, ends
     # Entry i covers `width` rows from i on; two such windows cover any range up to twice that.
     width, longest = 1, int(lengths.max(initial=0))
     while width <= longest:

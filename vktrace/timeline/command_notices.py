@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from vktrace.columns import ABSENT, Mask, among
+from vktrace.columns import ABSENT, Mask, among, has_bits
 from vktrace.text import some
 from vktrace.timeline import notices
 from vktrace.timeline.model import Category, Commands, Measure, State, TimelineData, Trait
@@ -37,7 +37,7 @@ def note_commands(timeline: TimelineData, counts_invocations: bool = False) -> N
     counts_invocations |= bool((commands.invocations != ABSENT).any())
     timeline.notices = [notice for notice in timeline.notices if notice.kind not in _COUNTED_KINDS]
     if timeline.selection:
-        commands = commands.take(counted_commands(timeline))
+        commands = commands.view_of(counted_commands(timeline))
 
     def note(kind: notices.NoticeKind, count: int | np.integer) -> None:
         if count:
@@ -53,8 +53,8 @@ def note_commands(timeline: TimelineData, counts_invocations: bool = False) -> N
             _note_shared(timeline, commands, shared & (commands.category == Category.GPU_DISPATCH))
         else:
             note(notices.ENCLOSED, np.count_nonzero(shared))
-    alone = commands.traits & Trait.TIMED_ALONE != 0
-    serialised = commands.traits & Trait.SERIALISED != 0
+    alone = has_bits(commands.traits, Trait.TIMED_ALONE)
+    serialised = has_bits(commands.traits, Trait.SERIALISED)
     if (alone & serialised).any():  # or else they ran as they would have anyway
         note(notices.TIMED_ALONE, np.count_nonzero(alone))
     kind = notices.SERIALISED_BY_CHOICE if timeline.timing == "commands" else notices.SERIALISED

@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, Mask, Table, pick, starts_of
+from vktrace.columns import ABSENT, I32, Mask, Table, is_uniform, pick
 from vktrace.timeline.model import TABLES, TimelineData
 
 
@@ -16,7 +16,7 @@ def keep_only(timeline: TimelineData, wanted: Mapping[str, Mask]) -> TimelineDat
     A reference to a row that goes becomes ABSENT or, if it is required, takes its own row with it.
     A range of rows (columns `first_x` and `last_x`) shrinks, and goes once it is empty.
     """
-    kept = dict(wanted)
+    kept = {name: mask for name, mask in wanted.items() if not mask.all()}
     while smaller := _without_orphans(timeline, kept):
         kept |= smaller
     lists = {n: list(compress(getattr(timeline, n), kept[n])) for n in kept if n not in TABLES}
@@ -26,17 +26,19 @@ def keep_only(timeline: TimelineData, wanted: Mapping[str, Mask]) -> TimelineDat
 
 def new_rows(kept: Mask, rows: I32) -> I32:
     """Where each of `rows` stands among those that are kept, or ABSENT."""
-    return pick(np.where(kept, np.cumsum(kept) - 1, ABSENT).astype(np.int32), rows)
+    if is_uniform(rows):
+        return np.broadcast_to(new_rows(kept, rows[:1].copy()), len(rows))
+    return pick(np.where(kept, np.cumsum(kept, dtype=np.int32) - 1, np.int32(ABSENT)), rows)
 
 
 def _new_first(kept: Mask, first: I32) -> I32:
     """The first row that is kept at or after each."""
-    return starts_of(kept)[first].astype(np.int32)
+    return np.append(np.int32(0), np.cumsum(kept, dtype=np.int32)).take(first)
 
 
 def _new_last(kept: Mask, last: I32) -> I32:
     """The last row that is kept at or before each."""
-    return (starts_of(kept)[last + 1] - 1).astype(np.int32)
+    return _new_first(kept, last + 1) - 1
 
 
 def _without_orphans(timeline: TimelineData, kept: Mapping[str, Mask]) -> dict[str, Mask]:
@@ -60,7 +62,7 @@ def _without_orphans(timeline: TimelineData, kept: Mapping[str, Mask]) -> dict[s
 
 
 def _renumbered(table: Table, own: Mask | None, kept: Mapping[str, Mask]) -> Table:
-    table = table if own is None else table.take(own)
+    table = table if own is None else table.view_of(own)
     columns = {}
     for column, spec in table.specs().items():
         if spec.refers_to in kept:

@@ -79,13 +79,18 @@ def counted_commands(timeline: TimelineData) -> Mask:
     commands = timeline.commands
     if not timeline.selection:
         return np.ones(len(commands), bool)
-    holder = np.arange(len(commands))
-    borrows = ~commands.timed & (commands.parent != ABSENT)
-    holder[borrows] = commands.parent[borrows]
-    while not np.array_equal(outer := holder[holder], holder):
-        holder = outer  # each step doubles the depth that is reached
-    submit_ns = pick(timeline.submissions.submit_ns, commands.submission)
-    return begins_inside(timeline, np.where(commands.timed, commands.start_ns, submit_ns)[holder])
+    counted, untimed = begins_inside(timeline, commands.start_ns), np.flatnonzero(~commands.timed)
+    if not len(untimed):
+        return counted
+    submit_ns = pick(timeline.submissions.submit_ns, commands.submission[untimed])
+    counted[untimed] = begins_inside(timeline, submit_ns)
+    borrowers = untimed[commands.parent[untimed] != ABSENT]
+    holder = np.arange(len(commands), dtype=np.int32)
+    holder[borrowers] = commands.parent[borrowers]
+    while not np.array_equal(outer := holder[holder[borrowers]], holder[borrowers]):
+        holder[borrowers] = outer  # each step doubles the depth that is reached
+    counted[borrowers] = counted[holder[borrowers]]
+    return counted
 
 
 def counted_submissions(timeline: TimelineData) -> Mask:

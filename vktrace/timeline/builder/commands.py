@@ -7,7 +7,7 @@ import numpy as np
 
 from vktrace.capture import records
 from vktrace.capture.records import NO_INDEX, CommandFlag, Obstacle, Outcome, ValueKind
-from vktrace.columns import ABSENT, I32, I64, U8, U64, Mask, changes, pick
+from vktrace.columns import ABSENT, I32, I64, U8, U64, Mask, changes, has_bits, pick
 from vktrace.timeline.builder.devices import Stamps
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.work import CATEGORY_OF_KIND, RUNNING, Work, join_words
@@ -51,9 +51,9 @@ def time_commands(draft: Draft, work: Work, stamps: Stamps, kernel: I32) -> Time
     begin, end, stamped = _stamp_rows(work, stamps)
     start_ns, end_ns = stamps.host_ns[begin], stamps.host_ns[end]
     measure = np.full(count, Measure.TIMESTAMPS, np.uint8)
-    in_pass = flags & CommandFlag.IN_PASS != 0
-    traits = (flags & CommandFlag.SERIALISED != 0) * np.uint8(Trait.SERIALISED)
-    traits |= (flags & CommandFlag.TIMED_ALONE != 0) * np.uint8(Trait.TIMED_ALONE)
+    in_pass = has_bits(flags, CommandFlag.IN_PASS)
+    traits = has_bits(flags, CommandFlag.SERIALISED) * np.uint8(Trait.SERIALISED)
+    traits |= has_bits(flags, CommandFlag.TIMED_ALONE) * np.uint8(Trait.TIMED_ALONE)
     traits |= in_pass * np.uint8(Trait.MAY_OVERLAP)
     if stamps.clamped.any():
         traits |= (stamps.clamped[begin] | stamps.clamped[end]) * np.uint8(Trait.CLAMPED)
@@ -136,11 +136,11 @@ def _without_sound_stamps(
 def _sizes(work: Work, flags: U8) -> dict[str, I32 | I64]:
     sizes: dict[str, I32 | I64] = {}
     size = work.capture[records.Command]["size"]
-    no_groups = flags & CommandFlag.HAS_GROUPS == 0
+    no_groups = ~has_bits(flags, CommandFlag.HAS_GROUPS)
     for axis, name in enumerate(() if no_groups.all() else ("groups_x", "groups_y", "groups_z")):
-        sizes[name] = np.maximum(size[:, axis][work.source].view(np.int32), ABSENT)
-        sizes[name][no_groups] = ABSENT
-    transfers = np.flatnonzero(flags & CommandFlag.HAS_BYTES)
+        sizes[name] = size[:, axis][work.source].view(np.int32)
+        sizes[name][no_groups | (sizes[name] < 0)] = ABSENT
+    transfers = np.flatnonzero(has_bits(flags, CommandFlag.HAS_BYTES))
     if len(transfers):
         sizes["bytes"] = np.full(len(flags), ABSENT)
         moved = join_words(size[work.source[transfers]]).view(np.int64)

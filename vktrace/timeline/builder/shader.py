@@ -1,12 +1,13 @@
 """Gives rewritten dispatches the times that their own workgroups read."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from vktrace.capture import records
 from vktrace.capture.records import LEAN_SLOT, NO_INDEX, Ability, CommandFlag, ValueKind
-from vktrace.columns import ABSENT, I32, I64, U64, Mask, changes, firsts_of, pick
+from vktrace.columns import ABSENT, I32, I64, U64, Mask, changes, firsts_of, has_bits, pick
 from vktrace.spirv.slots import Slots, decode
 from vktrace.timeline import notices
 from vktrace.timeline.builder.commands import Timed
@@ -17,43 +18,85 @@ from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Measure, Trait, Workgroups
 
 _LEAN_SLOT_VALUES = 2
+_SLOT_KINDS = [ValueKind.SLOT, ValueKind.LEAN_SLOT]
+_PIECE_ROWS = 1 << 14
+
+
+class _Clock(NamedTuple):
+    """A device's, as its shaders read it."""
+
+    tick_ns: float
+    narrow: bool
 
 
 def apply_shader_times(draft: Draft, work: Work, stamps: Stamps, timed: Timed) -> Workgroups:
     """Changes `timed`. A run with any doubtful dispatch keeps its stamps, and becomes a batch."""
-    if not work.value_counts[:, [ValueKind.SLOT, ValueKind.LEAN_SLOT]].any():
+    if not work.value_counts[:, _SLOT_KINDS].any():
         return Workgroups.of()
-    rows, slot_start = _find_slots(work, timed.commands.timed & ~has_tally_slot(work))
+    has_slot = (work.field("slot") != NO_INDEX) & ~has_tally_slot(work)
+    rows = np.flatnonzero(has_slot & timed.commands.timed)
     if not len(rows):
         return Workgroups.of()
-    if unslotted := np.count_nonzero(work.field("flags") & CommandFlag.NO_SLOT):
+    if unslotted := np.count_nonzero(has_bits(work.field("flags"), CommandFlag.NO_SLOT)):
         notices.NO_SLOT.add_to(draft.timeline, int(unslotted))
-    begin = timed.begin[rows]
-    device = work.queues["device"][work.submitted.queue[timed.commands.submission[rows]]]
-    edges = np.append(firsts_of(device), len(rows))
-    parts = []
-    for first, stop in pairwise(edges):
-        narrow = _has_narrow_clock(work, device[first])
-        own = rows[first:stop], slot_start[first:stop]
-        parts.append(_apply_to_device(draft, work, stamps, timed, *own, narrow))
+    begin, places = timed.begin[rows], _SlotPlaces(work)
+    run_starts = firsts_of(begin)
+    queue = work.submitted.queue[timed.commands.submission[rows[run_starts]]]
+    devices, edges = work.queues["device"][queue], np.append(run_starts, len(rows))
+    parts, all_trusted = [], True
+    for first, stop in pairwise([*firsts_of(devices), len(devices)]):
+        own_edges = edges[first : stop + 1]
+        clock = _Clock(
+            _tick_ns(stamps, timed, rows[own_edges[:-1]]), _has_narrow_clock(work, devices[first])
+        )
+        for piece in _pieces(work, rows, own_edges, clock):
+            workgroups, trusted = _apply(work, stamps, timed, *places.find(piece), clock)
+            parts.append(workgroups)
+            all_trusted &= trusted
+    if not all_trusted:
+        notices.SHADER_CLOCK.add_to(draft.timeline)
     apart = timed.begin[rows] == ABSENT
     _fit_shared_batches(work, timed, rows[apart], begin[apart], len(stamps.ticks))
     return Workgroups.concatenate(parts)
 
 
-def _find_slots(work: Work, stamped: Mask) -> tuple[I64, I64]:
-    """The dispatches whose slots came back, and where those start in the capture's values."""
-    rows = np.flatnonzero((work.field("slot") != NO_INDEX) & stamped)
-    execution, lean = work.execution[rows], work.field("sample_bits", rows) == LEAN_SLOT
-    offset = work.field("slot", rows) * np.where(lean, _LEAN_SLOT_VALUES, 1)
-    kind = np.where(lean, ValueKind.LEAN_SLOT, ValueKind.SLOT)
-    first = np.where(
-        lean,
-        work.first_values(ValueKind.LEAN_SLOT)[execution],
-        work.first_values(ValueKind.SLOT)[execution],
-    )
-    came_back = offset < work.value_counts[execution, kind]
-    return rows[came_back], (first + offset)[came_back]
+def _pieces(work: Work, rows: I64, run_edges: I64, clock: _Clock) -> list[I64]:
+    """Cuts one device's runs into pieces whose arrays stay in the processor's cache.
+
+    A narrow clock is judged, and workgroups are thinned, over all of a device's runs at once.
+    """
+    first, stop = run_edges[0], run_edges[-1]
+    if clock.narrow or work.value_counts[:, ValueKind.SLOT].any():
+        return [rows[first:stop]]
+    cuts = np.unique(run_edges[np.searchsorted(run_edges, np.arange(first, stop, _PIECE_ROWS))])
+    return [rows[low:high] for low, high in pairwise([*cuts[cuts < stop], stop])]
+
+
+class _SlotPlaces:
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        # Both have a row for each execution, and a column for full slots and one for lean ones.
+        self._firsts = np.stack([work.first_values(kind) for kind in _SLOT_KINDS], axis=1)
+        self._counts = work.value_counts[:, _SLOT_KINDS].ravel()
+
+    def find(self, rows: I64) -> tuple[I64, I64]:
+        """The dispatches whose slots came back, and where those start in the capture's values."""
+        work = self._work
+        lean = work.field("sample_bits", rows) == LEAN_SLOT
+        offset = work.field("slot", rows) * np.where(lean, _LEAN_SLOT_VALUES, 1)
+        cell = 2 * work.execution[rows] + lean
+        came_back = offset < self._counts.take(cell)
+        return rows[came_back], (self._firsts.take(cell) + offset)[came_back]
+
+
+def _tick_ns(stamps: Stamps, timed: Timed, run_firsts: I64) -> float:
+    """A clamp would stretch a run, so the rate comes from the runs that have none."""
+    begin, end = timed.begin[run_firsts], timed.end[run_firsts]
+    forward = stamps.ticks[begin] <= stamps.ticks[end]
+    steady = forward & ~(stamps.clamped[begin] | stamps.clamped[end])
+    begin, end = (rows[steady if steady.any() else forward] for rows in (begin, end))
+    tick_total = (stamps.ticks[end] - stamps.ticks[begin]).sum(dtype=np.float64)
+    return float(max((stamps.host_ns[end] - stamps.host_ns[begin]).sum(), 1) / max(tick_total, 1))
 
 
 def _has_narrow_clock(work: Work, device_id: int) -> bool:
@@ -61,19 +104,16 @@ def _has_narrow_clock(work: Work, device_id: int) -> bool:
     return bool((devices["abilities"][devices["id"] == device_id] & Ability.NARROW_CLOCK).any())
 
 
-def _apply_to_device(
-    draft: Draft, work: Work, stamps: Stamps, timed: Timed, rows: I64, slot_start: I64, narrow: bool
-) -> Workgroups:
+def _apply(
+    work: Work, stamps: Stamps, timed: Timed, rows: I64, slot_start: I64, clock: _Clock
+) -> tuple[Workgroups, bool]:
+    """Also returns whether every run could be trusted."""
+    if not len(rows):
+        return Workgroups.of(), True
     commands, begin, end = timed.commands, timed.begin[rows], timed.end[rows]
-    begin_tick, end_tick = stamps.ticks[begin], stamps.ticks[end]
+    begin_tick, end_tick = stamps.ticks.take(begin), stamps.ticks.take(end)
     begin_ns, end_ns = commands.start_ns[rows], commands.end_ns[rows]
-    # A clamp would stretch a run, so the rate comes from the runs that have none.
-    starts_run = changes(begin)
-    steady = starts_run & ~(stamps.clamped[begin] | stamps.clamped[end])
-    steady &= begin_tick <= end_tick
-    steady = steady if steady.any() else begin_tick <= end_tick
-    tick_total = (end_tick - begin_tick)[steady].sum(dtype=np.float64)
-    tick_ns = max((end_ns - begin_ns)[steady].sum(), 1) / max(tick_total, 1)
+    tick_ns, narrow = clock
 
     # A stamp waits for earlier work but holds nothing back, so on a GPU a dispatch can start at
     # any time after its submit call. A narrow clock needs the tighter bound to be unwrapped.
@@ -85,9 +125,7 @@ def _apply_to_device(
         work.field("sample_bits", rows),
     )
     slots = decode(values, slot_start, sample_bits, earliest_tick, end_tick, narrow)
-    trusted = _in_sound_runs(slots, starts_run)
-    if not trusted.all():
-        notices.SHADER_CLOCK.add_to(draft.timeline)
+    trusted = _in_sound_runs(slots, changes(begin))
 
     def to_host(ticks: U64, dispatch: I64) -> I64:
         delay_ticks = (ticks - begin_tick[dispatch]).view(np.int64)
@@ -118,12 +156,13 @@ def _apply_to_device(
 
     kept = trusted[slots.sample_dispatch]
     dispatch = slots.sample_dispatch[kept].astype(np.int64)
-    return Workgroups.of(
+    workgroups = Workgroups.of(
         start_ns=to_host(slots.sample_start_tick[kept], dispatch),
         end_ns=to_host(slots.sample_end_tick[kept], dispatch),
         command=rows[dispatch],
         unit=np.maximum(slots.sample_unit[kept], ABSENT),
     )
+    return workgroups, bool(trusted.all())
 
 
 def _in_sound_runs(slots: Slots, starts_run: Mask) -> Mask:
@@ -146,7 +185,7 @@ def _fit_shared_batches(
     others = np.flatnonzero(timed.beside_shaders)
     if not len(others):
         return
-    after_barrier = work.field("flags", dispatches) & CommandFlag.AFTER_BARRIER != 0
+    after_barrier = has_bits(work.field("flags", dispatches), CommandFlag.AFTER_BARRIER)
     last_barrier = np.full(stamp_count, ABSENT)
     np.maximum.at(last_barrier, begin[after_barrier], dispatches[after_barrier])
     earlier = dispatches < last_barrier[begin]

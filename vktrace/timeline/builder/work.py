@@ -82,7 +82,10 @@ class Work:
         values = self.capture[records.Command]
         for part in name.split("."):
             values = values[part]
-        picked: Records = values[self.source[rows]]
+        source = self.source[rows]
+        if len(values) < len(source):  # recordings ran many times, so a dense copy pays
+            return np.ascontiguousarray(values).take(source, axis=0)
+        picked: Records = values[source]
         return picked
 
     def first_values(self, kind: ValueKind) -> I64:
