@@ -7,7 +7,7 @@ from itertools import count
 from time import monotonic_ns
 from typing import Any, NoReturn, SupportsFloat, TypeVar, cast
 
-from ..capture.annotations import EventKind, SpanPath
+from ..capture.annotations import LINEAGE_BITS, LINEAGE_DEPTHS, EventKind, SpanPath
 from ..capture.records import ThreadContext
 from ..errors import VktraceError
 from . import nesting
@@ -22,8 +22,7 @@ OVERFLOW_NAME = "(other spans)"
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_LINEAGE_BITS, _LINEAGE_DEPTHS = 4, 8
-_LINEAGE_MASK = (1 << _LINEAGE_BITS) - 1
+_LINEAGE_MASK = (1 << LINEAGE_BITS) - 1
 _SPAN = int(EventKind.SPAN)
 _pack_context = packer(ThreadContext, 3).pack
 _serials = count(1)
@@ -65,7 +64,7 @@ class span:
         try:
             stack: Stack = _local.stack
         except AttributeError:
-            stack = _local.stack = Stack(writer.this_thread(), _LINEAGE_DEPTHS)
+            stack = _local.stack = Stack(writer.this_thread(), LINEAGE_DEPTHS)
         if "greenlet" in _modules and not stack.follows_greenlets:
             stack.follow_greenlets()
         in_loop = "asyncio" in _modules and nesting.follow_event_loop(stack)
@@ -76,10 +75,10 @@ class span:
             path, name = _new_path(writer, parent.path, as_text(self._name))
 
         lineage, depth = parent.lineage, parent.path.depth
-        if depth < _LINEAGE_DEPTHS:
+        if depth < LINEAGE_DEPTHS:
             entries = stack.entries
             entries[depth] = entry_count = (entries[depth] + 1) & _LINEAGE_MASK
-            lineage |= entry_count << depth * _LINEAGE_BITS
+            lineage |= entry_count << depth * LINEAGE_BITS
         entry = self._entry = Entry()
         entry.span, entry.parent, entry.path = self, parent, path
         entry.stack, entry.in_loop, entry.lineage = stack, in_loop, lineage
@@ -144,7 +143,7 @@ def _lift_out(entry: Entry) -> None:
     for moved in reversed(inner) if above is entry else ():
         assert _writer
         depth, serial = parent.path.depth, moved.serial
-        own_bits = (serial & _LINEAGE_MASK) << depth * _LINEAGE_BITS
+        own_bits = (serial & _LINEAGE_MASK) << depth * LINEAGE_BITS
         moved.lineage = (parent.lineage | own_bits) & 0xFFFFFFFF
         moved.parent, moved.path = parent, _new_path(_writer, parent.path, moved.path.text)[0]
         moved.context = _pack_context(moved.path.number, serial, moved.lineage)

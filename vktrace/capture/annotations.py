@@ -11,6 +11,7 @@ from .records import Blob, Text, Thread
 
 FOLDER_PREFIX = "python-"
 MAX_WINDOW_BYTES = 256 << 10  # a stream of records grows by no more than this at a time
+LINEAGE_BITS, LINEAGE_DEPTHS = 4, 8  # a span_lineage has so many bits for each of so many depths
 
 
 class EventKind(IntEnum):

@@ -12,7 +12,7 @@ from vktrace.clock.model import Alignment, Bounds, Readings
 from vktrace.clock.period import UNKNOWN, choose, measure, plausible
 from vktrace.clock.placing import Placement, ticks_of
 from vktrace.clock.samples import Period, Samples, split
-from vktrace.columns import ABSENT, I32, I64, U64, Mask
+from vktrace.columns import ABSENT, I32, I64, U64, Mask, firsts_of
 
 _LOOSE_NS = 50_000  # bounds seldom do better than a calibration that is within this
 _SHORTEST_TICK_NS = 0.01
@@ -107,7 +107,7 @@ class _Device:
         origin_ns = int(bounds.submit_ns.min())
         longest_wait_ns = max(int((bounds.seen_ns - bounds.submit_ns).max()), 0)
         self.run = Run(origin_ns, max(int(bounds.seen_ns.max()) - origin_ns, 0), longest_wait_ns)
-        starts = [0, *(np.flatnonzero(np.diff(bounds.queue)) + 1).tolist()]
+        starts = firsts_of(bounds.queue).tolist()
         self.queues = list(map(slice, starts, [*starts[1:], len(bounds)]))
         self.queues_by_width: dict[int, list[slice]] = {}
         for rows in self.queues:

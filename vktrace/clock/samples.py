@@ -47,11 +47,9 @@ class Segments:
 def signed(difference: U64, bits: int) -> I64:
     """A difference modulo 2**bits, as the number nearest to zero."""
     spare = 64 - bits
-    return (
-        (difference << np.uint64(spare)).view(np.int64) >> spare
-        if spare
-        else difference.view(np.int64)
-    )
+    if not spare:
+        return difference.view(np.int64)
+    return (difference << np.uint64(spare)).view(np.int64) >> spare
 
 
 def running_max(values: F64, segment: I64) -> F64:

@@ -15,6 +15,9 @@ import numpy as np
 from vktrace.columns import ABSENT, Integers, StringTable, number_distinct
 from vktrace.timeline.model import Commands, TimelineData
 
+# Ends the arguments of a span or function that was still open when its trace ended.
+UNFINISHED_ENDING = '"unfinished":true}'
+
 _DECODER = msgspec.json.Decoder(dict[str, Any])
 
 

@@ -12,6 +12,7 @@ from vktrace.columns import ABSENT, I32, I64, Mask, pick, referred
 from vktrace.errors import VktraceError
 from vktrace.text import printable
 from vktrace.timeline import notices
+from vktrace.timeline.attributes import UNFINISHED_ENDING
 from vktrace.timeline.command_notices import note_commands
 from vktrace.timeline.intervals import union
 from vktrace.timeline.model import Category, Counters, HostSlices, Labels, Selection, TimelineData
@@ -115,7 +116,7 @@ def _window_ns(from_ns: int | None, to_ns: int | None) -> tuple[int, int]:
 def _recount_notices(part: TimelineData) -> None:
     note_commands(part)
     host = part.host
-    unfinished = np.array([text.endswith('"unfinished":true}') for text in part.strings], bool)
+    unfinished = np.array([text.endswith(UNFINISHED_ENDING) for text in part.strings], bool)
     is_open = (host.category == Category.HOST_SPAN) & pick(unfinished, host.args, False)
     counts = {notices.OPEN_SPANS.name: int(np.count_nonzero(is_open))}
     if not part.dropped_commands:

@@ -1,6 +1,5 @@
 """Which value of a span's argument, such as `tile` in `span("matmul", tile=16)`, a command has."""
 
-import json
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 
@@ -9,6 +8,7 @@ import numpy as np
 from vktrace.columns import ABSENT, I32, I64, Mask, expand_ranges, number_distinct, pick
 from vktrace.errors import VktraceError
 from vktrace.text import printable, some
+from vktrace.timeline.attributes import decode_object
 from vktrace.timeline.model import Category, TimelineData
 
 
@@ -76,14 +76,10 @@ def _values(timeline: TimelineData, name: str) -> tuple[I32, list[str]]:
 
 def _decoded(timeline: TimelineData, args: I32) -> dict[int, dict[str, str]]:
     """The arguments in each distinct text, with their values as Python prints them."""
-    decoded = {}
-    for number in np.unique(args[args != ABSENT]).tolist():
-        try:
-            arguments = json.loads(timeline.strings[number]).items()
-        except (ValueError, AttributeError, RecursionError):  # a damaged trace
-            continue
-        decoded[number] = {name: str(value) for name, value in arguments}
-    return decoded
+    return {
+        text: {name: str(value) for name, value in decode_object(timeline.strings, text).items()}
+        for text in np.unique(args[args != ABSENT]).tolist()
+    }
 
 
 def _is_same(text: str, value: object) -> bool:

@@ -13,10 +13,8 @@ def with_audit(timed: TimelineData, inspected: TimelineData, partners: I64) -> T
     own_rows = np.full(len(inspected.commands) + 1, ABSENT, np.int32)
     paired = np.flatnonzero(partners != ABSENT)
     own_rows[partners[paired]] = paired
-    reader, writer = (
-        own_rows[inspected.dependencies.reader],
-        own_rows[inspected.dependencies.writer],
-    )
+    reader = own_rows[inspected.dependencies.reader]
+    writer = own_rows[inspected.dependencies.writer]
     in_order = (writer != ABSENT) & (writer < reader)
     unread = pick(inspected.commands.traits, partners, 0) & np.uint8(Trait.UNREAD)
     return replace(

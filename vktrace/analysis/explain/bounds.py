@@ -96,16 +96,21 @@ def bound_columns(
     own = of_commands[rows]
     bound = pick(np.array([BOUNDS.index(each.bound) for each in diagnoses], int), own)
     by_bound = [np.bincount(groups, time_ns * (bound == n), count) for n in range(len(BOUNDS))]
-    bounds = [
-        None if not sum(ns) else BOUNDS[ns.index(max(ns))] if 2 * max(ns) > sum(ns) else UNCLEAR
-        for ns in np.transpose(by_bound).tolist()
-    ]
+    bounds = list(map(_prevailing, np.transpose(by_bound).tolist()))
     shares = [
         d.roof_ns / d.time_ns if d.roof_ns is not None and d.time_ns else None for d in diagnoses
     ]
     roof_ns = np.bincount(groups, time_ns * pick(np.array(shares, float), own, np.nan), count)
     has_time = np.bincount(groups, minlength=count) > 0
     return {"bound": bounds, "roof_ns": optional(np.where(has_time, roof_ns, np.nan))}
+
+
+def _prevailing(times_ns: list[float]) -> str | None:
+    """The bound that has over half of the time, given that of each."""
+    most_ns = max(times_ns)
+    if not most_ns:
+        return None
+    return BOUNDS[times_ns.index(most_ns)] if 2 * most_ns > sum(times_ns) else UNCLEAR
 
 
 def _diagnosis(cohort: Cohort, device: int, gpu_ns: int) -> Diagnosis:

@@ -59,13 +59,10 @@ def find_cohorts(timeline: TimelineData) -> tuple[list[Cohort], I64]:
     counts = np.bincount(numbers[counted_commands(timeline)[rows]], minlength=count).tolist()
     neighbours = _Neighbours(timeline, devices)
     names, columns, cohorts = titles(workloads), tallies.columns(), []
+    axes = commands.groups_x, commands.groups_y, commands.groups_z
     for number, row in enumerate(typical.tolist()):
         time_ns = int(commands.end_ns[row] - commands.start_ns[row])
-        groups = (
-            int(commands.groups_x[row]),
-            int(commands.groups_y[row]),
-            int(commands.groups_z[row]),
-        )
+        groups = tuple(int(axis[row]) for axis in axes)
         work = {name: int(values[commands.tally[row]]) for name, values in columns.items()}
         others_ns, others_bytes = neighbours.during(row)
         cohorts.append(

@@ -9,7 +9,7 @@ from vktrace.analysis.steps.parts import Part
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.summary.kernels import KernelSummary
 from vktrace.analysis.workloads import titles, workgroup_counts
-from vktrace.columns import ABSENT, I64, Mask, pick, sum_by
+from vktrace.columns import ABSENT, I64, Mask, pick, referred, sum_by
 from vktrace.timeline.model import Category
 from vktrace.units import format_bytes, format_share, format_time, plural
 
@@ -34,9 +34,9 @@ def copies_and_gaps(scope: Scope) -> Iterator[Finding]:
     count = int(np.count_nonzero(tiny & scope.commands))
     if count >= (_LEAST_TINY_COPIES * scope.steps or _LEAST_TINY_COPIES_IN_ALL):
         moved = float(np.median(commands.bytes[tiny & scope.commands]))
-        tiny = np.append(tiny | (transfers & commands.is_holder), False)
-        tiny[commands.parent[~tiny[:-1]]] = False  # a batch counts if all in it are tiny
-        rows = np.flatnonzero(tiny[:-1])
+        tiny |= transfers & commands.is_holder
+        holds_others = referred(commands.parent[~tiny], len(commands))
+        rows = np.flatnonzero(tiny & ~holds_others)  # a batch counts if all in it are tiny
         cost_ns = scope.on_path_ns[rows] + gaps_ns[rows]
         transfers[rows], gaps_ns[rows] = False, 0
         yield about_scope(

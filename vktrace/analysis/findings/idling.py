@@ -37,9 +37,8 @@ def _small_submits(scope: Scope) -> Iterator[Finding]:
     submissions = timeline.submissions.take(rows)
     work_ns = (submissions.end_ns - submissions.start_ns)[1:]
     gap_ns = submissions.start_ns[1:] - np.maximum.accumulate(submissions.end_ns)[:-1]
-    host_ns = submissions.submit_ns[1:] - pick(
-        timeline.host.end_ns, submissions.wait[:-1], NEVER_NS
-    )
+    waited_ns = pick(timeline.host.end_ns, submissions.wait[:-1], NEVER_NS)
+    host_ns = submissions.submit_ns[1:] - waited_ns
     trips = scope.submissions[rows[1:]] & (host_ns >= 0) & (gap_ns > 0)
     if np.count_nonzero(trips) > 1.5 * scope.steps > 0:
         # A step of several round trips would still need the one that begins it.

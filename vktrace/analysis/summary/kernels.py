@@ -1,6 +1,7 @@
 """The rows of a summary: the figures of each kernel, or of each other group of commands."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,7 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
     """One row for each group that holds a command, costliest first."""
     commands, rows, groups = timeline.commands, grouping.rows, grouping.groups
     count = len(grouping.headings)
+    sizes = partial(np.bincount, minlength=count)
     in_totals, all_ns = commands.in_totals, commands.end_ns - commands.start_ns
     timed = grouping.measured(commands)
     timed_rows, timed_groups = rows[timed], groups[timed]
@@ -97,20 +99,18 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
     total_ns = sum_by(timed_groups, part_ns, count)
     shared = in_totals[timed_rows]
     shared_ns = total_ns if shared.all() else sum_by(timed_groups, part_ns * shared, count)
-    has_share = np.bincount(timed_groups[shared], minlength=count) > 0
+    has_share = sizes(timed_groups[shared]) > 0
     firsts = first_runs(timeline, timed_groups, timed_rows)
     later = np.ones(len(time_ns), bool)
     cold_groups = timed_groups[firsts]
-    only_firsts = np.bincount(timed_groups, minlength=count) == np.bincount(
-        cold_groups, None, count
-    )
+    only_firsts = sizes(timed_groups) == sizes(cold_groups)
     later[firsts] = only_firsts[cold_groups]
     times = SortedGroups(timed_groups[later], time_ns[later], count)
 
     def summed(values: I64) -> list[int | None]:
         known = np.flatnonzero((values != ABSENT)[rows] & begun)
         sums = sum_by(groups[known], values[rows[known]], count).tolist()
-        present = np.bincount(groups[known], minlength=count).tolist()
+        present = sizes(groups[known]).tolist()
         return [total if some else None for total, some in zip(sums, present, strict=True)]
 
     def per_time(values: I64, scale: float) -> list[float | None]:
@@ -121,11 +121,9 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
 
     whole_ns = int(selected_ns[in_totals].sum()) or np.nan
     columns: dict[str, list[Any]] = {
-        "count": np.bincount(groups[counted], minlength=count).tolist(),
-        "enclosed": np.bincount(
-            groups[begun & (measure == Measure.ENCLOSED)], None, count
-        ).tolist(),
-        "untimed": np.bincount(groups[counted & commands.lost[rows]], None, count).tolist(),
+        "count": sizes(groups[counted]).tolist(),
+        "enclosed": sizes(groups[begun & (measure == Measure.ENCLOSED)]).tolist(),
+        "untimed": sizes(groups[counted & commands.lost[rows]]).tolist(),
         "total_ns": total_ns.tolist(),
         "share": optional(np.where(has_share, shared_ns / whole_ns, np.nan)),
         "median_ns": optional(times.quantile(0.5)),
@@ -153,7 +151,7 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
     if len(timeline.workgroups) and grouping.headings[0].workload:
         columns |= _workgroup_columns(timeline, groups, count)
         columns["tail_share"] = per_time(tails_ns(timeline), 1)
-    present = np.bincount(groups, minlength=count) > 0
+    present = sizes(groups) > 0
     return [
         KernelSummary(
             **{name: values[group] for name, values in columns.items()},

@@ -78,9 +78,8 @@ def overview_of(timeline: TimelineData) -> Overview:
         rows = (host.activity == activity) & calls
         return covered_inside_ns(timeline, host.start_ns[rows], host.end_ns[rows])
 
-    acquires = np.array([text.startswith("vkAcquire") for text in timeline.strings], bool)[
-        host.name
-    ]
+    names_acquire = np.array([text.startswith("vkAcquire") for text in timeline.strings], bool)
+    acquires = names_acquire[host.name]
     gpu = gpu_time(timeline)
     return Overview(
         wall_ns=last_ns - first_ns,

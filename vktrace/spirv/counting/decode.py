@@ -24,9 +24,9 @@ from vktrace.spirv.module import Module
 
 Counts = dict[str, I64]  # by name, with an entry for each slot
 
-LINE_COUNTS = ("instructions", "flops", "bytes_read", "bytes_written")
+_LINE_COUNTS = ("instructions", "flops", "bytes_read", "bytes_written")
 _TOTALS = (
-    *LINE_COUNTS,
+    *_LINE_COUNTS,
     *FLOP_COUNTS,
     *("matrix_integer_ops", "dot_integer_ops", "special_ops", "atomics", "workgroup_barriers"),
     *("shared_bytes_read", "shared_bytes_written", "invocations", "lane_slots"),
@@ -73,7 +73,7 @@ def decode(code: bytes, entry: str, constants: Mapping[int, bytes], slots: U64) 
     ]
     distinct = [counts["bytes_distinct"] for _, _, counts in bindings]
     totals["bytes_distinct"] = _sum([np.zeros(len(slots), np.int64), *distinct])
-    lines = {line: {name: sums[line][name] for name in LINE_COUNTS} for line in weights.lines}
+    lines = {line: {name: sums[line][name] for name in _LINE_COUNTS} for line in weights.lines}
     return Decoded(totals, bindings, lines)
 
 

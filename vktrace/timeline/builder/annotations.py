@@ -14,6 +14,7 @@ from vktrace.capture.records import StopReason
 from vktrace.columns import ABSENT, I32, Integers, Mask, changes, translate
 from vktrace.text import decode
 from vktrace.timeline import notices
+from vktrace.timeline.attributes import UNFINISHED_ENDING
 from vktrace.timeline.builder.draft import Contexts, Draft
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Category, Counters, CounterTrack, HostSlices, SpanPath
@@ -24,7 +25,6 @@ _CATEGORIES = {
     EventKind.FUNCTION: Category.HOST_PYTHON,
     EventKind.MARK: Category.HOST_MARK,
 }
-_UNFINISHED = '"unfinished":true}'
 
 
 def add_annotations(draft: Draft, capture: Capture) -> None:
@@ -32,9 +32,8 @@ def add_annotations(draft: Draft, capture: Capture) -> None:
     for own in capture.annotations:
         if own.recently_dropped:
             full = own.header.stop_reason == StopReason.MAX_SIZE
-            cause = (
-                "it reached its size limit" if full else os.strerror(own.header.stop_errno % 256)
-            )
+            error = os.strerror(own.header.stop_errno % 256)
+            cause = "it reached its size limit" if full else error
             notices.STOPPED_ANNOTATING.add_to(draft.timeline, own.recently_dropped, reason=cause)
         if len(own.recent(Event)) or len(own.recent(Sample)):
             process = draft.process(own.header.pid, decode(own.header.name))
@@ -157,7 +156,7 @@ def _arguments(draft: Draft, own: ProcessCapture, events: Records, unfinished: M
         if text.endswith(":"):
             text = f"{text}{number}}}"
         if is_open:
-            text = f"{text[:-1]},{_UNFINISHED}" if text else f"{{{_UNFINISHED}"
+            text = f"{text[:-1]},{UNFINISHED_ENDING}" if text else f"{{{UNFINISHED_ENDING}"
         numbers.append(draft.strings.add(text) if text else ABSENT)
     args = np.empty(len(events), np.int32)
     args[order] = np.array(numbers, np.int32)[np.cumsum(is_new) - 1]

@@ -49,9 +49,8 @@ def place_barriers(
         barriers.next_command[rows] = np.where(gaps.on_queue(edge, submission), edge, ABSENT)
         barriers.time_ns[rows], barriers.gap_ns[rows] = gaps.times_ns(edge, submission)
     # Several barriers in a row make one gap.
-    barriers.gap_ns[
-        (barriers.gap_ns > 0) & ~changes(barriers.next_command, barriers.submission)
-    ] = 0
+    follows_barrier = ~changes(barriers.next_command, barriers.submission)
+    barriers.gap_ns[follows_barrier & (barriers.gap_ns > 0)] = 0
     return barriers
 
 

@@ -10,13 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vktrace.capture.annotations import LINEAGE_BITS, LINEAGE_DEPTHS
 from vktrace.columns import ABSENT, I32, I64, Integers, Mask, changes, firsts_of, pick
 from vktrace.timeline.builder.draft import Contexts, Draft
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import SpanPath
-
-_LINEAGE_BITS = 4  # for each depth
-_WHOLE_LINEAGE_BITS = 32
 
 
 class Entries(NamedTuple):
@@ -72,7 +70,7 @@ def _depths(paths: list[SpanPath]) -> I32:
 
 def _lineage_down_to(depth: int, lineage: Integers) -> Integers:
     """The counts of entries at this depth and all shallower ones."""
-    bits = min(depth * _LINEAGE_BITS, _WHOLE_LINEAGE_BITS)
+    bits = min(depth, LINEAGE_DEPTHS) * LINEAGE_BITS
     return lineage & np.uint32((1 << bits) - 1)
 
 

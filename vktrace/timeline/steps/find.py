@@ -108,17 +108,11 @@ def _likeliest(timeline: TimelineData, work: WorkDigest) -> Division | None:
         return None
     if frames := marks.divide_by_presents(timeline, work):
         return frames
-    commands = starts_of(work.commands)
     named = [
         *marks.divide_by_spans(timeline, work, set()),
         *marks.divide_by_labels(timeline, work, set()),
     ]
-    named = [
-        division
-        for division in named
-        if np.count_nonzero(division.stop > division.first) >= max(LEAST_STEPS, len(division) / 2)
-        and 2 * (commands[division.stop] - commands[division.first]).sum() >= commands[-1]
-    ]
+    named = [division for division in named if _is_plausible(division, work)]
     if called_so := [division for division in named if _STEP_WORDS.search(division.name or "")]:
         return min(called_so, key=len)
     pattern = divide_by_pattern(work)
@@ -129,13 +123,22 @@ def _likeliest(timeline: TimelineData, work: WorkDigest) -> Division | None:
     return max(whole, key=len, default=pattern)
 
 
+def _is_plausible(division: Division, work: WorkDigest) -> bool:
+    """Most of its steps hold work, and most of the work is in its steps."""
+    commands = starts_of(work.commands)
+    working_steps = np.count_nonzero(division.stop > division.first)
+    held = (commands[division.stop] - commands[division.first]).sum()
+    return bool(working_steps >= max(LEAST_STEPS, len(division) / 2) and 2 * held >= commands[-1])
+
+
 def _with_work_between(work: WorkDigest, division: Division) -> Division:
     """Work between two steps joins the second, unless it is rare and large enough to be a step."""
     first, stop = division.first, division.stop
     commands = starts_of(work.commands)
     between = commands[first[1:]] - commands[stop[:-1]]
     large = 2 * between >= max(np.median(commands[stop] - commands[first]), 1)
-    before = np.flatnonzero(large & (2 * np.count_nonzero(large) < len(large))) + 1
+    is_rare = 2 * np.count_nonzero(large) < len(large)
+    before = np.flatnonzero(large & is_rare) + 1
     stop = np.insert(stop, before, first[before])
     marked_ns = division.marked_ns and (
         np.insert(division.marked_ns[0], before, ABSENT),

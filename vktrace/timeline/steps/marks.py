@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, Mask, StringTable, changes, groups, pick
+from vktrace.columns import ABSENT, I32, I64, Mask, StringTable, changes, groups, lasts_of, pick
 from vktrace.timeline.intervals import holds_any
 from vktrace.timeline.model import Activity, Category, Labels, TimelineData
 from vktrace.timeline.owners import own_host_slices, process_of_submissions
@@ -24,7 +24,7 @@ def divide_by_presents(timeline: TimelineData, work: WorkDigest) -> Division | N
     end_ns = np.sort(host.end_ns[rows])
     stop = np.searchsorted(work.submit_ns, end_ns)
     # Presents with no work between them, as to two windows, end one frame.
-    last_of_frame = np.flatnonzero(np.diff(stop, append=ABSENT) != 0)
+    last_of_frame = lasts_of(stop)
     last_of_frame = last_of_frame[stop[last_of_frame] > 0]
     if len(last_of_frame) < LEAST_STEPS:
         return None

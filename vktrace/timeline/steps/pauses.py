@@ -6,7 +6,7 @@ less else speaks for it, the longer. Any shorter quiet counts as the program's o
 
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, Mask
+from vktrace.columns import ABSENT, I32, I64
 from vktrace.timeline.intervals import holds_any, union
 from vktrace.timeline.model import Activity, Category, TimelineData
 from vktrace.timeline.owners import own_host_slices, process_of_submissions
@@ -44,12 +44,11 @@ def find_pauses(
     unusual = quiet_ns >= _LEAST_RATIO * np.quantile(between_ns, 0.25)
     recurring = unusual & (quiet_ns >= _RECURRING_NS)
     dwarfs_steps = quiet_ns >= _LEAST_RATIO * np.median(ended_ns - begun_ns)
-    paused: Mask = (
-        unusual & (kinds[after + 1] != kinds[after]) & (quiet_ns >= _BEFORE_NEW_KIND_NS)
-        | recurring & (np.count_nonzero(recurring) > 1)
-        | (unusual | dwarfs_steps)
-        & (quiet_ns >= (_RECURRING_NS if found_by == "span" else _LONE_NS))
-    )
+    before_new_kind = (kinds[after + 1] != kinds[after]) & (quiet_ns >= _BEFORE_NEW_KIND_NS)
+    long_by_itself = quiet_ns >= (_RECURRING_NS if found_by == "span" else _LONE_NS)
+    paused = unusual & before_new_kind
+    paused |= recurring & (np.count_nonzero(recurring) > 1)
+    paused |= long_by_itself & (unusual | dwarfs_steps)
     if found_by == "present":
         paused &= quiet_ns >= _BETWEEN_FRAMES_NS
     # A program that stirs now and then while it waits is in one pause throughout.
