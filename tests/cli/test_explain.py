@@ -137,6 +137,11 @@ def test_mistakes_are_named(from_elsewhere, arguments, reason):
     assert reason in error and "Traceback" not in error
 
 
+def test_a_program_never_loses_a_separator_of_its_own(scripts):
+    error = run_explain(scripts, "touch", "--", "ran", status=2).stderr
+    assert "Put `--` before 'touch'" in error and not (scripts.folder / "ran").exists()
+
+
 GLSL = """#version 450
 layout(local_size_x = 64) in;
 layout(binding = 0) buffer X { float x[]; };

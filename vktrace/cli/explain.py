@@ -1,12 +1,11 @@
 """`vktrace explain`."""
 
 import json
-import sys
-from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from vktrace.capture.options import Timing
 from vktrace.cli.output import ERROR_STATUS, quoted, say, write
@@ -14,8 +13,7 @@ from vktrace.errors import VktraceError, require_linux
 from vktrace.formats.target import (
     DEFAULT_STEM,
     check_output,
-    check_writable,
-    claim_unused_name,
+    output_or_unused_name,
 )
 
 if TYPE_CHECKING:
@@ -23,10 +21,20 @@ if TYPE_CHECKING:
     from vktrace.report.sources import Sources
     from vktrace.timeline.model import TimelineData
 
+_PROGRAM = "vktrace.program"
 _USAGE = "Give `-- PROGRAM`, a timed and an inspected trace, or one that `explain` wrote."
 
 
+class ExplainCommand(TyperCommand):
+    """The parser drops `--`, which here tells a program from traces. So it is looked for first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta[_PROGRAM] = args[args.index("--") + 1 :] if "--" in args else []
+        return super().parse_args(ctx, args)
+
+
 def explain(
+    context: typer.Context,
     arguments: Annotated[list[str], typer.Argument(metavar="TIMED INSPECTED | -- PROGRAM...")],
     output: Annotated[
         Path | None,
@@ -63,8 +71,10 @@ def explain(
 
     A program is run twice, with the same input. Its output goes to stderr.
     """
-    is_program = "--" in sys.argv  # the parser does not tell
+    is_program = bool(context.meta[_PROGRAM])
     if is_program:
+        if arguments != context.meta[_PROGRAM]:
+            raise VktraceError(f"Put `--` before {arguments[0]!r} if it is the program. {_USAGE}")
         require_linux("Running a program to explain it")
         from vktrace.record.signals import starting_threads
 
@@ -77,11 +87,12 @@ def explain(
     from vktrace.report.explain_blocks import explanation_blocks
     from vktrace.report.sources import Sources
     from vktrace.report.tables import as_text, plain
+    from vktrace.timeline.naming import module_files
 
-    if output:
-        check_writable(output)
+    if output or is_program:
+        check_output(output)
     sources = Sources(shaders)
-    if shaders and not any(shaders.rglob("*.[sS][pP][vV]")):
+    if shaders and not module_files(shaders):
         shaders = None  # it holds only source, and so names no kernel
     join: Join | None
     if is_program:
@@ -115,8 +126,6 @@ def _run_twice(
     from vktrace.record.signals import end_like, interruptible
     from vktrace.record.twice import record_twice
 
-    if not output:
-        check_output(output)
     with interruptible():
         runs = record_twice(command, timing, shaders, say)
     sources.add_modules(runs.modules)
@@ -164,6 +173,6 @@ def _read(
 
 
 def _save(timeline: "TimelineData", output: Path | None) -> Path:
-    with nullcontext(output) if output else claim_unused_name(DEFAULT_STEM) as path:
+    with output_or_unused_name(output) as path:
         write(timeline, path)
     return path

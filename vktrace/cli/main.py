@@ -12,7 +12,7 @@ import typer
 
 from vktrace.cli.devices import devices
 from vktrace.cli.diff import diff
-from vktrace.cli.explain import explain
+from vktrace.cli.explain import ExplainCommand, explain
 from vktrace.cli.export import export
 from vktrace.cli.open import open_command
 from vktrace.cli.output import ERROR_STATUS, say
@@ -35,7 +35,7 @@ app = typer.Typer(
 app.command(context_settings={"allow_interspersed_args": False})(record)
 app.command("open")(open_command)
 for command in (snapshot, summary, explain, diff, export, devices, demo):
-    app.command()(command)
+    app.command(cls=ExplainCommand if command is explain else None)(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -9,7 +9,7 @@ import typer
 
 from vktrace.capture.options import DEFAULT_MAX_BYTES, DEFAULT_TIMING, Options, Timing, parse_size
 from vktrace.cli.output import quoted, report, say, say_plainly, write
-from vktrace.cli.selection import parse_duration_ns
+from vktrace.cli.selection import option_parser, parse_duration_ns
 from vktrace.errors import VktraceError, require_linux
 from vktrace.formats.target import DEFAULT_STEM
 from vktrace.units import plural
@@ -17,13 +17,6 @@ from vktrace.units import plural
 if TYPE_CHECKING:
     from vktrace.capture.reader import Capture
     from vktrace.timeline.model import TimelineData
-
-
-def _parse_bytes(text: str) -> int:
-    try:
-        return parse_size(str(text))
-    except VktraceError as error:
-        raise typer.BadParameter(str(error)) from error
 
 
 Output = Annotated[
@@ -108,7 +101,7 @@ def record(
     max_size: Annotated[
         int,
         typer.Option(
-            parser=_parse_bytes,
+            parser=option_parser(parse_size),
             metavar="SIZE",
             show_default="2GB",
             help="Stop tracing when the capture reaches this size.",
