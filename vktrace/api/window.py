@@ -1,12 +1,13 @@
 """A stretch of time during which the process's capture grows, and the timeline of that stretch."""
 
 import os
-from time import monotonic, monotonic_ns, sleep
+from time import monotonic_ns
 
 from vktrace.api.late_options import late_options, recordings, timing_shown
 from vktrace.api.session import SELF_TRACING_PREFIX, current_session
 from vktrace.api.settings import Given
 from vktrace.api.timeline import Timeline, as_timeline
+from vktrace.api.waiting import await_work
 from vktrace.capture import records
 from vktrace.capture.forget import Forgetter
 from vktrace.capture.reader import Capture, ProcessCapture
@@ -16,10 +17,6 @@ from vktrace.timeline import notices
 from vktrace.timeline.model import Notice, TimelineData
 from vktrace.timeline.select import confine, select
 from vktrace.units import NEVER_NS
-
-_POLL_S = 0.002
-# Work may be blocked on something that the program does only later.
-_PATIENCE_S = 2.0
 
 
 class Window:
@@ -65,7 +62,7 @@ class Window:
             if self._forgetter:
                 self._forgetter.close()
             if wait:
-                self._await_work()
+                await_work(self.read)
         finally:
             self.session.switch(False, self._timer_ns)
             self._until_ns = min(self._until_ns, monotonic_ns())
@@ -114,19 +111,6 @@ class Window:
     def out_of_reach(self) -> list[Notice]:
         """What is too old for this window to trace."""
         return list(self.session.elders.notices()) if self.session.elders else []
-
-    def _await_work(self) -> None:
-        """Let what has been submitted finish, for as long as some of it keeps doing so."""
-        processes = self.read().processes
-        limits = {process.path: process.count(records.Submission) for process in processes}
-        before, deadline_s = 0, 0.0
-        while running := sum(p.in_flight(limits.get(p.path, 0)) for p in processes):
-            if running != before:
-                before, deadline_s = running, monotonic() + _PATIENCE_S
-            elif monotonic() > deadline_s:
-                return
-            sleep(_POLL_S)
-            processes = self.read().processes
 
     def _note_late_options(self, timeline: TimelineData, process: ProcessCapture) -> None:
         settings, session = self._settings, self.session

@@ -90,15 +90,15 @@ class ProcessCapture:
         """All the records that a stream has had."""
         return self.forgotten[kind] + len(self.streams[kind])
 
-    def in_flight(self, limit: int | None = None) -> int:
-        """How many submissions have times that can still come back, of the first `limit` ever."""
+    def in_flight(self, limit: int | None = None) -> Records:
+        """Rows of the submissions whose times can still come back, of the first `limit` ever."""
         if self.header.stop_reason or not self.is_running:
-            return 0
+            return np.empty(0, np.int64)
         executions = self.recent(records.Execution)
-        timed = executions["submission"][executions["value_counts"].any(axis=1)]
+        timed = executions["submission"][executions["value_counts"].any(axis=1)].astype(np.int64)
         if limit is not None:
-            timed = timed[timed.astype(np.int64) < limit - self.forgotten[records.Submission]]
-        return len(np.setdiff1d(timed, self.recent(records.Completion)["submission"]))
+            timed = timed[timed < limit - self.forgotten[records.Submission]]
+        return np.setdiff1d(timed, self.recent(records.Completion)["submission"])
 
     def path_of(self, kind: type[Structure]) -> Path:
         return _stream_path(self.path, kind)

@@ -41,7 +41,7 @@ class Closing:
         with suppress(VktraceError, MemoryError):  # the end of the run tries again, and says why
             while not self._run_ended.wait(_SETTLING_S):
                 capture = read_capture(self._capture)
-                in_flight = any(process.in_flight() for process in capture.processes)
+                in_flight = any(len(process.in_flight()) for process in capture.processes)
                 if in_flight and time.monotonic() < deadline_s:
                     continue
                 if capture.reached_vulkan:

@@ -136,6 +136,10 @@ static bool write_progress(Queue *queue, Pending *pending) {
 void note_progress(Queue *queue) {
     ASSERT_HELD(&queue->device->lock);
     Pending *pending = queue->running.first;
+    /* Untraced work is not looked into, but a semaphore that holds it holds all later work too. */
+    if (pending && pending->record == NO_INDEX &&
+        find_hold(queue, pending->serial, &(ProgressRecord){.time_ns = 0}))
+        while (pending && pending->record == NO_INDEX) pending = pending->next;
     if (!pending || pending->record == NO_INDEX) return;
     queue->stalled_ns = pending->submit_ns;
     capture_begin_stall(queue->stalled_ns);
