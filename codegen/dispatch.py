@@ -125,6 +125,6 @@ def _around(name: str, command: Any, kinds: dict[str, OperationKind]) -> tuple[s
             kinds[name] = family.kind
             size = operations.SIZES.get(name, "(Size){0}")
             facts = f"OPERATION_{name}, STAGE_{family.stage}, BIND_{family.kernel}"
-            facts += f", {family.counted:d}"
+            facts += f", {family.counted:d}, {bool(operations.DISCARDABLE.fullmatch(name)):d}"
             return f"begin_command(self, (CommandTraits){{{facts}}}, {size})", "end_command(self)"
     return None

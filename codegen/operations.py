@@ -30,6 +30,9 @@ FAMILIES = (
     Family(r"(\w+Generated|(De|En)codeVideo|OpticalFlow).*", Kind.DISPATCH, "OTHER"),
 )
 
+# The commands that conditional rendering applies to.
+DISCARDABLE = re.compile(r"Cmd(Draw|Dispatch|ClearAttachments|ExecuteGenerated).*")
+
 _GROUPS = "groups(groupCountX, groupCountY, groupCountZ)"
 _TEXELS_2 = "TEXEL_REGIONS({0}->{1}, {0}->regionCount, {0}->pRegions)"
 
@@ -85,6 +88,8 @@ AROUND = {
     "CmdEndRendering2KHR": _END_PASS,
     "CmdBeginPerTileExecutionQCOM": ("", "self->state.per_tile = true"),
     "CmdEndPerTileExecutionQCOM": ("", "self->state.per_tile = false"),
+    "CmdBeginConditionalRenderingEXT": ("", "self->state.conditional = true"),
+    "CmdEndConditionalRenderingEXT": ("", "self->state.conditional = false"),
     "CmdPipelineBarrier": (
         "note_barrier(self, srcStageMask, dstStageMask, imageMemoryBarrierCount, "
         "pImageMemoryBarriers)",

@@ -181,6 +181,12 @@ def test_a_file_size_limit_also_binds_lavapipes_memory():
     assert_told(result, "stopped", "File too large")
 
 
+def test_a_program_may_close_the_drivers_descriptors_and_reuse_their_numbers():
+    result = record(NEWEST, case("services", "closes_descriptors"), validate=False)
+    check_accounts(result.timeline, 3)
+    assert result.timeline.commands.timed.all()
+
+
 def on_a_small_disk(folder, size, script, *arguments):
     """Runs a shell script in `folder`, which for that script alone is a disk of `size`."""
     mounted = (

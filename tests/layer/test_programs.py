@@ -7,7 +7,7 @@ import pytest
 
 from tests.native.build import shaders
 from tests.support.drivers import SWIFTSHADER
-from tests.support.faults import faulty
+from tests.support.faults import drawing_at_once, faulty
 from tests.support.harness import (
     NEWEST,
     case,
@@ -236,11 +236,6 @@ def test_batches_mode_stamps_only_at_the_programs_barriers(stack, aliases):
     assert measures(timeline, Category.GPU_BATCH) == {TIMED: 4}
     assert not (timeline.commands.traits & Trait.SERIALISED).any()
     assert_one_after_another(timeline.commands.take(timeline.commands.timed))
-
-
-def drawing_at_once(stack):
-    """Keywords for `record`, under which lavapipe passes for a driver whose draws can be timed."""
-    return {} if stack.gpu or stack.name == SWIFTSHADER.name else faulty(driver=1)
 
 
 def traced_passes(stack, command, draws, *options, **how):

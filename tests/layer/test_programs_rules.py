@@ -53,5 +53,5 @@ def test_every_action_in_the_registry_is_timed_kept_out_of_spans_or_known_to_be_
         for name, command in get_vulkan_object().commands.items()
         if "action" in command.tasks and not command.alias and f" hook_{name[2:]}(" not in hooks
     ]
-    slight = "Timestamp|Marker|Checkpoint|Conditional|GpaS|Instrumentation|CustomResolve"
+    slight = "Timestamp|Marker|Checkpoint|GpaS|Instrumentation|CustomResolve"
     assert [name for name in unseen if not re.search(slight, name)] == []

@@ -14,7 +14,7 @@ static VkImageView view;
 static Buffer arguments;
 
 static void open_canvas(bool aliases, uint32_t views) {
-    rig = open_spelled(aliases);
+    if (!rig) rig = open_spelled(aliases);
     view_mask = views;
     arguments = new_buffer(rig, 64);
     memcpy(arguments.words, (uint32_t[]){0, 1, 2, /* indirect */ 3, 1, 0, 0, 0}, 32);
@@ -239,5 +239,40 @@ CASE(kernels_after_a_pass) {
     }
     end(commands);
     REPEAT(i, 5) run(rig, rig->queues, commands);
+    close_canvas();
+}
+
+static void begin_condition(VkCommandBuffer commands, VkBuffer predicate, bool inverted) {
+    FN(rig, vkCmdBeginConditionalRenderingEXT)(commands, INFO(VkConditionalRenderingBeginInfoEXT,
+        CONDITIONAL_RENDERING_BEGIN_INFO_EXT, .buffer = predicate,
+        .flags = inverted ? VK_CONDITIONAL_RENDERING_INVERTED_BIT_EXT : 0));
+}
+
+/* One recording runs three times, and its condition holds only in the second. It has a dispatch of 1
+   workgroup that always runs, two of 2 under the condition and one of 3 under its opposite. Then comes
+   a pass with one draw that always runs, and two under the condition. */
+CASE(conditions) {
+    rig = rig_open((Options){.extensions = {"VK_EXT_conditional_rendering"},
+        .chain = INFO(VkPhysicalDeviceConditionalRenderingFeaturesEXT,
+                      PHYSICAL_DEVICE_CONDITIONAL_RENDERING_FEATURES_EXT, .conditionalRendering = VK_TRUE)});
+    open_canvas(false, 0);
+    Buffer predicate = new_buffer_for(rig, 4, VK_BUFFER_USAGE_CONDITIONAL_RENDERING_BIT_EXT);
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    count_up(rig, commands, 0, 1);
+    REPEAT(inverted, 2) {
+        begin_condition(commands, predicate.handle, inverted);
+        REPEAT(i, 2 - inverted) vkCmdDispatch(commands, 2 + inverted, 1, 1), barrier(commands);
+        FN(rig, vkCmdEndConditionalRenderingEXT)(commands);
+    }
+    VkPipeline painter = new_painter(NULL, 0);
+    begin_rendering(commands, 0);
+    draw(commands, painter, 1);
+    begin_condition(commands, predicate.handle, false);
+    draw(commands, painter, 2);
+    FN(rig, vkCmdEndConditionalRenderingEXT)(commands);
+    CALL(rig, vkCmdEndRendering)(commands);
+    barrier(commands);
+    end(commands);
+    REPEAT(i, 3) predicate.words[0] = i == 1, run(rig, rig->queues, commands);
     close_canvas();
 }

@@ -236,7 +236,9 @@ uint32_t memory_type(const Rig *rig, uint32_t allowed, VkMemoryPropertyFlags wan
     fail(__FILE__, __LINE__, "no such memory type", 0);
 }
 
-Buffer new_buffer(Rig *rig, VkDeviceSize bytes) {
+Buffer new_buffer(Rig *rig, VkDeviceSize bytes) { return new_buffer_for(rig, bytes, 0); }
+
+Buffer new_buffer_for(Rig *rig, VkDeviceSize bytes, VkBufferUsageFlags more_usage) {
     uint32_t families[MAX_QUEUES], family_count = 0;
     REPEAT(i, rig->queue_count)
         if (!i || rig->queues[i].family != rig->queues[i - 1].family)
@@ -245,7 +247,7 @@ Buffer new_buffer(Rig *rig, VkDeviceSize bytes) {
     CHECK(vkCreateBuffer(rig->device, INFO(VkBufferCreateInfo, BUFFER_CREATE_INFO, .size = bytes,
         .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT |
                  VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-                 VK_BUFFER_USAGE_INDEX_BUFFER_BIT,
+                 VK_BUFFER_USAGE_INDEX_BUFFER_BIT | more_usage,
         .sharingMode = family_count > 1 ? VK_SHARING_MODE_CONCURRENT : VK_SHARING_MODE_EXCLUSIVE,
         .queueFamilyIndexCount = family_count, .pQueueFamilyIndices = families), NULL, &buffer.handle));
     VkMemoryRequirements needs;

@@ -108,6 +108,7 @@ void set_name(Rig *rig, VkObjectType type, void *handle, const char *name);
 
 uint32_t memory_type(const Rig *rig, uint32_t allowed, VkMemoryPropertyFlags wanted);
 Buffer new_buffer(Rig *rig, VkDeviceSize bytes);
+Buffer new_buffer_for(Rig *rig, VkDeviceSize bytes, VkBufferUsageFlags more_usage);
 /* "count.comp" is read from count.comp.spv beside the program. The code lasts until exit. */
 VkShaderModuleCreateInfo load_shader(const char *name);
 VkShaderModule new_module(Rig *rig, const char *name);

@@ -31,6 +31,18 @@ CASE(drops_user) {
     rig_close(rig);
 }
 
+/* Closes all descriptors, the driver's among them, once it needs no more of the driver's memory.
+   Files of its own then take their numbers. */
+CASE(closes_descriptors) {
+    Rig *rig = rig_open((Options){0});
+    closefrom(3);
+    FILE *files[16];
+    REPEAT(i, LENGTH(files)) REQUIRE((files[i] = tmpfile()));
+    work(rig, rig->count, 3);
+    REPEAT(i, LENGTH(files)) REQUIRE(!lseek(fileno(files[i]), 0, SEEK_END));
+    _exit(0);
+}
+
 /* Three dispatches. Then it prints "ready=1" and keeps its device until its input ends. */
 CASE(lingering) {
     Rig *rig = rig_open((Options){0});

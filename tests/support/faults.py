@@ -6,6 +6,7 @@ import time
 from functools import cache
 
 from tests.native.build import FOLDER, library, make
+from tests.support.drivers import SWIFTSHADER
 from tests.support.harness import run
 from vktrace.capture.folder import CaptureFolder
 from vktrace.capture.options import Options
@@ -36,6 +37,11 @@ def faulty(**settings):
     """Keywords for `run` and `record`: `faulty(bits=36)` sets FAULT_BITS."""
     variables = {f"FAULT_{name.upper()}": str(value) for name, value in settings.items()}
     return {"below": fault_layer(), "env": variables}
+
+
+def drawing_at_once(stack):
+    """Keywords for `record`, under which lavapipe passes for a driver whose draws can be timed."""
+    return {} if stack.gpu or stack.name == SWIFTSHADER.name else faulty(driver=1)
 
 
 def capture(stack, command, parent, env=None, below=(), **options):

@@ -98,9 +98,9 @@ class CommandFlag(IntFlag):
     SERIALISED = 1  # the layer kept it from overlapping the command before
     IN_PASS = 2
     HAS_GROUPS = 4  # size holds the workgroup counts
-    HAS_BYTES = 8  # size holds a byte count, low word first
+    HAS_AMOUNT = 8  # size holds a transfer's bytes or a draw's vertices, low word first
     NO_SLOT = 16  # its kernel reads the clock, but its buffer has no room for more slots
-    HAS_VERTICES = 32  # size holds a count of vertices, low word first
+    CONDITIONAL = 32  # conditional rendering may discard it
     AFTER_BARRIER = 64  # it times itself, and so needed no stamp where a batch would have begun
     TIMED_ALONE = 128  # its recording is of the small share that `auto` times as `commands` does
 
@@ -146,6 +146,7 @@ class Ability(IntFlag):
     DEVICE_SCOPE = 1024  # for atomics, where the program uses the Vulkan memory model
     NARROW_CLOCK = 2048  # found, not asked for: shaders read only the clock's low 32 bits
     COUNTING = 4096  # its kernels count their work, and read no clock
+    HOST_MEMORY = 8192  # it can import the host's
 
 
 class Quirk(IntFlag):

@@ -50,6 +50,7 @@ FEATURES = {
         "vulkanMemoryModelDeviceScope",
         True,
     ),
+    Ability.HOST_MEMORY: Feature("VK_EXT_external_memory_host"),
     Ability.UNIT_ID: Feature(
         "VK_NV_shader_sm_builtins", "ShaderSMBuiltinsFeaturesNV", "shaderSMBuiltins"
     ),

@@ -17,6 +17,7 @@ _COUNTED_KINDS = {
         *notices.UNTIMED.values(),
         notices.DROPPED,
         notices.ENCLOSED,
+        notices.CONDITIONAL,
         notices.SERIALISED,
         notices.UNCOUNTED,
         notices.FALLBACK,
@@ -53,6 +54,7 @@ def note_commands(timeline: TimelineData, counts_invocations: bool = False) -> N
             _note_shared(timeline, commands, shared & (commands.category == Category.GPU_DISPATCH))
         else:
             note(notices.ENCLOSED, np.count_nonzero(shared))
+    note(notices.CONDITIONAL, np.count_nonzero(has_bits(commands.traits, Trait.CONDITIONAL)))
     alone = has_bits(commands.traits, Trait.TIMED_ALONE)
     serialised = has_bits(commands.traits, Trait.SERIALISED)
     if (alone & serialised).any():  # or else they ran as they would have anyway

@@ -65,6 +65,7 @@ class Trait(IntFlag):
     SAMPLED = 8  # only some of its workgroups were kept
     TIMED_ALONE = 16  # in one of the few recordings that `auto` times as `commands` does
     UNREAD = 32  # under --inspect: all that it wrote was overwritten before anything read it
+    CONDITIONAL = 64  # nothing shows whether conditional rendering discarded it
 
 
 class State(IntEnum):

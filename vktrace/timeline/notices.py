@@ -237,6 +237,17 @@ SERIALISED = NoticeKind(
 SERIALISED_BY_CHOICE = SERIALISED.because(
     SERIALISED.cause, "The default, --timing auto, keeps the overlap."
 )
+DISCARDED = NoticeKind(
+    "discarded",
+    "Conditional rendering discarded {commands} of the whole run. No figure includes those.",
+    loss=False,
+)
+CONDITIONAL = NoticeKind(
+    "conditional",
+    "{commands} may have been discarded by conditional rendering, and are marked `conditional`.",
+    "--counters tells for ordinary draws.",
+    loss=False,
+)
 FALLBACK = NoticeKind("fallback", "Timed by timestamps: {names} ({reason}).")
 # Nobody asked for the shader clock, so nothing that was asked for is lost.
 FALLBACK_BY_DEFAULT = NoticeKind("timestamps", FALLBACK.cause, loss=False)

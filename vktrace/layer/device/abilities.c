@@ -174,9 +174,17 @@ static bool can_combine_lanes(const Device *device) {
     return (subgroups.supportedOperations & needs) == needs;
 }
 
+/* These serve the layer itself, so a trace says nothing of a device that lacks them. */
+static uint32_t helpful_abilities(const Device *device, const VkDeviceCreateInfo *info) {
+    bool has_conditions = is_enabled(info, VK_EXT_CONDITIONAL_RENDERING_EXTENSION_NAME);
+    return (has_conditions ? ABILITY_PIPELINE_STATISTICS : 0) |
+           (device->on_cpu && device->has_vulkan_1_1 ? ABILITY_HOST_MEMORY : 0);
+}
+
 /* Changes `info`, which is the layer's copy, and returns the abilities that it now enables. */
 uint32_t add_abilities(Device *device, VkDeviceCreateInfo *info, Scratch *scratch) {
     uint32_t wanted = wanted_abilities(), added = 0;
+    if (wanted) wanted |= helpful_abilities(device, info);
     if (!allows_rewriting(device, info)) wanted &= ~(SHADER_TIMING | ABILITY_UNIT_ID);
     if (wanted & SLOT_NEEDS) wanted |= slot_needs(info);
     Request request = {device, info, .scratch = scratch};

@@ -4,6 +4,8 @@
 #include <errno.h>
 
 #define LARGEST_SLOT_WORDS (SLOT_HEADER_WORDS + (SLOT_SAMPLE_WORDS << SLOT_MAX_SAMPLE_BITS))
+#define IMPORTED_HANDLE VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
+#define IMPORT_ALIGNMENT_BYTES 4096 /* lavapipe's, on every processor */
 
 const uint32_t VALUES_PER_QUERY[VALUE_KINDS] = {
     [VALUE_KIND_STAMP] = 1,
@@ -45,6 +47,21 @@ static uint32_t memory_type(const Device *device, uint32_t allowed, VkMemoryProp
     return NO_INDEX;
 }
 
+/* Lavapipe grows one file for all its memory, through a descriptor that the program may have closed
+   or reused by then. Memory that it imports does not touch that file. */
+static bool imports_memory(const Device *device) {
+    return device->quirks & QUIRK_MEMORY_IN_FILE && device->abilities & ABILITY_HOST_MEMORY;
+}
+
+/* Stops the capture where the driver's growing file would end the program with SIGXFSZ. */
+static bool may_allocate(Device *device, VkDeviceSize bytes) {
+    if (!(device->quirks & QUIRK_MEMORY_IN_FILE) || imports_memory(device)) return true;
+    bool fits = device->store->slab_bytes + bytes <= file_limit_bytes() / 4;
+    if (fits) device->store->slab_bytes += bytes;
+    else capture_stop(STOP_REASON_DISK, EFBIG);
+    return fits;
+}
+
 /* All of it can be mapped. Slots are best near the shaders, though there may be little such room,
    and copies are best in the host's cache. Returns the memory's properties, or 0 on failure. */
 static VkMemoryPropertyFlags allocate_memory(Device *device, Slab *slab, VkMemoryRequirements needs,
@@ -53,7 +70,15 @@ static VkMemoryPropertyFlags allocate_memory(Device *device, Slab *slab, VkMemor
         VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
     VkMemoryPropertyFlags choices[] = {mappable | VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
                                        mappable | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, mappable};
-    VkMemoryAllocateFlagsInfo addressed = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+    VkImportMemoryHostPointerInfoEXT import = {
+        VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, .handleType = IMPORTED_HANDLE};
+    if (imports_memory(device)) {
+        needs.size += -needs.size % IMPORT_ALIGNMENT_BYTES;
+        import.pHostPointer = slab->imported = aligned_alloc(IMPORT_ALIGNMENT_BYTES, needs.size);
+        if (!slab->imported) return 0;
+    }
+    const void *chain = slab->imported ? &import : NULL;
+    VkMemoryAllocateFlagsInfo addressed = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO, chain,
                                            .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
     uint32_t untried = needs.memoryTypeBits;
     for (size_t i = for_shaders ? 0 : 1; i < LENGTH(choices); i++) {
@@ -61,7 +86,7 @@ static VkMemoryPropertyFlags allocate_memory(Device *device, Slab *slab, VkMemor
         if (type == NO_INDEX) continue;
         untried &= ~(1u << type);
         VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
-                                     for_shaders ? &addressed : NULL, needs.size, type};
+                                     for_shaders ? &addressed : chain, needs.size, type};
         VkDeviceMemory memory;
         if (device->next.AllocateMemory(device->handle, &info, NULL, &memory)) continue;
         slab->memory = memory;
@@ -71,7 +96,10 @@ static VkMemoryPropertyFlags allocate_memory(Device *device, Slab *slab, VkMemor
 }
 
 static bool create_memory(Device *device, Slab *slab, uint32_t words, bool for_shaders) {
+    VkExternalMemoryBufferCreateInfo external = {
+        VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, .handleTypes = IMPORTED_HANDLE};
     VkBufferCreateInfo info = {VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+                               imports_memory(device) ? &external : NULL,
                                .size = words * sizeof(uint64_t),
                                .usage = VK_BUFFER_USAGE_TRANSFER_DST_BIT};
     if (for_shaders)
@@ -83,13 +111,7 @@ static bool create_memory(Device *device, Slab *slab, uint32_t words, bool for_s
 
     VkMemoryRequirements needs;
     device->next.GetBufferMemoryRequirements(device->handle, buffer, &needs);
-    Store *store = device->store;
-    if (device->quirks & QUIRK_MEMORY_IN_FILE &&
-        store->slab_bytes + needs.size > file_limit_bytes() / 4) {
-        capture_stop(STOP_REASON_DISK, EFBIG);
-        return false;
-    }
-    store->slab_bytes += needs.size;
+    if (!may_allocate(device, needs.size)) return false;
     VkMemoryPropertyFlags properties = allocate_memory(device, slab, needs, for_shaders);
     if (!properties || device->next.BindBufferMemory(device->handle, buffer, slab->memory, 0) ||
         device->next.MapMemory(device->handle, slab->memory, 0, VK_WHOLE_SIZE, 0,
@@ -235,6 +257,7 @@ void store_destroy(Device *device) {
         if (slab->pool) device->next.DestroyQueryPool(device->handle, slab->pool, NULL);
         if (slab->buffer) device->next.DestroyBuffer(device->handle, slab->buffer, NULL);
         if (slab->memory) device->next.FreeMemory(device->handle, slab->memory, NULL);
+        free(slab->imported);
         free(slab);
     }
 }

@@ -25,6 +25,7 @@ typedef struct Slab {
     VkDeviceMemory memory;
     VkDeviceAddress address;
     uint64_t *mapped;
+    void *imported; /* the layer's own allocation behind `memory`, if there is one */
     /* For slots: where the host reads them fastest. That is a copy, or else the slab itself. */
     const struct Slab *mirror;
     uint8_t *sheet_rows; /* for lean slots: how many rows of each sheet are in use */
@@ -51,7 +52,7 @@ typedef struct {
 typedef struct Store {
     Lock lock;
     Slab *slabs;
-    uint64_t slab_bytes; /* of device memory */
+    uint64_t slab_bytes; /* that a driver keeps in a file */
     FreeChunks free_chunks[VALUE_KINDS];
 } Store;
 

@@ -52,6 +52,7 @@ typedef struct {
     bool repeats;     /* a secondary whose only obstacle is that it is for simultaneous use */
     bool timed_alone; /* one of the few recordings that `auto` times as `commands` does */
     bool stamps_draws;
+    bool conditional;     /* conditional rendering is active, or may be inherited */
     bool stamped_outside; /* couriers write its only two stamps, of which this is the first: */
     uint32_t outer_stamp;
     bool query_ended;      /* the program's, and no work has come since */
@@ -104,7 +105,7 @@ typedef struct {
     Operation operation;
     Stage stage;
     BindPoint bind_point;
-    bool counted;
+    bool counted, discardable;
 } CommandTraits;
 typedef struct {
     uint8_t flags;

@@ -174,6 +174,10 @@ static void start_recording(Buffer *buffer, const VkCommandBufferBeginInfo *info
     if (!buffer->secondary) return;
     state->graphics_touched = true;
     state->active_queries = info->pInheritanceInfo->pipelineStatistics != 0;
+    const VkCommandBufferInheritanceConditionalRenderingInfoEXT *inherited =
+        chain_find(info->pInheritanceInfo->pNext,
+                   VK_STRUCTURE_TYPE_COMMAND_BUFFER_INHERITANCE_CONDITIONAL_RENDERING_INFO_EXT);
+    state->conditional = inherited && inherited->conditionalRenderingEnable;
     if (info->flags & VK_COMMAND_BUFFER_USAGE_RENDER_PASS_CONTINUE_BIT)
         inherit_pass(buffer, info->pInheritanceInfo);
 }

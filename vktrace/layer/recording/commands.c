@@ -40,6 +40,14 @@ static void begin_statistic(Buffer *buffer, CommandTraits traits, CommandRecord 
     buffer->device->next.CmdBeginQuery(buffer->handle, query.slab->pool, query.first, 0);
 }
 
+/* Stamps are written whether or not a condition discards the command between them. A count of its
+   invocations tells which, and is worth its cost if the command could get a time from stamps. */
+static bool needs_proof_of_running(const Buffer *buffer, bool by_shader) {
+    const RecordingState *state = &buffer->state;
+    return !by_shader && (!state->pass.inside || state->stamps_draws) &&
+           buffer->device->abilities & ABILITY_PIPELINE_STATISTICS;
+}
+
 void begin_command(Buffer *buffer, CommandTraits traits, Size size) {
     RecordingState *state = &buffer->state;
     const Binding *bound = traits.bind_point == BIND_NONE ? NULL : &state->bound[traits.bind_point];
@@ -59,6 +67,10 @@ void begin_command(Buffer *buffer, CommandTraits traits, Size size) {
     /* Beginning and ending a query take microseconds, which a batch of its own must leave out. */
     state->command.statistic.slab = NULL;
     bool counted = state->counters && traits.counted;
+    if (state->conditional && traits.discardable) {
+        command.flags |= COMMAND_FLAG_CONDITIONAL;
+        counted |= traits.counted && needs_proof_of_running(buffer, by_shader);
+    }
     bool alone = !keeps_overlap(state) && !by_shader;
     state->command.counted_outside = counted && alone;
     if (state->command.counted_outside) {

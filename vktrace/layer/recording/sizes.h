@@ -11,12 +11,12 @@ static inline Size groups(uint32_t x, uint32_t y, uint32_t z) {
 
 static inline Size bytes(uint64_t count) {
     if (count == UNKNOWN_BYTES) return (Size){0};
-    return (Size){COMMAND_FLAG_HAS_BYTES, {(uint32_t)count, count >> 32}};
+    return (Size){COMMAND_FLAG_HAS_AMOUNT, {(uint32_t)count, count >> 32}};
 }
 
 static inline Size vertices(uint64_t each, uint32_t instances) {
     uint64_t count = each * instances;
-    return (Size){COMMAND_FLAG_HAS_VERTICES, {(uint32_t)count, count >> 32}};
+    return (Size){COMMAND_FLAG_HAS_AMOUNT, {(uint32_t)count, count >> 32}};
 }
 
 /* Each draw's count of vertices or indices is its second word. */

@@ -14,6 +14,7 @@ from vktrace.timeline import notices
 from vktrace.timeline.builder.annotations import add_annotations, find_contexts
 from vktrace.timeline.builder.barriers import place_barriers
 from vktrace.timeline.builder.commands import time_commands
+from vktrace.timeline.builder.conditions import mark_discarded, without_discarded
 from vktrace.timeline.builder.culprit import note_culprits
 from vktrace.timeline.builder.devices import add_hardware
 from vktrace.timeline.builder.draft import Contexts, Draft
@@ -35,7 +36,7 @@ from vktrace.timeline.builder.span_arguments import argument_ranges
 from vktrace.timeline.builder.tallies import add_tallies
 from vktrace.timeline.builder.work import MAX_COMMANDS, Work, lay_out
 from vktrace.timeline.command_notices import note_commands
-from vktrace.timeline.model import Commands, Measure, State, Submissions, TimelineData
+from vktrace.timeline.model import Commands, Measure, State, Submissions, TimelineData, Trait
 from vktrace.timeline.titles import title_commands
 
 
@@ -62,7 +63,7 @@ def build_timeline(capture: Capture) -> TimelineData:
         notices.INFLATED.add_to(draft.timeline)
         if TimingMode(capture.control.timing).rewrites_shaders:
             draft.timeline.timing = "commands"  # as the layer then times
-    timeline = draft.timeline = title_commands(draft.finish())
+    timeline = draft.timeline = title_commands(without_discarded(draft.finish()))
     note_commands(timeline, draft.counts_invocations)
     return timeline
 
@@ -92,7 +93,9 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
     queue, device_rows = hardware.queue_rows[work.submitted.queue], hardware.device_rows
     note_culprits(draft, work, timed.commands, queue, ranges, contexts)
     del hardware, kernels
+    doubtful = mark_discarded(draft, work, timed)
     enclosed = enclose(timed)
+    enclosed.commands.traits[enclosed.row(doubtful)] |= np.uint8(Trait.CONDITIONAL)
     enclosed.commands = describe_passes(draft, work, enclosed, ranges)
     submissions = _submissions(draft, work, contexts, enclosed.commands, links, queue)
     # A driver may compile a shader after the first stamp, and the queue is not idle meanwhile.

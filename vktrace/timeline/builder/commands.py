@@ -6,8 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vktrace.capture import records
-from vktrace.capture.records import NO_INDEX, CommandFlag, Obstacle, Outcome, ValueKind
-from vktrace.columns import ABSENT, I32, I64, U8, U64, Mask, changes, has_bits, pick
+from vktrace.capture.records import (
+    NO_INDEX,
+    CommandFlag,
+    Obstacle,
+    OperationKind,
+    Outcome,
+    ValueKind,
+)
+from vktrace.columns import ABSENT, I32, I64, U8, U64, Mask, among, changes, has_bits, pick
 from vktrace.timeline.builder.devices import Stamps
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.work import CATEGORY_OF_KIND, RUNNING, Work, join_words
@@ -140,7 +147,8 @@ def _sizes(work: Work, flags: U8) -> dict[str, I32 | I64]:
     for axis, name in enumerate(() if no_groups.all() else ("groups_x", "groups_y", "groups_z")):
         sizes[name] = size[:, axis][work.source].view(np.int32)
         sizes[name][no_groups | (sizes[name] < 0)] = ABSENT
-    transfers = np.flatnonzero(has_bits(flags, CommandFlag.HAS_BYTES))
+    is_transfer = among(work.kind, [OperationKind.TRANSFER])
+    transfers = np.flatnonzero(is_transfer & has_bits(flags, CommandFlag.HAS_AMOUNT))
     if len(transfers):
         sizes["bytes"] = np.full(len(flags), ABSENT)
         moved = join_words(size[work.source[transfers]]).view(np.int64)

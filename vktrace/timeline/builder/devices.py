@@ -121,7 +121,8 @@ def _add_device(
     counters = [text for ability, text in _COUNTERS.items() if missing & ability]
     if counters and record["wanted"] & Ability.PIPELINE_STATISTICS:  # --inspect can do without
         notices.NO_COUNTERS.add_to(draft.timeline, device=name, counters=" or ".join(counters))
-    draft.counts_invocations |= bool(record["abilities"] & Ability.PIPELINE_STATISTICS)
+    granted = record["wanted"] & record["abilities"]
+    draft.counts_invocations |= bool(granted & Ability.PIPELINE_STATISTICS)
     draft.timeline.inspected |= bool(record["wanted"] & Ability.COUNTING)
     draft.timeline.devices.append(device)
     return len(draft.timeline.devices) - 1

@@ -7,14 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from vktrace.capture.records import CommandFlag, OperationKind
-from vktrace.columns import ABSENT, I32, I64, expand_ranges, pick, sum_by
+from vktrace.columns import ABSENT, I32, I64, expand_ranges, has_bits, pick, sum_by
 from vktrace.timeline.attributes import Choices, with_attributes
+from vktrace.timeline.builder.conditions import DISCARDED
 from vktrace.timeline.builder.devices import object_names
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.enclosing import Enclosed
 from vktrace.timeline.builder.labels import Ranges
 from vktrace.timeline.builder.work import Work, join_words
-from vktrace.timeline.model import Category, Commands
+from vktrace.timeline.model import Category, Commands, Trait
 
 # Labels that differ only in a number are cascades or mip levels if few, and frames if many.
 _MOST_NUMBERED_LABELS = 16
@@ -30,13 +31,16 @@ def describe_passes(draft: Draft, work: Work, enclosed: Enclosed, ranges: list[R
     members = np.flatnonzero(pick(commands.category, commands.parent, 0) == Category.GPU_PASS)
     owner = np.searchsorted(passes, commands.parent[members])
     is_draw = commands.category[members] == Category.GPU_DRAW
+    is_draw &= commands.measure[members] != DISCARDED
     draws, drawn_in = members[is_draw], owner[is_draw]
 
     vertices = np.full(len(commands), ABSENT)
-    direct = np.flatnonzero(work.field("flags") & CommandFlag.HAS_VERTICES)
+    has_amount = has_bits(work.field("flags"), CommandFlag.HAS_AMOUNT)
+    direct = np.flatnonzero(has_amount & (work.kind == OperationKind.DRAW))
     counts = join_words(work.field("size", direct)).view(np.int64)
     vertices[enclosed.row(direct)] = np.maximum(counts, ABSENT)
-    # One indirect draw leaves its pass's sum unknown.
+    vertices[has_bits(commands.traits, Trait.CONDITIONAL)] = ABSENT
+    # One indirect or doubtful draw leaves its pass's sum unknown.
     vertices[passes] = sum_by(drawn_in, vertices[draws], len(passes))
     vertices[passes[drawn_in[vertices[draws] == ABSENT]]] = ABSENT
 
