@@ -33,17 +33,18 @@ class Dataflow:
         self._era += 1
 
     def add_command(self, command: int, accesses: Sequence[Access]) -> None:
-        hidden = any(access.allocation == ABSENT for access in accesses)
-        if hidden:
-            self.expose()
+        hidden, exact, written_bytes = False, True, 0
         sources, writes = set(), []
         for access in accesses:
             if not (place := access.place) or place.allocation == ABSENT:
+                hidden = True
                 continue
             results = self._results[place.allocation]
             start, end = place.offset + access.start, place.offset + access.end
             if access.usage.writes:
                 writes.append((access, results, start, end))
+                exact &= access.exact
+                written_bytes += end - start
                 continue
             for _, _, source in results.within(start, end):
                 source.perhaps_read = True
@@ -51,10 +52,10 @@ class Dataflow:
                     sources.add(source.command)
         self.writers.extend(sources)
         self.readers.extend([command] * len(sources))
+        if hidden:
+            self.expose()
 
-        exact = all(access.exact for access, *_ in writes)
-        written_bytes = sum(end - start for *_, start, end in writes)
-        own = _Result(command, self._era, exact, written_bytes, perhaps_read=hidden)
+        own = _Result(command, self._era, exact, written_bytes, hidden)
         for access, results, start, end in writes:
             for low, high, older in results.within(start, end):
                 # What shows through a write with holes can no longer be followed.

@@ -11,6 +11,7 @@ from array import array
 from bisect import bisect_left, insort
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from vktrace.columns import ABSENT
@@ -35,7 +36,8 @@ from vktrace.timeline.model import Verdict
 _MOST_SEARCHED = 64
 
 
-class _Past(NamedTuple):
+@dataclass(slots=True)
+class _Past:
     """The latest access of one usage to some bytes. Ordering it orders those before it too."""
 
     next_barrier: int
@@ -151,7 +153,7 @@ class Ordering:
         start, end = place.offset + access.start, place.offset + access.end
         for _, _, older in stretches.within(start, end):
             if older.place is not place and older.serial > self._finished:
-                past = past._replace(place=None)
+                past = replace(past, place=None)
         stretches.put(start, end, past)
 
     def _all_conflicts(self, accesses: Iterable[Access]) -> list[_Conflict]:

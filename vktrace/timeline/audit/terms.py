@@ -74,10 +74,6 @@ class Access(NamedTuple):
     set: int = ABSENT
     binding: int = ABSENT
 
-    @property
-    def allocation(self) -> int:
-        return self.place.allocation if self.place else ABSENT
-
 
 ANYTHING = (Access(OTHER_WRITE), Access(OTHER_READ))
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from vktrace.timeline.audit.terms import SAMPLED_READ, STORAGE_READ, UNIFORM_READ, Usage
@@ -46,10 +47,14 @@ class Layout:
         known = {*READS, _SAMPLER, _INLINE_BLOCK}
         return all(binding.type in known for binding in self.bindings.values())
 
+    @cached_property
+    def _next_binding(self) -> dict[int, int]:
+        return dict(pairwise(sorted(self.bindings)))
+
     def slot(self, number: int, element: int) -> Slot:
         """An update that runs past a binding's end goes on in the next."""
         while element >= (size := self.bindings[number].size):
-            number, element = min(n for n in self.bindings if n > number), element - size
+            number, element = self._next_binding[number], element - size
         return number, element
 
 
@@ -57,6 +62,13 @@ class Layout:
 class DescriptorSet:
     layout: Layout
     views: dict[Slot, View | None] = field(default_factory=dict)  # None for a null descriptor
+    version: int = 0  # counts the changes to its views
+
+    def put(self, binding: int, element: int, view: View | None) -> None:
+        slot = self.layout.slot(binding, element)
+        if self.views.get(slot, ...) != view:  # many programs write the same again for each step
+            self.views[slot] = view
+            self.version += 1
 
 
 class Bound(NamedTuple):
@@ -118,7 +130,7 @@ class Descriptors:
             view = self._objects.buffer_views.get(handle, View(None))
         else:
             view = self._objects.bytes_of(handle, offset, size)
-        target.views[target.layout.slot(binding, element)] = view
+        target.put(binding, element, view)
 
     def copy_descriptors(
         self,
@@ -135,4 +147,4 @@ class Descriptors:
             view = source.views.get(
                 source.layout.slot(source_binding, source_element + i), View(None)
             )
-            target.views[target.layout.slot(target_binding, target_element + i)] = view
+            target.put(target_binding, target_element + i, view)

@@ -36,22 +36,33 @@ class Reach:
         self._columns = [getattr(bindings, name) for name in _Traffic._fields]
         self._edges = np.searchsorted(bindings.tally, np.arange(len(tallies) + 1))
         self._traffic = lru_cache(_REMEMBERED)(self._read_traffic)
+        self._accesses = lru_cache(_REMEMBERED)(self._find_accesses)
 
     def of_dispatch(self, command: Command, tally: int) -> tuple[Access, ...]:
         if command.sets is None:
             return ANYTHING
-        if not all(bound.set.layout.is_followed for bound in command.sets if bound):
+        versions = tuple(bound.set.version for bound in command.sets if bound)
+        return self._accesses(command.accesses, command.sets, tally, versions)
+
+    def _find_accesses(
+        self,
+        own: tuple[Access, ...],
+        sets: tuple[Bound | None, ...],
+        tally: int,
+        _versions: tuple[int, ...],  # so that what is remembered lapses when a set changes
+    ) -> tuple[Access, ...]:
+        if not all(bound.set.layout.is_followed for bound in sets if bound):
             return ANYTHING
-        accesses = list(command.accesses)
         if tally == ABSENT or not self._counted[tally]:
-            return (*accesses, *_anywhere(command.sets))
+            return (*own, *_anywhere(sets))
+        accesses = list(own)
         for traffic in self._traffic(tally):
-            known = traffic.resource != Resource.POINTER and 0 <= traffic.set < len(command.sets)
-            bound = command.sets[traffic.set] if known else None
+            known = traffic.resource != Resource.POINTER and 0 <= traffic.set < len(sets)
+            bound = sets[traffic.set] if known else None
             if bound and traffic.binding in bound.set.layout.bindings:
                 accesses += _through(bound, traffic)
             else:
-                accesses += _anywhere(command.sets)
+                accesses += _anywhere(sets)
         return tuple(accesses)
 
     def _read_traffic(self, tally: int) -> list[_Traffic]:
