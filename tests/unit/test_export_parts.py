@@ -77,7 +77,7 @@ def test_protobuf_parses_what_the_column_encoder_wrote(bits):
     note = wire.message(pf.DebugAnnotation, name_iid=300, int_value=close)
     columns = {"track_uuid": wide, "flow_ids": wide, "double_counter_value": real}
     event = wire.message(pf.TrackEvent, **columns, debug_annotations=note)
-    for row, raw in enumerate(event.each(50)):
+    for row, raw in enumerate(map(bytes, event.matrix(50))):
         assert pf.TrackEvent.FromString(raw) == pf.TrackEvent(
             track_uuid=wide[row],
             flow_ids=[wide[row]],

@@ -5,7 +5,7 @@ from functools import lru_cache
 import msgspec
 import numpy as np
 
-from vktrace.columns import ABSENT
+from vktrace.columns import ABSENT, I32, I64, number_distinct
 from vktrace.formats.layout.scene import Arg, Kind, Strings
 from vktrace.timeline.footprints import FootprintTexts
 from vktrace.timeline.model import (
@@ -30,13 +30,16 @@ class Arguments:
         kernels, self._tallies = timeline.kernels, timeline.tallies
         self._inflated = timeline.inspected
         self._kernel_names = strings.lookup(kernel_titles(timeline))
+        kernel_texts = {
+            "local_size": ["x".join(map(str, kernel.local_size)) for kernel in kernels],
+            "shader_hash": [kernel.hash for kernel in kernels],
+            "created_in": [kernel.created_in for kernel in kernels],
+            "recorded_in": [kernel.recorded_in for kernel in kernels],
+            "recorded_at": [kernel.recorded_at for kernel in kernels],
+            "fallback": [kernel.fallback for kernel in kernels],
+        }
         self._kernel_texts = {
-            "local_size": strings.lookup(["x".join(map(str, k.local_size)) for k in kernels]),
-            "shader_hash": strings.lookup([kernel.hash for kernel in kernels]),
-            "created_in": strings.lookup([kernel.created_in for kernel in kernels]),
-            "recorded_in": strings.lookup([kernel.recorded_in for kernel in kernels]),
-            "recorded_at": strings.lookup([kernel.recorded_at for kernel in kernels]),
-            "fallback": strings.lookup([kernel.fallback for kernel in kernels]),
+            name: strings.lookup(texts) for name, texts in kernel_texts.items() if any(texts)
         }
         self._statistics = strings.lookup([_statistics_json(kernel) for kernel in kernels])
         self._measures = strings.lookup([measure.name.lower() for measure in Measure])
@@ -49,16 +52,12 @@ class Arguments:
     def of_commands(self, commands: Commands) -> list[Arg]:
         batch = commands.category == Category.GPU_BATCH
         kernel = commands.kernel.astype(np.intp)
-        duration_ns = commands.end_ns - commands.start_ns
-        rate = np.minimum(commands.bytes * 1e9 / np.maximum(duration_ns, 1), _MAX_BANDWIDTH)
-        has_rate = (commands.bytes >= 0) & (duration_ns > 0) & (not self._inflated)
-        bandwidth = np.where(has_rate, rate.round(), ABSENT)
         counts = counts_of(self._tallies, commands.tally)
-        footprints, which = np.unique(commands.footprint, return_inverse=True)
-        resources = np.array([*map(self._footprint_text, footprints.tolist())], np.int32)[which]
+        traits = Trait(int(np.bitwise_or.reduce(commands.traits)))
         flags = [
-            Arg(name.lower(), Kind.FLAG, (commands.traits & trait != 0).astype(np.int8) * 2 - 1)
+            Arg(name.lower(), Kind.FLAG, np.where(commands.traits & int(trait), 1, ABSENT))
             for name, trait in Trait.__members__.items()
+            if trait in traits
         ]
         return [
             Arg("command", Kind.TEXT, np.where(batch, ABSENT, commands.command)),
@@ -69,16 +68,27 @@ class Arguments:
             Arg("invocations", Kind.NUMBER, commands.invocations),
             Arg("vertices", Kind.NUMBER, commands.vertices),
             Arg("bytes", Kind.NUMBER, commands.bytes),
-            Arg("bytes_per_second", Kind.NUMBER, bandwidth.astype(np.int64)),
+            Arg("bytes_per_second", Kind.NUMBER, self._bytes_per_s(commands)),
             *(Arg(name, Kind.NUMBER, values) for name, values in counts.items()),
-            Arg("measured_by", Kind.TEXT, self._measures[commands.measure]),
+            Arg("measured_by", Kind.TEXT, self._measures.take(commands.measure)),
             *(Arg(name, Kind.TEXT, texts[kernel]) for name, texts in self._kernel_texts.items()),
             *flags,
             Arg("compiler", Kind.OBJECT, self._statistics[kernel]),
-            Arg("resources", Kind.OBJECT, resources),
+            Arg("resources", Kind.OBJECT, self._resources(commands.footprint)),
             Arg("push_constants", Kind.OBJECT, commands.push_constants),
             Arg("attributes", Kind.SPREAD, commands.attributes),
         ]
+
+    def _bytes_per_s(self, commands: Commands) -> I64:
+        duration_ns, rates = commands.end_ns - commands.start_ns, np.full(len(commands), ABSENT)
+        rows = np.flatnonzero((commands.bytes >= 0) & (duration_ns > 0) & (not self._inflated))
+        exact = commands.bytes[rows] * 1e9 / duration_ns[rows]
+        rates[rows] = np.minimum(exact, _MAX_BANDWIDTH).round()
+        return rates
+
+    def _resources(self, footprints: I32) -> I32:
+        which, firsts = number_distinct(footprints)
+        return np.array([*map(self._footprint_text, footprints[firsts].tolist())], np.int32)[which]
 
     def of_submissions(self, submissions: Submissions) -> list[Arg]:
         submit_ns, start_ns = submissions.submit_ns, submissions.start_ns

@@ -1,22 +1,21 @@
 """Turns chunks of slices and samples into Perfetto's TrackEvent packets."""
 
 import functools
-import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as pf
 
-from vktrace.columns import ABSENT, I64, U8, groups
+from vktrace.columns import ABSENT, I64, U8, groups, number_distinct, starts_of
 from vktrace.formats.layout.scene import Arg, Kind, Samples, Slices, Strings
 from vktrace.formats.perfetto import wire
 
 BUNDLE_BYTES = 480_000  # a compressed packet must stay under 512 KB
 
 Packets = bytes | memoryview  # whole ones, as a Trace holds them
-_Some = slice | I64  # rows of a chunk
+Encoding = Callable[[], list[Packets]]
 
 _SEQUENCE = 1
 _STRINGS_IN_A_PACKET = 64
@@ -31,11 +30,21 @@ _EVENT_NAMES, _ARG_TEXTS = "event_names", "debug_annotation_string_values"
 
 
 class _Tail(NamedTuple):
-    """Fields of no fixed size, for some events. Each picks one of the encoded choices."""
+    """A field of no fixed size. Each slice picks one of the encoded choices, which may be empty."""
 
-    rows: _Some
     choices: list[bytes]
-    picks: _Some
+    picks: I64
+
+    def pieces(self) -> Iterator[wire.Piece]:
+        sizes = np.fromiter(map(len, self.choices), np.int64)
+        choices, place = np.array(self.choices, object), np.empty(len(sizes), np.int64)
+        tables = {}
+        for size, alike in groups(sizes, sizes > 0):
+            tables[size] = np.frombuffer(b"".join(choices[alike]), np.uint8).reshape(-1, size)
+            place[alike] = np.arange(len(alike))
+        picked = sizes[self.picks]
+        for size, rows in groups(picked, picked > 0):
+            yield wire.Piece(rows, tables[size].take(place[self.picks[rows]], axis=0))
 
 
 def one(**fields: Any) -> bytes:
@@ -74,75 +83,24 @@ class SliceEncoder:
         self._sent = {_EVENT_NAMES: bytearray(), _ARG_TEXTS: bytearray()}
         self._object = functools.lru_cache(1 << 16)(self._encode_object)
 
-    def encode(self, slices: Slices) -> list[Packets]:
-        events = self._events(slices)
+    def prepare(self, slices: Slices) -> Encoding:
+        """Does all that depends on earlier slices, and leaves the rest to any thread."""
+        args = [arg for arg in slices.args if arg.kind in _FIXED_SIZE_FIELDS]
+        numbered = {self._iid(arg.name): arg for arg in args}
+        tails = [self._tail(arg) for arg in slices.args if arg.kind not in _FIXED_SIZE_FIELDS]
         interned = list(self._intern(_EVENT_NAMES, slices.name))
-        for arg in slices.args:
+        for arg in args:
             if arg.kind is Kind.TEXT:
                 interned += self._intern(_ARG_TEXTS, arg.values)
         if self._arg_names_unsent:
             interned.append(one(interned_data={"debug_annotation_names": self._arg_names_unsent}))
             self._arg_names_unsent = []
-        return [*interned, *events]
+        return lambda: [*interned, *_events(slices, numbered, tails)]
 
-    def _events(self, slices: Slices) -> list[Packets]:
-        """Slices with the same fields share a matrix, and their rows are then put back in order."""
-        count = len(slices.start_ns)
-        args = [arg for arg in slices.args if arg.kind in _FIXED_SIZE_FIELDS]
-        chain = slices.arrows.chain if slices.arrows else np.full(count, ABSENT)
-        optional = [v for v in (chain, *(a.values for a in args)) if v.min() == ABSENT != v.max()]
-        tails = list(self._tails(slices))
-        if not optional and not tails:
-            begin = self._begin(slices, slice(None), args, chain, 0)
-            return _bundles(wire.join(begin, _end(slices, slice(None))).matrix(count))
-        shape = np.zeros(count, np.int64)
-        for bit, values in enumerate(optional):
-            shape |= (values != ABSENT).astype(np.int64) << bit
-        pieces = np.full((count, len(tails) + 2 if tails else 1), b"", object)
-        sizes = np.zeros(count, np.int64)
-        for column, (some, choices, picks) in enumerate(tails, 1):
-            pieces[some, column] = np.array(choices, object)[picks]
-            sizes[some] += np.fromiter(map(len, choices), np.int64)[picks]
-        for _, rows in groups(shape):
-            begin, end = self._begin(slices, rows, args, chain, sizes[rows]), _end(slices, rows)
-            sizes[rows] += len(begin.shared) + len(end.shared)
-            pieces[rows, 0] = (begin if tails else wire.join(begin, end)).each(len(rows))
-            if tails and end.shared:
-                pieces[rows, -1] = end.each(len(rows))
-        return [b"".join(pieces[run].reshape(-1).tolist()) for run in runs(sizes)]
-
-    def _begin(
-        self, slices: Slices, rows: _Some, args: list[Arg], chain: I64, tail_bytes: int | I64
-    ) -> wire.Rows:
-        event = pf.TrackEvent
-        head = wire.message(
-            event,
-            type=event.TYPE_INSTANT if slices.end_ns is None else event.TYPE_SLICE_BEGIN,
-            track_uuid=slices.track[rows],
-            category_iids=slices.category[rows] + 1,
-            name_iid=slices.name[rows] + 1,
-        )
-        fields = [head]
-        if (chain := chain[rows])[0] != ABSENT:
-            fields.append(wire.message(event, flow_ids=chain))
-        for name, kind, column in args:
-            if (values := column[rows])[0] != ABSENT:
-                value = {_FIXED_SIZE_FIELDS[kind]: values + 1 if kind is Kind.TEXT else values}
-                annotation = wire.message(pf.DebugAnnotation, name_iid=self._iid(name), **value)
-                fields.append(wire.message(event, debug_annotations=annotation))
-        return _event(slices.start_ns[rows], wire.join(*fields), tail_bytes)
-
-    def _tails(self, slices: Slices) -> Iterator[_Tail]:
-        for name, kind, values in slices.args:
-            if kind not in _FIXED_SIZE_FIELDS:
-                numbers, picks = np.unique(values, return_inverse=True)
-                under = name if kind is Kind.OBJECT else None
-                yield _Tail(slice(None), [self._object(n, under) for n in numbers.tolist()], picks)
-        if slices.arrows and len(ids := slices.arrows.other_ids):
-            matrix = wire.message(pf.TrackEvent, flow_ids=ids).matrix(len(ids))
-            rows, firsts = np.unique(slices.arrows.other_rows, return_index=True)
-            raw, cuts = matrix.tobytes(), (np.append(firsts, len(ids)) * matrix.shape[1]).tolist()
-            yield _Tail(rows, [raw[a:b] for a, b in itertools.pairwise(cuts)], slice(None))
+    def _tail(self, arg: Arg) -> _Tail:
+        picks, firsts = number_distinct(arg.values)
+        under = arg.name if arg.kind is Kind.OBJECT else None
+        return _Tail([self._object(n, under) for n in arg.values[firsts].tolist()], picks)
 
     def _encode_object(self, number: int, under: str | None) -> bytes:
         if number == ABSENT:
@@ -182,12 +140,70 @@ class SliceEncoder:
             yield one(interned_data=interned)
 
 
-def _end(slices: Slices, rows: _Some) -> wire.Rows:
+def _events(slices: Slices, args: dict[int, Arg], tails: list[_Tail]) -> list[Packets]:
+    """Slices with the same fields share a matrix, and their rows are then put back in order."""
+    count, arrows = len(slices.start_ns), slices.arrows
+    chain = arrows.chain if arrows else np.full(count, ABSENT)
+    optional = [v for v in (chain, *(a.values for a in args.values())) if _is_optional(v)]
+    middles = [piece for tail in tails for piece in tail.pieces()]
+    if arrows and len(ids := arrows.other_ids):
+        flows = wire.message(pf.TrackEvent, flow_ids=ids).matrix(len(ids))
+        middles.append(wire.Piece(arrows.other_rows, flows))
+    if not optional and not middles:
+        begin = _begin(slices, slice(None), args, chain, 0)
+        return _bundles(wire.join(begin, _end(slices)).matrix(count))
+
+    tail_bytes = np.zeros(count, np.int64)
+    for rows, matrix in middles:
+        np.add.at(tail_bytes, rows, matrix.shape[1])
+    shape = np.zeros(count, np.int64)
+    for bit, values in enumerate(optional):
+        shape |= (values != ABSENT).astype(np.int64) << bit
+    pieces = [
+        wire.Piece(rows, _begin(slices, rows, args, chain, tail_bytes[rows]).matrix(len(rows)))
+        for _, rows in groups(shape)
+    ]
+    pieces += middles
+    if slices.end_ns is not None:
+        pieces.append(wire.Piece(np.arange(count), _end(slices).matrix(count)))
+    joined, sizes = wire.interleave(pieces, count)
+    starts = starts_of(sizes)
+    return [joined[starts[run.start] : starts[run.stop]].data for run in runs(sizes)]
+
+
+def _is_optional(values: NDArray[Any]) -> bool:
+    return bool(values.min() == ABSENT != values.max())
+
+
+def _begin(
+    slices: Slices, rows: slice | I64, args: dict[int, Arg], chain: I64, tail_bytes: int | I64
+) -> wire.Rows:
+    """`args` go by the interned number of their name."""
+    event = pf.TrackEvent
+    head = wire.message(
+        event,
+        type=event.TYPE_INSTANT if slices.end_ns is None else event.TYPE_SLICE_BEGIN,
+        track_uuid=slices.track[rows],
+        category_iids=slices.category[rows] + 1,
+        name_iid=slices.name[rows] + 1,
+    )
+    fields = [head]
+    if (chain := chain[rows])[0] != ABSENT:
+        fields.append(wire.message(event, flow_ids=chain))
+    for name_iid, (_, kind, column) in args.items():
+        if (values := column[rows])[0] != ABSENT:
+            value = {_FIXED_SIZE_FIELDS[kind]: values + 1 if kind is Kind.TEXT else values}
+            annotation = wire.message(pf.DebugAnnotation, name_iid=name_iid, **value)
+            fields.append(wire.message(event, debug_annotations=annotation))
+    return _event(slices.start_ns[rows], wire.join(*fields), tail_bytes)
+
+
+def _end(slices: Slices) -> wire.Rows:
     if slices.end_ns is None:
         return wire.Rows()
     kind = pf.TrackEvent.TYPE_SLICE_END
-    event = wire.message(pf.TrackEvent, type=kind, track_uuid=slices.track[rows])
-    return _event(slices.end_ns[rows], event)
+    event = wire.message(pf.TrackEvent, type=kind, track_uuid=slices.track)
+    return _event(slices.end_ns, event)
 
 
 def _event(time_ns: I64, event: wire.Rows, tail_bytes: int | I64 = 0) -> wire.Rows:

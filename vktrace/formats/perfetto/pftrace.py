@@ -1,5 +1,8 @@
 """Writes Perfetto's protobuf format: the Timeline, then TrackEvents in compressed packets."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from isal import isal_zlib
 from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as pf
@@ -7,34 +10,47 @@ from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as pf
 from vktrace.formats.layout.arrange import Layout
 from vktrace.formats.layout.scene import CATEGORIES, Slices, Track
 from vktrace.formats.perfetto import packets
-from vktrace.formats.perfetto.packets import Packets
+from vktrace.formats.perfetto.packets import Encoding, Packets
 from vktrace.formats.sink import Sink
 from vktrace.formats.stored import codec, timeline_pb2
 
+_ROWS_IN_A_JOB = 4096  # fewer than this wait for more, since tiny packets compress badly
+
 
 def write(layout: Layout, sink: Sink) -> None:
-    for record in codec.encode(layout.timeline):
-        front = timeline_pb2.Trace(packet=[timeline_pb2.Packet(record=record)])
-        sink.write(front.SerializeToString())
+    for make_record in codec.record_makers(layout.timeline):
+        sink.write_later(_record_packet, make_record)
     sink.write(_preamble(layout.first_ns, layout.timeline.boot_offset_ns))
     encoder = packets.SliceEncoder(layout.strings)
-    pending: list[Packets] = []
-    size = 0
+    pending: list[Encoding] = []
+    rows = 0
     for item in layout:
-        bundles: list[Packets]
         if isinstance(item, Track):
-            bundles = [packets.one(track_descriptor=_descriptor(item))]
+            pending.append(partial(_track_packets, item))
+            rows += 1
+        elif isinstance(item, Slices):
+            pending.append(encoder.prepare(item))
+            rows += len(item.start_ns)
         else:
-            bundles = encoder.encode(item) if isinstance(item, Slices) else packets.samples(item)
-        pending += bundles
-        size += sum(map(len, bundles))
-        if size > packets.BUNDLE_BYTES:
-            sink.write_later(_compress, pending)
-            pending, size = [], 0
-    sink.write_later(_compress, pending)
+            pending.append(partial(packets.samples, item))
+            rows += len(item.time_ns)
+        if rows > _ROWS_IN_A_JOB:
+            sink.write_later(_compressed, pending)
+            pending, rows = [], 0
+    sink.write_later(_compressed, pending)
 
 
-def _compress(bundles: list[Packets]) -> bytes:
+def _record_packet(make_record: Callable[[], timeline_pb2.Record]) -> bytes:
+    packet = timeline_pb2.Packet(record=make_record())
+    return timeline_pb2.Trace(packet=[packet]).SerializeToString()
+
+
+def _track_packets(track: Track) -> list[Packets]:
+    return [packets.one(track_descriptor=_descriptor(track))]
+
+
+def _compressed(encodings: list[Encoding]) -> bytes:
+    bundles = [bundle for encode in encodings for bundle in encode()]
     trace = pf.Trace()
     for run in packets.runs(np.array([len(bundle) for bundle in bundles])):
         raw = bundles[run.start] if run.stop == run.start + 1 else b"".join(bundles[run])

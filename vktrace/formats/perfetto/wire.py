@@ -3,6 +3,7 @@
 A varint is padded to the width of its column's largest value, which parsers accept.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 from numpy.typing import NDArray
 
-from vktrace.columns import I64, U8
+from vktrace.columns import I64, U8, Integers, stable_order, starts_of, sum_by
 
 Numbers = int | NDArray[Any]  # one for all rows, or one for each; integers are not negative
 
@@ -30,9 +31,29 @@ class Rows(NamedTuple):
             matrix[:, offset] = column
         return matrix
 
-    def each(self, count: int) -> NDArray[np.object_]:
-        """Every row as a bytes object."""
-        return self.matrix(count).view(f"V{len(self.shared)}").reshape(-1).astype(object)
+
+class Piece(NamedTuple):
+    """Bytes for some of many messages: each row of the matrix goes to one of them."""
+
+    messages: Integers
+    matrix: U8
+
+
+def interleave(pieces: Sequence[Piece], count: int) -> tuple[U8, I64]:
+    """So many messages end to end, each made of its pieces in their order, and their sizes."""
+    lengths = [len(piece.matrix) for piece in pieces]
+    messages = np.concatenate([piece.messages for piece in pieces])
+    widths = np.repeat([piece.matrix.shape[1] for piece in pieces], lengths)
+    order = stable_order(messages)
+    starts, offsets = starts_of(widths[order]), np.empty(len(order), np.int64)
+    offsets[order] = starts[:-1]
+    joined = np.empty(starts[-1], np.uint8)
+    for (_, matrix), own in zip(pieces, np.split(offsets, np.cumsum(lengths[:-1])), strict=True):
+        # Seen as items of a row's size that begin at every byte, it takes a row in one move.
+        row = np.dtype(f"V{matrix.shape[1]}")
+        places = np.ndarray(len(joined) - row.itemsize + 1, row, joined, strides=(1,))
+        places[own] = matrix.view(row)[:, 0]
+    return joined, sum_by(messages, widths, count)
 
 
 def join(*parts: Rows) -> Rows:

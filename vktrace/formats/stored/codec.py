@@ -1,6 +1,7 @@
 """A timeline to and from the records that a trace carries (proto/timeline.proto)."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import msgspec
 from google.protobuf.message import DecodeError, Message
@@ -27,6 +28,11 @@ MAX_RECORD_BYTES = 200 << 20  # deflated; Perfetto refuses a packet of 256 MiB
 
 
 def encode(timeline: TimelineData) -> Iterator[Record]:
+    return (make_record() for make_record in record_makers(timeline))
+
+
+def record_makers(timeline: TimelineData) -> Iterator[Callable[[], Record]]:
+    """One for each record, in order. Any thread may call them."""
     # Commands need their submissions, so those must survive a cut first.
     names = sorted(TABLES, key=lambda name: name != "submissions")
     header = Header(
@@ -34,13 +40,18 @@ def encode(timeline: TimelineData) -> Iterator[Record]:
         tables=[_describe(name, getattr(timeline, name)) for name in names],
         block_rows=BLOCK_ROWS,
     )
-    yield _within_limits(seal(header), header.tables)
+    front = _within_limits(seal(header), header.tables)
+    yield lambda: front
     for name, rows in _blocks(header.tables, BLOCK_ROWS):
-        block = Block(table=name, first_row=rows.start)
-        for column, values in getattr(timeline, name).columns().items():
-            packed = pack(values[rows])
-            block.columns.add(name=column, first=packed.first, planes=packed.planes)
-        yield seal(block)
+        yield partial(_sealed_block, name, getattr(timeline, name), rows)
+
+
+def _sealed_block(name: str, table: Table, rows: slice) -> Record:
+    block = Block(table=name, first_row=rows.start)
+    for column, values in table.columns().items():
+        packed = pack(values[rows])
+        block.columns.add(name=column, first=packed.first, planes=packed.planes)
+    return seal(block)
 
 
 def seal(message: Message, version: int = VERSION) -> Record:
