@@ -9,7 +9,7 @@ import pytest
 from tests.support.runs import kernel, run_of
 from vktrace.analysis.diff.comparison import compare
 from vktrace.analysis.diff.results import Gate
-from vktrace.analysis.diff.runs import reduce_run
+from vktrace.analysis.diff.runs import Known, reduce_run
 from vktrace.report.diff_blocks import diff_blocks
 from vktrace.report.tables import as_text
 from vktrace.timeline.model import Category, Measure
@@ -258,13 +258,13 @@ def test_on_a_processor_a_slightly_slower_launch_is_no_slowdown(calls, small_ns,
     assert diff_of(*sides(program, software=True)).status == status
 
 
-def test_a_run_is_kept_as_a_few_numbers_for_each_kernel():
+def test_a_run_keeps_only_the_numbers_in_which_it_differs_from_others():
     kernels = [kernel(f"k{i}") for i in range(200)]
     timeline = run_of(kernels, [(i, 1e4 + call) for call in range(100) for i in range(200)])
-    known = {}
+    known = Known()
     reduce_run(timeline, "first", known)
     tracemalloc.start()
     runs = [reduce_run(timeline, "run", known) for _ in range(10)]
     held_bytes, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert held_bytes / len(runs) / len(kernels) < 25 * 8
+    assert held_bytes / len(runs) / len(kernels) < 4 * 8

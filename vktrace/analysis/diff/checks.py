@@ -32,28 +32,13 @@ def checks_of(base: Side, new: Side, kernels: Mask, conditions: Conditions) -> I
     """The real total comes first. `kernels` marks the columns that hold just one kernel."""
     total = Check(TOTAL, _total(base, conditions), _total(new, conditions))
     yield _doubting_load(total, conditions)
-
-    if conditions.trusts_firsts:
-        whole = _with_warm_up(total.base, base), _with_warm_up(total.new, new)
-        left_out = new.warm_up_ns.sum(axis=0) > 0
-        yield _doubting_load(Check("total with warm-up", *whole, left_out), conditions)
-
-    # Where first calls stay in the total, their compilation would water a slowdown down.
-    warmed = _warmed(total.base, base, conditions), _warmed(total.new, new, conditions)
-    kept = new.kept_first_ns.sum(axis=0) > 0
-    as_if_warm = Check("total with first calls like the others", *warmed, kept, measured=False)
-    yield _doubting_load(as_if_warm, conditions)
+    yield from _checks_of_first_calls(total, base, new, conditions)
 
     # The mean call sees through counts that vary, and runs that stop after a fixed time.
     alike = kernels & _calls_are_alike(base, new, conditions.limit)
     call = Check(MEAN_CALL, _mean_call(base, conditions), _mean_call(new, conditions), alike)
     yield _doubting_load(call, conditions)
-
-    old, young = _quick_call(base, conditions), _quick_call(new, conditions)
-    spared = alike & base.has_many_calls & new.has_many_calls
-    if conditions.software:  # load spares no call that outlasts a time slice
-        spared &= old.time_ns.min(axis=0) < _TIME_SLICE_NS
-    yield Check("quick calls", old, young, spared, backs=MEAN_CALL)
+    yield _quick_calls(base, new, alike, conditions)
 
     for real in total, call:
         steadier = replace(real, backs=real.basis)
@@ -66,13 +51,36 @@ def checks_of(base: Side, new: Side, kernels: Mask, conditions: Conditions) -> I
             yield _without_stray_run(steadier, conditions)
 
 
+def _checks_of_first_calls(
+    total: Check, base: Side, new: Side, conditions: Conditions
+) -> Iterator[Check]:
+    if conditions.trusts_firsts:
+        whole = _with_warm_up(total.base, base), _with_warm_up(total.new, new)
+        left_out = new.warm_up_ns.sum(axis=0) > 0
+        yield _doubting_load(Check("total with warm-up", *whole, left_out), conditions)
+
+    # Where first calls stay in the total, their compilation would water a slowdown down.
+    warmed = _warmed(total.base, base, conditions), _warmed(total.new, new, conditions)
+    kept = new.kept_first_ns.sum(axis=0) > 0
+    as_if_warm = Check("total with first calls like the others", *warmed, kept, measured=False)
+    yield _doubting_load(as_if_warm, conditions)
+
+
+def _quick_calls(base: Side, new: Side, alike: Mask, conditions: Conditions) -> Check:
+    old, young = _quick_call(base, conditions), _quick_call(new, conditions)
+    spared = alike & base.has_many_calls & new.has_many_calls
+    if conditions.software:  # load spares no call that outlasts a time slice
+        spared &= old.time_ns.min(axis=0) < _TIME_SLICE_NS
+    return Check("quick calls", old, young, spared, backs=MEAN_CALL)
+
+
 def _times(
     side: Side, time_ns: F64, calls: F64, scatter_ns2: F64 | float, launch_ns: float
 ) -> Times:
     error_ns = np.sqrt(scatter_ns2 + (calls * launch_ns) ** 2)
     # Calls may all start in step with the timer, so that its rounding never averages out.
     rounding_ns = calls * min(run.tick_ns for run in side.runs) / 2
-    return Times(time_ns, error_ns, rounding_ns, doubtful_ns=np.zeros_like(time_ns))
+    return Times(time_ns, error_ns, rounding_ns, doubtful_ns=np.broadcast_to(0.0, time_ns.shape))
 
 
 def _total(side: Side, conditions: Conditions) -> Times:
@@ -117,6 +125,8 @@ def _calls_are_alike(base: Side, new: Side, limit: float) -> Mask:
 
 
 def _doubting_load(check: Check, conditions: Conditions) -> Check:
+    if not any(conditions.busy_shares):
+        return check
     old, young = (
         times._replace(doubtful_ns=times.doubtful_ns + times.time_ns * share)
         for times, share in zip((check.base, check.new), conditions.busy_shares, strict=True)

@@ -28,12 +28,11 @@ def compare(base: list[Run], new: list[Run], gate: Gate, risk: float = RISK) -> 
     def section(of: str, sides: tuple[Side, Side], share: float) -> Section:
         return compare_section(of, sides, matches, gate.tolerance, risk * share)
 
-    steps, steady = None, whole
+    steps = None
     if any(run.steps for run in runs):
         unlike = "some runs have none"
         if all(run.steps for run in runs):
-            steady = only(lambda each: each.steady)
-            unlike = why_unlike(*steady)
+            unlike = why_unlike(*only(lambda each: each.steady))
         if unlike:
             notices.append(f"Steps are not compared, since {unlike}. --step NAME chooses them.")
         else:
@@ -45,7 +44,8 @@ def compare(base: list[Run], new: list[Run], gate: Gate, risk: float = RISK) -> 
             f"The runs differ in length, so kernels are compared for each {noun}, "
             f"and warm-up {noun}s are left out."
         )
-        main = section(f"the mean {noun}", steady, 1 - _STEP_SHARE - 2 * _OTHER_WORK_SHARE)
+        main_share = 1 - _STEP_SHARE - 2 * _OTHER_WORK_SHARE
+        main = section(f"the mean {noun}", only(lambda s: s.steady), main_share)
         other_work = [
             section(f"the mean {noun} of another kind", only(lambda s: s.other), _OTHER_WORK_SHARE),
             section(f"the work outside {noun}s", only(lambda s: s.outside), _OTHER_WORK_SHARE),

@@ -48,11 +48,6 @@ class Figures(NamedTuple):
     atomics: F64
 
     @classmethod
-    def of_nothing(cls, workloads: int) -> "Figures":
-        """All zero, in views that take no memory."""
-        return cls(*np.broadcast_to(0.0, (len(cls._fields), workloads)))
-
-    @classmethod
     def of_times(cls, times_ns: I64) -> "Figures":
         """As if these were the calls of one kind of work, and none of them its first."""
         count, total_ns = len(times_ns), times_ns.sum()
@@ -81,7 +76,7 @@ class Adder:
     def figures(self, chosen: Mask) -> Figures:
         commands, count = self._commands, len(self._works)
         if not chosen.any():
-            return Figures.of_nothing(count)
+            return Figures(*np.zeros((len(Figures._fields), count)))
         calls = chosen[self._rows]
         rows, first, size = self._rows[calls], self._first[calls], self._size[calls]
         workload, time_ns, later = self._numbers[rows], commands.duration_ns[rows], ~first
@@ -142,7 +137,7 @@ def _amounts(
 
     def tallied(counts: I64) -> F64:
         if not len(tallies):
-            return np.broadcast_to(np.nan, len(workloads))  # takes no memory
+            return np.full(len(workloads), np.nan)
         return summed(pick(counts, commands.tally), Category.GPU_DISPATCH)
 
     dispatch, draw, ones = Category.GPU_DISPATCH, Category.GPU_DRAW, np.ones_like(groups)

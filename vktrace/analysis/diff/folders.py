@@ -7,8 +7,7 @@ from pathlib import Path
 from vktrace.analysis.diff.cases import find_cases
 from vktrace.analysis.diff.comparison import compare
 from vktrace.analysis.diff.results import RISK, Diff, Gate
-from vktrace.analysis.diff.runs import Run, reduce_run
-from vktrace.analysis.workloads import Identity, Workload
+from vktrace.analysis.diff.runs import Known, Run, reduce_run
 from vktrace.errors import VktraceError
 from vktrace.formats.stored.read import read_trace
 from vktrace.timeline.model import TimelineData
@@ -32,8 +31,7 @@ def compare_paths(
     base: Path, new: Path, gate: Gate, select: Callable[[TimelineData], TimelineData]
 ) -> Comparison:
     def reduced(paths: list[Path]) -> list[Run]:
-        known: dict[Identity, Workload] = {}
-        runs = []
+        known, runs = Known(), []
         for path in paths:
             timeline = read_trace(path)
             try:

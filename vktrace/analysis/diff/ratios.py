@@ -62,7 +62,7 @@ class Times(NamedTuple):
 
 def median_run(values: F64) -> F64:
     """Of each column. It is one run's own figure: with an even number, the lower middle one."""
-    return np.asarray(np.sort(values, axis=0)[(len(values) - 1) // 2])
+    return np.array(np.sort(values, axis=0)[(len(values) - 1) // 2])
 
 
 def ratios_of(
@@ -71,7 +71,8 @@ def ratios_of(
     """For each `chosen` column. The last three arguments are those of `log_ratios`."""
     if not chosen.any():
         return {}
-    base, new = (Times(*(values[:, chosen] for values in side)) for side in (base, new))
+    columns = slice(None) if chosen.all() else chosen  # which spares a copy
+    base, new = (Times(*(values[:, columns] for values in side)) for side in (base, new))
     old, young = (Samples(side.time_ns.clip(_LEAST_NS), side.error_ns) for side in (base, new))
     logs, margins = log_ratios(old, young, cost_ns[chosen].clip(1), noise, risk)
 

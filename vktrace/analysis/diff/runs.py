@@ -1,5 +1,6 @@
 """Reduces one run to a few numbers for each kind of work."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -64,25 +65,44 @@ class Run:
         return replace(self, figures=portion.figures, shared_over=portion.steps)
 
 
+class Known:
+    """Holds once what many runs have in common: their kinds of work, and most of their counts."""
+
+    def __init__(self) -> None:
+        self._workloads: dict[Identity, Workload] = {}
+        self._figures: dict[bytes, bytes] = {}
+
+    def workloads(self, workloads: list[Workload]) -> list[Workload]:
+        return [self._workloads.setdefault(workload.identity, workload) for workload in workloads]
+
+    def figures(self, figures: Figures) -> Figures:
+        raw = (values.tobytes() for values in figures)
+        return Figures(*(np.frombuffer(self._figures.setdefault(each, each)) for each in raw))
+
+
 def reduce_run(
     timeline: TimelineData,
     source: str = "",
-    known: dict[Identity, Workload] | None = None,
+    known: Known | None = None,
     step: str | None = None,
     by: str | None = None,
 ) -> Run:
-    """Runs that are given the same `known` share their descriptions of work, to save memory.
+    """Runs that are given the same `known` share their memory.
 
     `step` names the span or label that marks a step. `by` names span arguments, whose values then
     tell kinds of work apart; such a sweep has no steps that are alike.
     """
-    known = {} if known is None else known
+    known = known or Known()
     numbers, workloads = identify_workloads(timeline)
     if by:
         numbers, workloads = _split_by_arguments(timeline, by, numbers, workloads)
     adder, counted = Adder(timeline, numbers, workloads), counted_commands(timeline)
     peaks = [peak.peak_bytes for peak in peak_memory(timeline) if peak.kind == "allocated"]
-    figures, rows = adder.figures(counted), np.flatnonzero(counted)
+
+    def figures_of(chosen: Mask) -> Figures:
+        return known.figures(adder.figures(chosen))
+
+    figures, rows = figures_of(counted), np.flatnonzero(counted)
     lines = lines_by_group(timeline, rows, numbers[rows])
     return Run(
         source=encodable(source),
@@ -93,9 +113,9 @@ def reduce_run(
         devices=[timeline.devices[device] for device in used_devices(timeline)],
         tick_ns=_tick_ns(timeline.commands.duration_ns[timeline.commands.in_totals]),
         peak_memory_bytes=sum(peaks) if peaks else None,
-        workloads=[known.setdefault(workload.identity, workload) for workload in workloads],
+        workloads=known.workloads(workloads),
         figures=figures,
-        steps=None if by else _steps(timeline, step, adder, counted),
+        steps=None if by else _steps(timeline, step, figures_of, counted),
         lines={
             workloads[n].identity: in_a_dispatch(lines[n], float(figures.commands[n]))
             for n in lines
@@ -120,7 +140,7 @@ def _split_by_arguments(
 
 
 def _steps(
-    timeline: TimelineData, name: str | None, adder: Adder, counted: Mask
+    timeline: TimelineData, name: str | None, figures_of: Callable[[Mask], Figures], counted: Mask
 ) -> RunSteps | None:
     analysis = analyse_steps(timeline, name)
     found, table = analysis.found, analysis.found.table
@@ -128,7 +148,7 @@ def _steps(
         return None
 
     def work_of(steps: Mask) -> Portion:
-        return Portion(adder.figures(pick(steps, found.of_commands, False)), int(steps.sum()) or 1)
+        return Portion(figures_of(pick(steps, found.of_commands, False)), int(steps.sum()) or 1)
 
     durations_ns = table.duration_ns[table.steady]
     return RunSteps(
@@ -140,7 +160,7 @@ def _steps(
         parts_ns=analysis.parts_ns[table.steady].mean(axis=0),
         steady=work_of(table.steady),
         other=work_of(table.phase == Phase.OTHER),
-        outside=Portion(adder.figures(counted & (found.of_commands == ABSENT))),
+        outside=Portion(figures_of(counted & (found.of_commands == ABSENT))),
     )
 
 

@@ -4,6 +4,7 @@ It also decides which first calls are warm-up, and which kernels are judged toge
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,6 +43,10 @@ class Side:
         return np.array([[run.shared_over] for run in self.runs], float)
 
     @property
+    def columns(self) -> int:
+        return int(self.warm_up_ns.shape[1])
+
+    @property
     def later_calls(self) -> F64:
         return self.figures.calls - self.figures.first_calls
 
@@ -60,14 +65,15 @@ class Side:
 
     def summed(self, groups: list[list[int]]) -> "Side":
         """With a column for each group of columns."""
-
         members = np.array([column for group in groups for column in group], int)
+        if len(groups) == len(members) and np.array_equal(members, np.arange(self.columns)):
+            return self
         group_of_member = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
 
         def sums(values: F64) -> F64:
-            by_group = np.zeros((len(groups), len(self.runs)))
-            np.add.at(by_group, group_of_member, values.T[members])
-            return by_group.T
+            return _stacked(
+                np.bincount(group_of_member, row[members], len(groups)) for row in values
+            )
 
         return Side(self.runs, Figures(*map(sums, self.figures)), sums(self.warm_up_ns))
 
@@ -90,10 +96,21 @@ def side_of_one(runs: list[Run]) -> Side:
 
 def _side(runs: list[Run], workloads: list[Workload | None]) -> Side:
     column_of = {workload.identity: column for column, workload in enumerate(workloads) if workload}
-    figures = np.zeros((len(Figures._fields), len(runs), len(workloads)))
-    for row, run in enumerate(runs):
-        figures[:, row, [column_of[workload.identity] for workload in run.workloads]] = run.figures
-    return Side(runs, Figures(*figures), np.zeros(figures.shape[1:]))
+    columns = [np.array([column_of[w.identity] for w in run.workloads], np.int32) for run in runs]
+
+    def lined_up(of_runs: tuple[F64, ...]) -> F64:
+        pairs = zip(columns, of_runs, strict=True)
+        return _stacked(np.bincount(own, values, len(workloads)) for own, values in pairs)
+
+    figures = map(lined_up, zip(*(run.figures for run in runs), strict=True))
+    return Side(runs, Figures(*figures), np.broadcast_to(0.0, (len(runs), len(workloads))))
+
+
+def _stacked(rows: Iterable[F64]) -> F64:
+    """Most counts are the same in every run, and then take the memory of one."""
+    values = np.array(list(rows), float)
+    first = np.broadcast_to(values[0].copy(), values.shape)
+    return first if np.array_equal(values, first, equal_nan=True) else values
 
 
 def _first_call_is_warm_up(base: Figures, new: Figures) -> Mask:

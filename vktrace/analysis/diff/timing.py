@@ -42,9 +42,11 @@ def judge(
         chosen, noise = timed & check.chosen, conditions.noise.common
         return ratios_of(check.basis, check.base, check.new, chosen, cost_ns, noise, risk)
 
-    checks = {check.basis: check for check in checks_of(base, new, kernels, conditions)}
+    checks: dict[str, Check] = {}  # only those that are needed again, since each is large
     results: dict[str, dict[int, Ratio]] = {}
-    for check in checks.values():
+    for check in checks_of(base, new, kernels, conditions):
+        if check.basis in (TOTAL, MEAN_CALL):
+            checks[check.basis] = check
         results[check.basis] = {
             column: ratio if check.measured else replace(ratio, base_ns=None, new_ns=None)
             for column, ratio in compare(check).items()
