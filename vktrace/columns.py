@@ -248,6 +248,7 @@ def pick(values: NDArray[Any], rows: Integers, absent: object = ABSENT) -> NDArr
 
 def among(values: Integers, members: Iterable[int]) -> Mask:
     """`numpy.isin` for a few members of an enum, and several times as fast."""
+    values = np.ascontiguousarray(values)  # NumPy compares a constant view far more slowly
     found = np.zeros(values.shape, np.bool_)
     for member in members:
         found |= values == int(member)  # an enum itself would widen the column to 64 bits
@@ -303,7 +304,7 @@ def number_distinct(*columns: NDArray[Any]) -> tuple[I64, I64]:
 
 
 def _dense(values: I64) -> tuple[I64, int]:
-    if values.max() < _LOOKUP_SIZE:
+    if values.max() < min(_LOOKUP_SIZE, 16 * len(values)):
         ranks = np.cumsum(np.bincount(values) > 0) - 1
         return ranks[values], int(ranks[-1]) + 1
     distinct, numbers = np.unique(values, return_inverse=True)

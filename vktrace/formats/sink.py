@@ -1,9 +1,9 @@
-"""The file that a trace goes to: replaced only when complete, and written on a second thread."""
+"""The file that a trace goes to: replaced only when complete, and written on other threads."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -14,22 +14,26 @@ from vktrace.formats.target import is_stream, named_descriptor
 
 T = TypeVar("T")
 
-_MAX_PENDING = 4  # chunks that wait for the thread, and so hold memory
+_ENCODERS = min(os.cpu_count() or 1, 4)  # more would only wait for the interpreter's lock
+_MAX_PENDING = _ENCODERS + 2  # chunks that are not yet written, and so hold memory
 
 
 class Sink:
     """Writes in the order of the calls, while the caller prepares the next chunk."""
 
-    def __init__(self, file: BinaryIO | igzip.IGzipFile, thread: ThreadPoolExecutor) -> None:
-        self._file = file
-        self._thread = thread
+    def __init__(
+        self, file: BinaryIO | igzip.IGzipFile, encoders: Executor, writer: Executor
+    ) -> None:
+        self._file, self._encoders, self._writer = file, encoders, writer
         self._pending: deque[Future[Any]] = deque()
 
     def write(self, data: bytes | bytearray) -> None:
         self.write_later(lambda same: same, data)
 
     def write_later(self, encode: Callable[[T], bytes | bytearray], data: T) -> None:
-        self._pending.append(self._thread.submit(lambda: self._file.write(encode(data))))
+        """Several chunks may be encoded at once."""
+        encoded = self._encoders.submit(encode, data)
+        self._pending.append(self._writer.submit(lambda: self._file.write(encoded.result())))
         self.drain(_MAX_PENDING)
 
     def drain(self, leave: int = 0) -> None:
@@ -43,7 +47,8 @@ def open_sink(path: Path, gzipped: bool) -> Iterator[Sink]:
         file: BinaryIO | igzip.IGzipFile = stack.enter_context(open_output(path))
         if gzipped:
             file = stack.enter_context(igzip.IGzipFile("", "wb", 1, file, mtime=0))  # type: ignore[no-untyped-call]
-        sink = Sink(file, stack.enter_context(ThreadPoolExecutor(1)))
+        encoders, writer = (stack.enter_context(ThreadPoolExecutor(n)) for n in (_ENCODERS, 1))
+        sink = Sink(file, encoders, writer)
         yield sink
         sink.drain()
 

@@ -77,7 +77,7 @@ def unfinished(timeline: TimelineData, rows: I64) -> list[Note]:
 
 def _untimed(timeline: TimelineData) -> dict[str, int]:
     commands = timeline.commands
-    counts = np.bincount(
-        commands.measure[~commands.timed & counted_commands(timeline)], minlength=len(Measure)
-    )
+    if (untimed := ~commands.timed).any():
+        untimed &= counted_commands(timeline)
+    counts = np.bincount(commands.measure[untimed], minlength=len(Measure))
     return {measure.name.lower(): int(counts[measure]) for measure in Measure if counts[measure]}
