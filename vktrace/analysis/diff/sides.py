@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vktrace.analysis.diff.figures import Figures
 from vktrace.analysis.diff.matching import Match, lasting_name
@@ -106,7 +107,7 @@ def _side(runs: list[Run], workloads: list[Workload | None]) -> Side:
     return Side(runs, Figures(*figures), np.broadcast_to(0.0, (len(runs), len(workloads))))
 
 
-def _stacked(rows: Iterable[F64]) -> F64:
+def _stacked(rows: Iterable[ArrayLike]) -> F64:
     """Most counts are the same in every run, and then take the memory of one."""
     values = np.array(list(rows), float)
     first = np.broadcast_to(values[0].copy(), values.shape)

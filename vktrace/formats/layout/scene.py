@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from vktrace.columns import ABSENT, F64, I32, I64, U8, Mask
 from vktrace.timeline.model import Category
 
-CHUNK_ROWS = 1 << 14  # small enough that a chunk's columns stay in the processor's cache
+CHUNK_ROWS = 1 << 15  # larger ones take more memory, and smaller ones more calls into NumPy
 
 # The model's categories, and after them those of what is not the program's own work.
 CATEGORIES = (
