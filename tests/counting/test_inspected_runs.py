@@ -51,6 +51,12 @@ def test_clients_get_their_results_and_every_dispatch_is_counted(stack, name):
     assert (counts(timeline, "bytes_distinct") > 0).all()
 
 
+@pytest.mark.gpu
+def test_a_vulkan_1_0_program_is_counted(stack):
+    timeline = traced(stack, case("buffers", "resubmitted", 3, 5, 0), INSPECT)
+    assert (counts(timeline, "invocations") == rows(timeline).groups_x * LOCAL_SIZE).all()
+
+
 def test_no_shader_clock_is_needed():
     result = record(NEWEST, case("faults", "steady", 4), INSPECT, **faulty(hide="shader_clock"))
     assert counts(result.timeline, "invocations").tolist() == [LOCAL_SIZE] * 12

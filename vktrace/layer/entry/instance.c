@@ -47,7 +47,8 @@ VkResult hook_CreateInstance(const VkInstanceCreateInfo *info,
     VkApplicationInfo raised = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO};
     if (application) raised = *application;
     raised.apiVersion = VK_API_VERSION_1_1;
-    if (old && wanted_abilities() & ABILITY_SHADER_CLOCK) extended.pApplicationInfo = &raised;
+    bool probes = wanted_abilities() & (ABILITY_SHADER_CLOCK | ABILITY_COUNTING);
+    if (old && probes) extended.pApplicationInfo = &raised;
 
     VkInstance untouched = *handle;
     loader->instance_link = link->next;
