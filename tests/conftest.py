@@ -6,6 +6,7 @@ pytest.register_assert_rewrite("tests.support.harness")
 
 from tests.support.drivers import SWIFTSHADER  # noqa: E402
 from tests.support.harness import NEWEST, SYSTEM, gpu_stack  # noqa: E402
+from tests.support.scripts import Scripts  # noqa: E402
 
 ROUTES = ("copy", "host")
 MARKERS = {
@@ -16,6 +17,11 @@ MARKERS = {
     "statistics": "needs pipeline statistics, which SwiftShader lacks",
     "slowest": "starts first, so that the other tests run beside it",
 }
+
+
+@pytest.fixture
+def scripts(tmp_path):
+    return Scripts(tmp_path)
 
 
 def pytest_addoption(parser):

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.support.scripts import Scripts, host, kernel_runs
+from tests.support.scripts import host, kernel_runs
 
 CLOSES_ALL = """
     step = span("step")(lambda: None)
@@ -17,11 +17,6 @@ CLOSES_ALL = """
         for file in files:
             print(number, file=file)
 """
-
-
-@pytest.fixture
-def scripts(tmp_path):
-    return Scripts(tmp_path)
 
 
 def test_a_daemon_keeps_the_files_that_it_opens_after_closing_all(scripts):

@@ -8,7 +8,7 @@ import pytest
 
 import vktrace
 from tests.support.harness import ROOT, VKTRACE
-from tests.support.scripts import Scripts, kernel_runs
+from tests.support.scripts import kernel_runs
 
 CONFTEST = """
     import pytest
@@ -32,11 +32,6 @@ SUITE = """
         rig.sequence(0).eval()
         pytest.skip()
 """
-
-
-@pytest.fixture
-def scripts(tmp_path):
-    return Scripts(tmp_path)
 
 
 def run_pytest(scripts, *options, status=0):

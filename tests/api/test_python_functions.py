@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.harness import CACHE, ROOT
-from tests.support.scripts import Scripts, args_of, host
+from tests.support.scripts import args_of, host
 from vktrace.timeline.model import Category
 
 # Needs only the standard library: it makes a device through the loader's C interface.
@@ -56,11 +56,6 @@ except KeyError:
     recurse(3)
 subprocess.run([sys.executable, __file__, "child"], check=True, env=dict(os.environ))
 """
-
-
-@pytest.fixture
-def scripts(tmp_path):
-    return Scripts(tmp_path)
 
 
 def _other_pythons():

@@ -8,15 +8,10 @@ from hypothesis import strategies as st
 
 import vktrace
 from tests.support.perfetto_sql import query
-from tests.support.scripts import Scripts, args_of, host, kernel_runs, notice_kinds
+from tests.support.scripts import args_of, host, kernel_runs, notice_kinds
 from vktrace.annotate.arguments import encode
 from vktrace.annotate.writer import Name
 from vktrace.timeline.model import Category
-
-
-@pytest.fixture
-def scripts(tmp_path):
-    return Scripts(tmp_path)
 
 
 def test_labels_follow_any_nesting_of_spans(scripts):

@@ -5,12 +5,7 @@ import sys
 import pytest
 
 from tests.support.harness import ROOT, VKTRACE
-from tests.support.scripts import Scripts, host, kernel_runs
-
-
-@pytest.fixture
-def scripts(tmp_path):
-    return Scripts(tmp_path)
+from tests.support.scripts import host, kernel_runs
 
 
 def test_importing_changes_and_loads_nothing(scripts):

@@ -12,7 +12,6 @@ import pytest
 import vktrace
 from tests.support.harness import CACHE, ROOT, VKTRACE
 from tests.support.inspected import Dispatch, run_of
-from tests.support.scripts import Scripts
 from vktrace.analysis.explain.explanation import explain
 from vktrace.formats.write import write_trace
 from vktrace.record.signals import WATCHED
@@ -29,11 +28,6 @@ RUN_ALL = """
         for path in sorted(Path().glob("*.spv")):
             device.sequence().dispatch(device.kernel(path), [x], 4).eval()
 """
-
-
-@pytest.fixture
-def scripts(tmp_path):
-    return Scripts(tmp_path)
 
 
 def run_explain(scripts, *arguments, **how):

@@ -7,7 +7,7 @@ import nbformat
 import pytest
 
 from tests.support.harness import ROOT, check_order, rows
-from tests.support.scripts import Scripts, kernel_runs
+from tests.support.scripts import kernel_runs
 
 SAMPLES = ROOT / "samples"
 EXPECTED = {
@@ -18,11 +18,6 @@ EXPECTED = {
     "two_queues.py": {"add": 8},
     "workgroups.py": {"long": 3, "medium": 3, "short": 3, "uneven": 3},
 }
-
-
-@pytest.fixture
-def scripts(tmp_path):
-    return Scripts(tmp_path)
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in SAMPLES.glob("*.py")))

@@ -6,9 +6,11 @@ import os
 import shutil
 import subprocess
 import tempfile
-import time
 from contextlib import contextmanager
 
+from tests.support.recording import eventually
+
+_PATIENCE_S = 120
 _FLAGS = """--headless --no-first-run --no-proxy-server
 --disable-background-networking --disable-component-update --disable-sync --disable-quic
 --disable-extensions --disable-breakpad --disable-dev-shm-usage --window-size=1400,900"""
@@ -39,7 +41,7 @@ class Browser:
             tabs = self.send("Target.getTargets")["targetInfos"]
             return [tab for tab in tabs if tab["type"] == "page" and tab["url"].startswith(prefix)]
 
-        return self._attach(_eventually(matching)[0]["targetId"])
+        return self._attach(eventually(matching, _PATIENCE_S)[0]["targetId"])
 
     def _attach(self, target):
         return self.send("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]
@@ -50,15 +52,7 @@ class Browser:
         return reply.get("result", {}).get("value")
 
     def wait_for(self, tab, expression):
-        return _eventually(lambda: self.evaluate(tab, expression))
-
-
-def _eventually(attempt, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (result := attempt()):
-        assert time.monotonic() < deadline, "the browser never got there"
-        time.sleep(0.1)
-    return result
+        return eventually(lambda: self.evaluate(tab, expression), _PATIENCE_S)
 
 
 def chromium_command(profile, *ports):

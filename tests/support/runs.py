@@ -1,11 +1,11 @@
 """Timelines with chosen dispatch times, and the command line, for the tests of analysis."""
 
 import subprocess
-import sys
 
 import numpy as np
 
 from tests.support import timelines
+from tests.support.harness import VKTRACE
 from vktrace.timeline.model import Commands, Kernel, Submissions
 
 
@@ -35,7 +35,7 @@ def run_of(kernels, calls, **columns):
 
 
 def vktrace(*arguments):
-    command = [sys.executable, "-m", "vktrace", *map(str, arguments)]
+    command = [*VKTRACE, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)
     assert "Traceback" not in done.stderr, done.stderr
     return done

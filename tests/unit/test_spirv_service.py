@@ -13,7 +13,7 @@ from tests.spirv_shaders import build
 from vktrace.capture.records import Probe, RewriteReply, RewriteRequest
 from vktrace.spirv import service as service_module
 from vktrace.spirv.rewrite import Rewritten, Room, rewrite
-from vktrace.spirv.service import RewriteService, spawn_service
+from vktrace.spirv.service import RewriteService, SpawnedService
 
 
 def connect(path):
@@ -99,7 +99,7 @@ def test_the_socket_is_secret_short_and_removed(tmp_path, monkeypatch, code):
 
 
 def test_a_spawned_service_answers_until_closed(code):
-    service = spawn_service()
+    service = SpawnedService()
     assert send(service.socket_path, request(code)) == expected(code)
     service.close()
     service.close()
@@ -109,8 +109,8 @@ def test_a_spawned_service_answers_until_closed(code):
 def test_a_spawned_service_ends_with_its_parent_though_a_fork_lives_on():
     program = """if True:
         import os, sys
-        from vktrace.spirv.service import spawn_service
-        service = spawn_service()
+        from vktrace.spirv.service import SpawnedService
+        service = SpawnedService()
         if os.fork() == 0:
             service.close()
             print(service.socket_path, "numpy" in sys.modules, flush=True)

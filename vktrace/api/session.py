@@ -23,7 +23,7 @@ from vktrace.capture.records import TimingMode
 from vktrace.capture.release import release
 from vktrace.errors import VktraceError, require_linux
 from vktrace.layer.environment import CAPTURE_VARIABLE, LIBRARY_VARIABLE, layer_environment
-from vktrace.spirv.service import SpawnedService, spawn_service
+from vktrace.spirv.service import SpawnedService
 
 SELF_TRACING_PREFIX = "tracer-"  # and a pid: a file for each process that has Tracers of its own
 # At `max_bytes` the layer stops for good, but later Tracers need the pipelines made past a pause.
@@ -195,7 +195,7 @@ class Session:
     def _configure(self, wanted: Settings, given: Given) -> tuple[Settings, list[str]]:
         if self._is_alone():
             if wanted.inspect or TimingMode[wanted.timing.upper()].rewrites_shaders:
-                self._service = self._service or spawn_service()
+                self._service = self._service or SpawnedService()
                 self.control.rewriter_socket = os.fsencode(self._service.socket_path)
             python = bool(self.control.python)
             self.folder.configure(replace(wanted, python=python))

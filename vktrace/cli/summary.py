@@ -72,10 +72,9 @@ def summary(
 
 
 def _write_page(path: Path, page: str) -> None:
+    from vktrace.formats.sink import write_file
+
     if path.suffix.lower() not in (".html", ".htm") and path.is_file():
         raise VktraceError(f"--html would overwrite {path}; give a name that ends in .html")
-    try:
-        path.write_text(page, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise VktraceError(f"cannot write {path}: {error.strerror}") from error
+    write_file(path, page.encode(errors="replace"))
     say(f"wrote {path}")

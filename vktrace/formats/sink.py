@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from isal import igzip
 
+from vktrace.errors import VktraceError
 from vktrace.formats.target import is_stream, named_descriptor
 
 T = TypeVar("T")
@@ -51,6 +52,15 @@ def open_sink(path: Path, gzipped: bool) -> Iterator[Sink]:
         sink = Sink(file, encoders, writer)
         yield sink
         sink.drain()
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """A file that exists is replaced only by a whole one."""
+    try:
+        with open_output(path) as file:
+            file.write(data)
+    except OSError as error:
+        raise VktraceError(f"cannot write {path}: {error.strerror}") from error
 
 
 def open_output(path: Path) -> AbstractContextManager[BinaryIO]:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from vktrace.capture import records
 from vktrace.capture.reader import Capture
-from vktrace.errors import VktraceError
-from vktrace.formats.sink import open_output
+from vktrace.formats.sink import write_file
 from vktrace.timeline.naming import module_file_name, names_by_digest
 
 
@@ -28,14 +27,6 @@ def save_modules(capture: Capture, folder: Path) -> tuple[int, int]:
             # A file of that name and other contents is one that the user has edited.
             is_saved[digest] = digest not in present and not os.path.lexists(path)
             if is_saved[digest]:
-                _write(path, code)
+                write_file(path, code)
     saved = sum(is_saved.values())
     return saved, len(is_saved) - saved
-
-
-def _write(path: Path, code: bytes) -> None:
-    try:
-        with open_output(path) as file:
-            file.write(code)
-    except OSError as error:
-        raise VktraceError(f"cannot write {path}: {error.strerror}") from error

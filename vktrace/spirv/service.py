@@ -101,6 +101,7 @@ class RewriteService:
 class SpawnedService:
     """A RewriteService in a child process, which ends when its parent does.
 
+    It is for a program that traces itself, and may hold the GIL while it creates a pipeline.
     It keeps no pipe to the child, since the program may close any descriptor.
     """
 
@@ -130,11 +131,6 @@ class SpawnedService:
         if os.getpid() == self._owner:
             self._child.terminate()
             self._child.wait()
-
-
-def spawn_service() -> SpawnedService:
-    """For a program that traces itself, and may hold the GIL while it creates a pipeline."""
-    return SpawnedService()
 
 
 def _serve_parent() -> None:

@@ -59,10 +59,10 @@ class Figures(NamedTuple):
 
 
 class Adder:
-    """Gives the figures of any part of a run. Command i is of the kind `works[numbers[i]]`."""
+    """Gives the figures of any part of a run. Command i is of the kind `workloads[numbers[i]]`."""
 
     def __init__(self, timeline: TimelineData, numbers: I64, workloads: list[Workload]) -> None:
-        self._commands, self._numbers, self._works = timeline.commands, numbers, workloads
+        self._commands, self._numbers, self._workloads = timeline.commands, numbers, workloads
         self._tallies = timeline.tallies
         # An inspected run's times are inflated, so none of its commands is a call.
         self._rows = rows = np.flatnonzero(timeline.commands.in_totals & (not timeline.inspected))
@@ -74,7 +74,7 @@ class Adder:
         self._shape, _ = number_distinct(workload, self._first, *shapes)
 
     def figures(self, chosen: Mask) -> Figures:
-        commands, count = self._commands, len(self._works)
+        commands, count = self._commands, len(self._workloads)
         if not chosen.any():
             return Figures(*np.zeros((len(Figures._fields), count)))
         calls = chosen[self._rows]
@@ -105,7 +105,7 @@ class Adder:
             warmed_ns=summed(np.where(first & ~lone, later_call_ns[workload], time_ns)),
             quick_ns=np.nan_to_num(quick_call_ns) * summed(later),
             scatter_ns2=summed(later * (time_ns - shape_mean_ns[shape]) ** 2),
-            **_amounts(commands, self._tallies, self._numbers, self._works, chosen),
+            **_amounts(commands, self._tallies, self._numbers, self._workloads, chosen),
         )
 
 

@@ -94,10 +94,8 @@ class Layout:
             steps = found.table.take(chunk)
             index = chunk.start + np.arange(len(steps))
             args = [Arg("index", Kind.NUMBER, index), Arg("kind", Kind.NUMBER, steps.kind)]
-            tracks, times = (
-                np.full(len(steps), track.number, np.int32),
-                (steps.start_ns, steps.end_ns),
-            )
+            tracks = np.full(len(steps), track.number, np.int32)
+            times = steps.start_ns, steps.end_ns
             yield Slices(tracks, *times, _all(scene.STEP, index), names[steps.phase], args)
 
     def _threads(self) -> Iterator[Item]:

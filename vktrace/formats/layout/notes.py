@@ -4,6 +4,7 @@ import numpy as np
 
 from vktrace.columns import ABSENT, I64
 from vktrace.formats.layout.scene import Object
+from vktrace.text import some
 from vktrace.timeline import notices
 from vktrace.timeline.model import Device, Measure, State, TimelineData
 from vktrace.timeline.window import counted_commands
@@ -63,9 +64,7 @@ def unfinished(timeline: TimelineData, rows: I64) -> list[Note]:
     columns = submissions.state[rows].tolist(), submissions.name[rows].tolist(), bounds.tolist()
     for state, name, (first, stop) in zip(*columns, strict=True):
         kernels = [strings[number] for number in dict.fromkeys(commands.name[first:stop].tolist())]
-        listed = ", ".join(kernels[:_LISTED_KERNELS])
-        if len(kernels) > _LISTED_KERNELS:
-            listed += f" and {len(kernels) - _LISTED_KERNELS:,} more"
+        listed = some(kernels, _LISTED_KERNELS)
         fate = State(state).name.lower()
         title = f"{fate.replace('_', ' ')}: {'submission' if name == ABSENT else strings[name]}"
         facts: Object = {"state": fate, "command_count": stop - first}

@@ -133,9 +133,8 @@ def _has_samples(values: U64, base: I64, commands: Records) -> Mask:
 def _any_written(values: U64, first: I64, count: I64 | int = 1) -> Mask:
     """False for words that lie outside the values, as those of NO_INDEX do."""
     written_before = starts_of(values != 0)
-    found: Mask = written_before.take(first + count, mode="clip") > written_before.take(
-        first, mode="clip"
-    )
+    before, after = (written_before.take(at, mode="clip") for at in (first, first + count))
+    found: Mask = after > before
     return found
 
 

@@ -6,7 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from vktrace.capture import records
-from vktrace.capture.records import LEAN_SLOT, NO_INDEX, Ability, CommandFlag, ValueKind
+from vktrace.capture.records import (
+    LEAN_ENTRY_WORDS,
+    LEAN_SLOT,
+    NO_INDEX,
+    Ability,
+    CommandFlag,
+    ValueKind,
+)
 from vktrace.columns import ABSENT, I32, I64, U64, Mask, changes, firsts_of, has_bits, pick
 from vktrace.spirv.slots import Slots, decode
 from vktrace.timeline import notices
@@ -17,7 +24,6 @@ from vktrace.timeline.builder.tallies import has_tally_slot
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Measure, Trait, Workgroups
 
-_LEAN_SLOT_VALUES = 2
 _SLOT_KINDS = [ValueKind.SLOT, ValueKind.LEAN_SLOT]
 _PIECE_ROWS = 1 << 14
 
@@ -83,7 +89,7 @@ class _SlotPlaces:
         """The dispatches whose slots came back, and where those start in the capture's values."""
         work = self._work
         lean = work.field("sample_bits", rows) == LEAN_SLOT
-        offset = work.field("slot", rows) * np.where(lean, _LEAN_SLOT_VALUES, 1)
+        offset = work.field("slot", rows) * np.where(lean, LEAN_ENTRY_WORDS, 1)
         cell = 2 * work.execution[rows] + lean
         came_back = offset < self._counts.take(cell)
         return rows[came_back], (self._firsts.take(cell) + offset)[came_back]
