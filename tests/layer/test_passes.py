@@ -54,6 +54,8 @@ def test_passes_differ_by_label_attachments_size_and_pipelines(tmp_path):
     scripts = Scripts(tmp_path)
     timeline = scripts.record(scripts.write(WGPU_PASSES, prelude=""), python=sys.executable)
     rows = [row for row in timeline.summary().kernels if row.category == "gpu.pass"]
+    text = str(timeline.summary())
+    assert "The render passes hold the time of 22 draws" in text and "Enclosed" not in text
     assert {row.title: (row.count, row.draws, row.vertices) for row in rows} == {
         "pass: sky (8×8 R8G8B8A8_UNORM)": (2, 2, 12),
         "pass: sea (8×8 R8G8B8A8_UNORM)": (2, 2, 12),

@@ -59,7 +59,7 @@ CASE(kernels) {
     } KERNELS[] = {
         {"names.spvasm", "scatter", "a module", "a pipeline"},
         {"names.spvasm", "scatter", "a module", ""},
-        {"count.comp", "main", NULL, NULL},
+        {"count.comp", "main", "compute", NULL}, /* which says only the stage */
         {"names.spvasm", "gather", NULL, NULL},
         {"sourced.spvasm", "main", NULL, NULL},
         {"idle.comp", "main", NULL, NULL},

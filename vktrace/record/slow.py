@@ -87,10 +87,12 @@ class SlowSaver:
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
+        count, above = self._saved + self._passed_over, format_time(self._above_ns)
         self._say(
-            f"{self._saved + self._passed_over:,} steps or submissions took over "
-            f"{format_time(self._above_ns)}: {self._saved:,} saved in "
+            f"Steps or submissions that took over {above}: {self._saved:,} saved in "
             f"{plural(self._allowance.spent, 'trace')}, {self._passed_over:,} passed over."
+            if count
+            else f"No step or submission took over {above}."
         )
 
     def _run(self) -> None:

@@ -15,9 +15,15 @@ def audit_blocks(audit: BarrierAudit) -> list[Block]:
 
     sentences = []
     if audit.count:
+        needed = audit.count - audit.needless - audit.unknown
         sentences.append(
-            f"{count(audit.needless)} needless and {count(audit.unknown)} unknown, "
-            f"of {count(audit.count)}{each}."
+            f"Of {count(audit.count)}{each}: {count(needed)} needed, "
+            f"{count(audit.needless)} needless and {count(audit.unknown)} unknown."
+        )
+    if audit.unknown:
+        sentences.append(
+            "Unknown ones must stay: they may order what the audit cannot follow, such as the "
+            "host, semaphores, draws or device addresses."
         )
     if audit.needless:
         sentences.append(

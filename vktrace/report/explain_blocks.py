@@ -1,7 +1,8 @@
 """Lays an explanation out as tables and sentences."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from pathlib import Path
 
 from vktrace.analysis.explain.bounds import Diagnosis
 from vktrace.analysis.explain.explanation import Explanation, Listing
@@ -22,6 +23,7 @@ from vktrace.units import (
 
 _HOTTEST_LINES = 3
 _CONTEXT_LINES = 2
+_LEAST_FILE_SHARE = 0.05  # of any amount. A Slang kernel runs a few lines of many library files.
 
 
 def explanation_blocks(explanation: Explanation, sources: Sources) -> list[Block]:
@@ -69,32 +71,55 @@ def _listing_blocks(listing: Listing, sources: Sources) -> Iterator[Block]:
         remedy = "If it was counted, compile it with -g (glslc, glslang, slangc) or -Zi (dxc)."
         yield Block(heading, sentences=[f"No line has counts. {remedy}"])
         return
-    totals = {name: sum(of(n) or 0 for n in listing.lines) for name, of in _LINE_AMOUNTS.items()}
-
-    def shares(line: Line | None) -> list[str]:
-        amounts = {name: of(line) if line else 0 for name, of in _LINE_AMOUNTS.items()}
-        return [
-            MISSING if amount is None else format_share(amount / totals[name]) if amount else ""
-            for name, amount in amounts.items()
-        ]
-
+    totals = _totals(listing.lines)
     hottest = sorted(listing.lines, key=lambda line: -(line.instructions or 0))[:_HOTTEST_LINES]
-    places = ", ".join(f"{line.file}:{line.line} ({shares(line)[0]})" for line in hottest)
+    places = ", ".join(f"{line.file}:{line.line} ({_shares(line, totals)[0]})" for line in hottest)
     yield Block(heading, sentences=[f"Most instructions: {places}"])
-    for file, lines in groupby(listing.lines, lambda line: line.file):
-        ran = {line.line: line for line in lines}
-        texts, path = sources.lines_of(listing.code_sha256, file)
-        note = f"Read from {path}, which may have changed since it was compiled." if path else ""
-        if not texts:
-            note = "Its text was not found. Give the folder of its source or .spv with --shaders."
-        elif max(ran) > len(texts):
-            note = f"The text that was found has only {plural(len(texts), 'line')}, so is another."
-            texts = []
-        rows = [
-            (*shares(ran.get(number)), str(number), _text(texts, number))
-            for number in _with_context(list(ran), len(texts))
-        ]
-        yield Block(file, (*_LINE_AMOUNTS, "line", ""), rows, [note] if note else [])
+
+    files: dict[str, list[Line]] = defaultdict(list)
+    for line in listing.lines:
+        files[line.file].append(line)
+    busiest = sorted(files, key=lambda file: -_totals(files[file])["instructions"])
+    shown = busiest[:1]
+    shown += [f for f in busiest[1:] if _largest_share(files[f], totals) >= _LEAST_FILE_SHARE]
+    for file in shown:
+        yield _file_block(file, files[file], totals, *sources.lines_of(listing.code_sha256, file))
+    if left_out := len(files) - len(shown):
+        more = f"... and {plural(left_out, 'more file')} with under {_LEAST_FILE_SHARE:.0%} each"
+        yield Block(sentences=[f"{more}, which --json lists"])
+
+
+def _totals(lines: list[Line]) -> dict[str, int]:
+    return {name: sum(of(line) or 0 for line in lines) for name, of in _LINE_AMOUNTS.items()}
+
+
+def _largest_share(lines: list[Line], totals: dict[str, int]) -> float:
+    return max(amount / max(totals[name], 1) for name, amount in _totals(lines).items())
+
+
+def _shares(line: Line | None, totals: dict[str, int]) -> list[str]:
+    amounts = {name: of(line) if line else 0 for name, of in _LINE_AMOUNTS.items()}
+    return [
+        MISSING if amount is None else format_share(amount / totals[name]) if amount else ""
+        for name, amount in amounts.items()
+    ]
+
+
+def _file_block(
+    file: str, lines: list[Line], totals: dict[str, int], texts: list[str], path: Path | None
+) -> Block:
+    ran = {line.line: line for line in lines}
+    note = f"Read from {path}, which may have changed since it was compiled." if path else ""
+    if not texts:
+        note = "Its text was not found. Give the folder of its source or .spv with --shaders."
+    elif max(ran) > len(texts):
+        note = f"The text that was found has only {plural(len(texts), 'line')}, so is another."
+        texts = []
+    rows = [
+        (*_shares(ran.get(number), totals), str(number), _text(texts, number))
+        for number in _with_context(list(ran), len(texts))
+    ]
+    return Block(file, (*_LINE_AMOUNTS, "line", ""), rows, [note] if note else [])
 
 
 def _with_context(numbers: list[int], length: int) -> list[int]:

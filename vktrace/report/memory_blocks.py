@@ -22,7 +22,7 @@ def memory_blocks(heaps: list[HeapSummary]) -> Iterator[Block]:
 
 def _doubts(heap: HeapSummary) -> Iterator[str]:
     if size := heap.use_unknown_bytes:
-        yield f"The trace cannot tell if {format_bytes(size)} of allocations hold anything unused."
+        yield f"Over the run, {format_bytes(size)} was allocated whose use could not be followed."
     if size := heap.end_unknown_bytes:
         yield f"{format_bytes(size)} was still allocated where the trace ends."
 

@@ -25,10 +25,11 @@ def opening_blocks(summary: SummaryData) -> tuple[Block, Block, Block]:
     devices = dict.fromkeys(f"{device.name}, {device.driver}" for device in summary.devices)
     kinds = {notice.kind for notice in summary.notices}
     timing = summary.timing + ", inflated by --inspect" * summary.inspected
+    noun = summary.steps.noun if summary.steps else "step"
     return (
         Block(sentences=[f"{device}; timing: {timing}" for device in devices]),
         Block() if notices.SUBSET.name in kinds else step_blocks.lead_block(summary.steps),
-        summary_blocks.findings_block(summary.findings),
+        summary_blocks.findings_block(summary.findings, noun),
     )
 
 

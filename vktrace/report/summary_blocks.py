@@ -44,7 +44,8 @@ def wall_block(overview: Overview, barriers: BarrierSummary, memory: list[PeakMe
         note = "launches and barriers, inside a submission"
         rows.append(row("GPU between commands", overview.gpu_between_ns, note))
     if barriers.count:
-        rows.append(row("  at barriers", barriers.gap_ns, _barrier_note(barriers)))
+        title = "GPU at barriers" if overview.gpu_between_ns is None else "  at barriers"
+        rows.append(row(title, barriers.gap_ns, _barrier_note(barriers)))
     unknown = "not known without the time of all work" if overview.gpu_idle_ns is None else ""
     unmeasured = "vktrace 0.1.0 did not measure it" if overview.record_ns is None else ""
     rows += [
@@ -84,15 +85,20 @@ def _barrier_note(barriers: BarrierSummary) -> str:
     if barriers.needless is not None:
         return f"{note}: {barriers.needless:,} needless, {barriers.unknown:,} unknown"
     if barriers.gap_ns is None:
-        return f"{note}, whose time is inside the commands'"
+        return f"{note}, with no time of their own"
     return note if barriers.measured == barriers.count else f"{barriers.measured:,} of {note}"
 
 
 def kernel_block(kernels: list[KernelSummary], by: str, limit: int, heading: str = "") -> Block:
-    shown, rest = kernels[:limit], kernels[limit:]
     sentences = [] if kernels else ["No GPU commands ran."]
+    draws = [k for k in kernels if _is_enclosed_draw(k)]
+    kernels = [k for k in kernels if not _is_enclosed_draw(k)]
+    shown, rest = kernels[:limit], kernels[limit:]
     if rest:
         sentences.append(_the_rest(rest))
+    if draws:
+        count = plural(sum(k.count for k in draws), "draw")
+        sentences.append(f"The render passes hold the time of {count}, which --json lists.")
     if any(k.enclosed for k in shown):
         sentences.append("Enclosed commands were timed only together, as their batch or pass.")
     if any(k.total_ns and k.share is None for k in shown):
@@ -112,6 +118,11 @@ def kernel_block(kernels: list[KernelSummary], by: str, limit: int, heading: str
         GROUP: lambda k: k.title,
     }
     return tabulate(heading, shown, columns, sentences, by=by)
+
+
+def _is_enclosed_draw(row: KernelSummary) -> bool:
+    """By default no draw has a time, and a frame's pipelines would fill the table with dashes."""
+    return row.category == Category.GPU_DRAW.text and row.enclosed == row.count
 
 
 def _the_rest(rows: list[KernelSummary]) -> str:
@@ -208,7 +219,7 @@ def _recognition_block(kernels: list[KernelSummary]) -> Block:
             "local size": "×".join(map(str, kernel.local_size)),
             "identifiers": _some(kernel.identifiers),
             "constants": _some(_telling_constants(kernel, kernels)),
-            "created in": kernel.created_in,
+            "created in": kernel.created_in if kernel.created_in != kernel.recorded_in else None,
             "recorded in": kernel.recorded_in,
             "recorded at": kernel.recorded_at,
             "module": kernel.module,
@@ -219,18 +230,22 @@ def _recognition_block(kernels: list[KernelSummary]) -> Block:
     if len(kernels) > len(rows):
         sentences.append(f"... and {len(kernels) - len(rows):,} more, which --json lists")
     if any(kernel.named_by == "hash" for kernel in kernels):
-        sentences.append("To name kernels after their .spv files, add --shaders DIR.")
         sentences.append(
-            "Without such files, record with --save-shaders DIR and rename what it saves, or "
-            "record each kernel inside a vktrace.span or a debug label."
+            "To name kernels after their .spv files, add --shaders DIR. Without such files, "
+            "record with --save-shaders DIR and rename what it saves."
+        )
+        sentences.append(
+            "In Python, a vktrace.span names the kernels in it, and record --python shows the line "
+            "that recorded each."
         )
     return Block("Which kernel is which", (), rows, sentences, left=1)
 
 
-def findings_block(findings: list[Finding]) -> Block:
+def findings_block(findings: list[Finding], noun: str = "step") -> Block:
     lines = []
     for finding in findings:
-        each = f", or {format_time(finding.step_gain_ns)} a step" if finding.step_gain_ns else ""
+        step_gain_ns = finding.step_gain_ns
+        each = f", or {format_time(step_gain_ns)} a {noun}" if step_gain_ns else ""
         gain = f"Saves up to {format_time(finding.gain_ns)}{each}."
         lines += [finding.message, f"  → {finding.remedy} {gain}"]
     return Block("Findings", sentences=lines)

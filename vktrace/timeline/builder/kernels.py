@@ -22,6 +22,7 @@ from vktrace.timeline.model import Kernel
 from vktrace.timeline.naming import is_placeholder
 
 _MAP_ENTRY = struct.Struct("IIN")  # VkSpecializationMapEntry
+_STAGES = ("compute", "fragment")  # libplacebo calls each module after its stage
 FALLBACKS: dict[int, str] = {
     Rewrite.DEVICE_UNFIT: "the device lacks what shader timing needs, or has an extension "
     "enabled that rules it out",
@@ -101,9 +102,10 @@ class _Describer:
         code, digest = self._code(self._code_blobs.get(module, 0))
         entry, short_hash = capture.text(record["entry_text"]), f"{int(record['hash']) >> 32:08x}"
         description = describe(code, entry, constants_of(capture, record))
+        module_name = self._names.get(module, "")
         choices = (
             ("pipeline", self._names.get(id_, "")),
-            ("module", self._names.get(module, "")),
+            ("module", "" if module_name in _STAGES else module_name),
             ("entry", entry),
             ("source", description.source_file),
             ("hash", f"kernel {short_hash}"),
