@@ -34,7 +34,10 @@ def test_slang_kernels_are_counted_by_line_and_give_the_same_results(checksum, t
         NEWEST, client("slang"), "--inspect", "--save-shaders", tmp_path, validate=False
     )
     assert result.stdout == checksum
-    kernels = [row for row in summarise(result.timeline).kernels if row.category == "gpu.dispatch"]
+    summary = summarise(result.timeline)
+    # SlangPy calls each buffer "Unnamed buffer", followed by all its settings.
+    assert {holding.name for holding in summary.heaps[0].at_peak} == {None}
+    kernels = [row for row in summary.kernels if row.category == "gpu.dispatch"]
     forward = min(kernels, key=lambda row: row.order)
     assert forward.name == "power.slang_power_compute_call" and len(kernels) == 2
 

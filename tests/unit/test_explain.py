@@ -65,6 +65,12 @@ def test_the_roof_is_the_slower_of_memory_and_arithmetic_and_needs_both():
     assert diagnosis_of(doing(float32_flops=2e11)).roof_ns is None
 
 
+def test_an_unclear_kernel_with_many_instructions_is_pointed_to_them():
+    many, few = (diagnosis_of(doing(instructions=n, lane_slots=n)) for n in (15e9, 5e9))
+    assert "instructions at 15.0 T/s, 75%" in many.evidence and "--kernel" in many.remedy
+    assert "instructions" not in few.evidence and "waiting" in few.remedy
+
+
 def test_sharing_the_device_is_told_from_running_alone():
     assert "shared the device" not in diagnosis_of(Dispatch()).remedy
     assert "shared the device" in diagnosis_of(Dispatch(), Dispatch("other", overlaps=True)).remedy

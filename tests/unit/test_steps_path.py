@@ -13,8 +13,10 @@ from tests.support.runs import vktrace as command
 from tests.support.simulation import GAP_US, LATENCY_US, RECORD_US, SUBMIT_US, WAKE_US, Program
 from vktrace.analysis.steps.analysis import analyse_steps
 from vktrace.api.summary import summarise
+from vktrace.columns import ABSENT
 from vktrace.formats.write import write_trace
-from vktrace.timeline.model import Activity, Category, Measure
+from vktrace.timeline import notices
+from vktrace.timeline.model import Activity, Category, Measure, State
 from vktrace.timeline.select import select
 from vktrace.timeline.window import bounds_ns
 
@@ -87,6 +89,27 @@ def test_a_wait_that_returns_just_before_its_submission_ends_waited_for_it():
     parts = parts_us(looped(step))
     assert parts["kernels"] == pytest.approx(2000, rel=0.05)
     assert "other_waits" not in parts
+
+
+def test_a_snapshot_has_the_findings_of_its_whole_steps_and_no_start_up():
+    program = Program()
+    for _ in range(30):
+        program.work(3000)
+        program.run(("blur", 500))
+        program.present(10)
+    program.submit(("blur", 500))
+    program.present(10)
+    timeline = program.timeline()
+    commands, submissions = timeline.commands, timeline.submissions
+    commands.measure[-1], submissions.state[-1] = Measure.UNFINISHED, State.UNFINISHED
+    for table in commands, submissions:
+        table.start_ns[-1] = table.end_ns[-1] = ABSENT
+    notices.RECENT.add_to(timeline, time="1 s")
+
+    summary = summarise(timeline)
+    assert [finding.kind for finding in summary.findings] == ["host_bound"]
+    assert (summary.steps.count, summary.steps.warm_up_count) == (29, 0)
+    assert "start-up" not in str(summary) and "ms a frame." in str(summary)
 
 
 def test_the_path_follows_a_semaphore_to_another_queue():

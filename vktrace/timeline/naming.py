@@ -11,7 +11,7 @@ from vktrace.timeline import notices
 from vktrace.timeline.model import Kernel, TimelineData
 from vktrace.timeline.titles import title_commands
 
-# What runtimes call any pipeline, module or entry point for which the program gave them no name.
+# What runtimes call any object or entry point for which the program gave them no name.
 _PLACEHOLDER = re.compile(
     r"\s*|main|dawn_entry_point(_\w*)?|tint_symbol(_\d+)?"
     r"|Dawn_(ComputePipeline|RenderPipeline|ShaderModule)_?"

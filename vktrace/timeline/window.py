@@ -22,10 +22,11 @@ def is_cut(timeline: TimelineData) -> bool:
     return notices.SUBSET.is_in(timeline) or notices.WINDOW.is_in(timeline)
 
 
-def holds_all_work(timeline: TimelineData) -> bool:
-    """Whether nothing ran in the gaps between its slices."""
+def holds_all_work(timeline: TimelineData, commands: Mask | bool = True) -> bool:
+    """Whether nothing ran in the gaps between its slices, or between those of some commands."""
     lacks_rows = any(kind.is_in(timeline) for kind in _ROWS_LEFT_OUT)
-    return not (lacks_rows or timeline.dropped_commands or timeline.commands.lost.any())
+    lacks_times = (timeline.commands.lost & commands).any()
+    return not (lacks_rows or timeline.dropped_commands or lacks_times)
 
 
 def extent_ns(timeline: TimelineData) -> tuple[int, int]:

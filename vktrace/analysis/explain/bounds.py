@@ -158,8 +158,7 @@ def _verdict(cohort: Cohort, time_ns: int, peaks: Peaks, at_roofs: list[Use]) ->
     traffic = list(roofs.traffic_uses(cohort, seconds, peaks))
     starting = roofs.starting_use(cohort, seconds, peaks)
     instructions = roofs.instruction_use(cohort, seconds, peaks)
-    if instructions and instructions.share < _LEAST_INSTRUCTION_SHARE:
-        instructions = None
+    full = instructions if instructions and instructions.share >= _LEAST_INSTRUCTION_SHARE else None
     return (
         _at_a_peak(*believable)
         or _too_brief(cohort, time_ns, peaks)
@@ -167,9 +166,9 @@ def _verdict(cohort: Cohort, time_ns: int, peaks: Peaks, at_roofs: list[Use]) ->
         or _too_few_invocations(cohort, peaks)
         or _at_a_peak(roofs.joint_memory_use(cohort, seconds, peaks))
         or _at_a_peak(*traffic, starting)
-        or _idle_lanes(cohort, instructions)
-        or _at_a_peak(instructions)
-        or _unclear(cohort, [*at_roofs, *traffic])
+        or _idle_lanes(cohort, full)
+        or _at_a_peak(full)
+        or _unclear(cohort, [*at_roofs, *traffic], instructions)
     )
 
 
@@ -230,7 +229,7 @@ def _idle_lanes(cohort: Cohort, instructions: Use | None) -> _Verdict | None:
     return _Verdict("parallelism", evidence, remedy)
 
 
-def _unclear(cohort: Cohort, uses: list[Use]) -> _Verdict:
+def _unclear(cohort: Cohort, uses: list[Use], instructions: Use | None) -> _Verdict:
     evidence = "It is near no peak"
     if uses:
         evidence += f": the nearest is that of {_nearest(uses).name}, at {_nearest(uses).share:.0%}"
@@ -238,6 +237,9 @@ def _unclear(cohort: Cohort, uses: list[Use]) -> _Verdict:
         remedy = "It shared the device with other commands; `--timing commands` runs it alone."
     elif cohort.is_first_run:
         remedy = "This was its first run, which may hold compilation. Run it several times."
+    elif instructions and instructions.share >= _NEAR:
+        evidence += f". But it {instructions.evidence}"
+        remedy = f"That may be its limit. {instructions.remedy}"
     else:
         waits = ["scattered or dependent reads"]
         waits += [name for name in ("atomics", "workgroup_barriers") if cohort.work.get(name)]

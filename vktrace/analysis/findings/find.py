@@ -12,7 +12,7 @@ from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.steady import StepSummary
 from vktrace.analysis.summary.kernels import KernelSummary
 from vktrace.analysis.summary.overview import Overview
-from vktrace.timeline.window import is_cut
+from vktrace.timeline.window import holds_all_work, is_cut
 from vktrace.units import format_share, format_time
 
 _LEAST_SHARE = 0.02
@@ -28,10 +28,12 @@ def find(
         return []
     kernels = [kernel for kernel in kernels if kernel.share is not None]  # each time counts once
     is_whole = not is_cut(timeline)
+    # A snapshot ends with unfinished work, which hides nothing in the steady steps before it.
+    knows_gaps = overview.gpu_busy_ns is not None and holds_all_work(timeline, scope.commands)
     findings = [
         *compiling(scope, whole_run=is_whole and not timeline.partial),
-        *(idling(scope, steps) if overview.gpu_idle_ns is not None else ()),
-        *(copies_and_gaps(scope) if not overview.untimed_commands else ()),
+        *(idling(scope, steps) if knows_gaps else ()),
+        *(copies_and_gaps(scope) if knows_gaps or not overview.untimed_commands else ()),
         *host_memory(scope),
         *late_first_runs(scope),
         *few_workgroups(scope),

@@ -9,6 +9,7 @@ from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.slow import SlowStep, slowest_steps, typical_steps
 from vktrace.analysis.workloads import titles
 from vktrace.columns import ABSENT, SortedGroups, pick, sum_by
+from vktrace.timeline import notices
 from vktrace.timeline.steps.kinds import MOST_KINDS
 from vktrace.timeline.steps.table import Phase
 from vktrace.units import format_share
@@ -81,6 +82,7 @@ def summarise_steps(scope: Scope) -> StepSummary | None:
     bound = max(BOUNDS, key=lambda name: scope.of_parts_ns(*BOUNDS[name]))
     typical, warming = typical_steps(analysis), steps.phase == Phase.WARM_UP
     pause_ns = steps.start_ns[1:] - steps.end_ns[:-1]
+    before_steps_ns = max(int(steps.start_ns[0]) - analysis.bounds_ns[0], 0)
     summary = StepSummary(
         count=count,
         found_by=found.found_by,
@@ -99,7 +101,7 @@ def summarise_steps(scope: Scope) -> StepSummary | None:
         kernels=_kernels(scope),
         typical_index=int(typical[0]),
         slowest=slowest_steps(analysis, typical),
-        start_up_ns=max(int(steps.start_ns[0]) - analysis.bounds_ns[0], 0),
+        start_up_ns=0 if notices.RECENT.is_in(scope.timeline) else before_steps_ns,
         warm_up_count=int(np.count_nonzero(warming)),
         warm_up_ns=int(duration_ns[warming].sum()),
         pause_count=int(np.count_nonzero(pause_ns)),

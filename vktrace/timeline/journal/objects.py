@@ -7,6 +7,7 @@ from vktrace.columns import ABSENT, Growing, StringTable
 from vktrace.text import decode
 from vktrace.timeline.audit.terms import Place
 from vktrace.timeline.model import HOST_VISIBLE, Allocations, Resource, Resources
+from vktrace.timeline.naming import is_placeholder
 
 MEMORY, BUFFER, IMAGE = 8, 9, 10  # of VkObjectType
 WHOLE_SIZE = 2**64 - 1
@@ -78,7 +79,7 @@ class Objects:
 
     def name(self, kind: int, handle: int, *text: int) -> None:
         name = decode(array("Q", text).tobytes().partition(b"\0")[0])
-        self._set(kind, handle, name=self._strings.add(name) if name else ABSENT)
+        self._set(kind, handle, name=ABSENT if is_placeholder(name) else self._strings.add(name))
 
     def destroy(self, kind: int, handle: int, at_ns: int) -> None:
         self._set(kind, handle, freed_ns=at_ns)

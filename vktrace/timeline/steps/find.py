@@ -174,6 +174,8 @@ def _timed(timeline: TimelineData, work: WorkDigest, division: Division) -> Foun
     own_work = work.rows[first[0] : division.stop[-1]]
     of_submissions[own_work] = np.repeat(np.arange(len(division)), division.stop - first)
     phases = _phases(timeline, start_ns, end_ns, kinds, start_known=division.found_by == "span")
+    unended = of_submissions[timeline.submissions.never_ended]
+    phases[unended[unended != ABSENT]] = Phase.CUT
     return FoundSteps(
         of_submissions,
         pick(of_submissions, timeline.commands.submission),
@@ -224,6 +226,7 @@ def _phases(
     """The slow steps with which each kind begins are warm-up, up to a third of its steps.
 
     So is the very first, unless a span shows where it began: otherwise some of it is missing.
+    In the last stretch of a longer run, that one is only cut.
     """
     duration_ns = end_ns - start_ns
     phases = np.where(kinds == 0, Phase.STEADY, Phase.OTHER).astype(np.uint8)
@@ -233,5 +236,7 @@ def _phases(
         slow[0] |= rows[0] == 0 and not start_known
         slow[(len(rows) + 1) // 3 :] = False
         phases[rows[: slow.argmin()]] = Phase.WARM_UP
+    if notices.RECENT.is_in(timeline) and not start_known:
+        phases[0] = Phase.CUT
     phases[inside_ns(timeline, start_ns, end_ns) < duration_ns] = Phase.CUT
     return phases

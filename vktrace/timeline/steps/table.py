@@ -14,7 +14,7 @@ class Phase(IntEnum):
     WARM_UP = 0
     STEADY = 1  # of the kind that figures are about, and past its warm-up
     OTHER = 2  # of another kind, as a prompt is among tokens
-    CUT = 3  # reaches over the edge of the selected time
+    CUT = 3  # reaches over the edge of the selected time, or has work that did not end
 
 
 @dataclass(eq=False)
