@@ -89,6 +89,7 @@ AROUND = {
     "CmdBeginPerTileExecutionQCOM": ("", "self->state.per_tile = true"),
     "CmdEndPerTileExecutionQCOM": ("", "self->state.per_tile = false"),
     "CmdBeginConditionalRenderingEXT": ("", "self->state.conditional = true"),
+    "CmdBeginConditionalRendering2EXT": ("", "self->state.conditional = true"),
     "CmdEndConditionalRenderingEXT": ("", "self->state.conditional = false"),
     "CmdPipelineBarrier": (
         "note_barrier(self, srcStageMask, dstStageMask, imageMemoryBarrierCount, "

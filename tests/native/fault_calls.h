@@ -1,6 +1,8 @@
 /* Part of fault_layer.c: logs the commands that reach the driver to FAULT_LOG/calls, a line each.
 
-   With FAULT_APART=1, push constants for other stages never reach the compute stage, as on NVK. */
+   With FAULT_APART=1, push constants for other stages never reach the compute stage, as on NVK.
+   With FAULT_COMPILE_MS=N, the device stands still for that long before the second dispatch that is
+   recorded after vkArmFaults, as lavapipe does while it compiles a kernel. */
 #include <stdarg.h>
 
 static void log_call(const char *format, ...) {
@@ -14,7 +16,32 @@ static void log_call(const char *format, ...) {
     fclose(log);
 }
 
+#define BELOW(Name) ((PFN_vk##Name)next_device_proc(last_device, "vk" #Name))
+
+static void *set_later(void *event) {
+    usleep(number("FAULT_COMPILE_MS", 0) * 1000);
+    BELOW(SetEvent)(last_device, event);
+    return NULL;
+}
+
+static void stand_still(VkCommandBuffer commands) {
+    VkEventCreateInfo info = {.sType = VK_STRUCTURE_TYPE_EVENT_CREATE_INFO};
+    VkEvent event;
+    pthread_t thread;
+    BELOW(CreateEvent)(last_device, &info, NULL, &event);
+    BELOW(CmdWaitEvents)(commands, 1, &event, VK_PIPELINE_STAGE_HOST_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
+                         0, NULL, 0, NULL, 0, NULL);
+    pthread_create(&thread, NULL, set_later, event);
+}
+
+HOOK(void, CmdSetEvent2, VkCommandBuffer commands, VkEvent event, const VkDependencyInfo *info) {
+    log_call("event");
+    next_CmdSetEvent2(commands, event, info);
+}
+
 HOOK(void, CmdDispatch, VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
+    static uint32_t count;
+    if (armed && getenv("FAULT_COMPILE_MS") && ++count == 2) stand_still(commands);
     log_call("dispatch");
     next_CmdDispatch(commands, x, y, z);
 }

@@ -3,9 +3,12 @@
    With no setting it changes nothing, and only checks the rules in fault_rules.h, which validation
    misses. Each setting is an environment variable with the prefix FAULT_:
      QUEUES=1          two queues in family 0, a transfer-only family, and one without timestamps
+     FLOW_FAMILY=1     with QUEUES, the second family is for optical flow alone
      HIDE=TEXT         hides the extensions with TEXT in their name; "query_reset" hides the feature
      REFUSE=NAME       after the program calls vkArmFaults, vkNAME runs out of memory,
                        from call REFUSE_FROM (1) on, REFUSE_COUNT times (for ever)
+     DAWDLE=NAME       after that call, vkNAME sends the process SIGUSR1 and takes half a second
+     LATE_COUNTS=1     no statistics query is available before the first vkWaitForFences
      DRIVER=ID         the VkDriverId that it claims
      LOSE_AT=N         work hangs from the Nth submit after that call, and the call LOSE_IN (WaitForFences
                        or QueueSubmit) then finds the device lost
@@ -13,11 +16,13 @@
      LOG=FOLDER        gets the files `labels` and `stamps`, and each shader module
    fault_clock.h has the clock's settings, fault_compiler.h the compiler's, and fault_memory.h the memory's. */
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #define VK_NO_PROTOTYPES
 #include "vulkan.h"
@@ -44,7 +49,8 @@ static uint32_t hook_count;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static PFN_vkGetInstanceProcAddr next_instance_proc;
 static PFN_vkGetDeviceProcAddr next_device_proc;
-static _Atomic bool armed, hung, lost;
+static _Atomic bool armed, hung, lost, has_waited;
+static VkDevice last_device;
 static uint32_t submit_count;
 
 static double number(const char *name, double fallback) {
@@ -64,6 +70,7 @@ static FILE *open_log(const char *name) {
 
 static bool refuses(const char *name) {
     static _Atomic uint32_t calls;
+    if (armed && is_set("FAULT_DAWDLE", name)) kill(getpid(), SIGUSR1), usleep(500000);
     if (!armed || !is_set("FAULT_REFUSE", name)) return false;
     double past = ++calls - number("FAULT_REFUSE_FROM", 1);
     return past >= 0 && past < number("FAULT_REFUSE_COUNT", 1e9);
@@ -177,7 +184,9 @@ static VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInf
     VkDeviceCreateInfo real = *info;
     real.queueCreateInfoCount = 1;
     real.pQueueCreateInfos = &one;
-    return create(physical, &real, allocator, device);
+    VkResult result = create(physical, &real, allocator, device);
+    last_device = *device;
+    return result;
 }
 
 static PFN_vkVoidFunction device_proc(VkDevice device, const char *name) {

@@ -39,6 +39,7 @@ static void list_families(VkPhysicalDevice physical, uint32_t *count, VkQueueFam
         next_GetPhysicalDeviceQueueFamilyProperties(physical, &(uint32_t){1}, family);
         family->timestampValidBits = FAMILIES[i].has_stamps * valid_bits();
         if (total > 1) family->queueFlags = FAMILIES[i].flags, family->queueCount = FAMILIES[i].queue_count;
+        if (i == 1 && getenv("FAULT_FLOW_FAMILY")) family->queueFlags = VK_QUEUE_OPTICAL_FLOW_BIT_NV;
     }
 }
 
@@ -103,6 +104,7 @@ static VkResult waited(VkResult result) {
 
 HOOK(VkResult, WaitForFences, VkDevice device, uint32_t count, const VkFence *fences, VkBool32 all,
      uint64_t timeout_ns) {
+    has_waited = true;
     if (armed && getenv("FAULT_LOSE_AFTER_MS"))
         hung = next_WaitForFences(device, count, fences, all, number("FAULT_LOSE_AFTER_MS", 0) * 1e6) == VK_TIMEOUT;
     if (hung) lost = true;

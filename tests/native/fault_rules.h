@@ -106,6 +106,9 @@ HOOK(VkResult, GetQueryPoolResults, VkDevice device, VkQueryPool pool, uint32_t 
      size_t bytes, void *values, VkDeviceSize stride, VkQueryResultFlags flags) {
     MAY_REFUSE(GetQueryPoolResults);
     if (lost) return VK_ERROR_DEVICE_LOST;
+    bool late;
+    LOCKED(late = getenv("FAULT_LATE_COUNTS") && !has_waited && !object(pool)->holds_stamps);
+    if (late) return VK_NOT_READY;
     VkResult result = next_GetQueryPoolResults(device, pool, first, count, bytes, values, stride, flags);
     LOCKED(if (!result && counter.odd && object(pool)->holds_stamps && !distort(values, count))
                result = VK_NOT_READY);

@@ -12,6 +12,7 @@ static uint32_t view_mask;
 static VkImage image;
 static VkImageView view;
 static Buffer arguments;
+static const void *more_inheritance;
 
 static void open_canvas(bool aliases, uint32_t views) {
     if (!rig) rig = open_spelled(aliases);
@@ -88,7 +89,7 @@ static VkCommandBuffer drawing(VkRenderPass pass, VkRenderingFlags flags, VkComm
                                uint32_t times) {
     VkCommandBuffer commands = new_commands(rig, rig->queues->pool, true);
     const void *rendering = INFO(VkCommandBufferInheritanceRenderingInfo, COMMAND_BUFFER_INHERITANCE_RENDERING_INFO,
-                                 NULL, flags, view_mask, 1, &(VkFormat){RGBA}, .rasterizationSamples = 1);
+                                 more_inheritance, flags, view_mask, 1, &(VkFormat){RGBA}, .rasterizationSamples = 1);
     CHECK(vkBeginCommandBuffer(commands, INFO(VkCommandBufferBeginInfo, COMMAND_BUFFER_BEGIN_INFO,
         .flags = usage | VK_COMMAND_BUFFER_USAGE_RENDER_PASS_CONTINUE_BIT,
         .pInheritanceInfo = INFO(VkCommandBufferInheritanceInfo, COMMAND_BUFFER_INHERITANCE_INFO,
@@ -239,6 +240,19 @@ CASE(kernels_after_a_pass) {
     }
     end(commands);
     REPEAT(i, 5) run(rig, rig->queues, commands);
+    close_canvas();
+}
+
+/* Two passes, each of a secondary with 2 draws. The second secondary is to run once for each tile. */
+CASE(per_tile_secondary) {
+    open_canvas(false, 0);
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    render(commands, FROM_SECONDARIES, 2);
+    more_inheritance = INFO(VkRenderPassTileShadingCreateInfoQCOM, RENDER_PASS_TILE_SHADING_CREATE_INFO_QCOM,
+                            .flags = VK_TILE_SHADING_RENDER_PASS_PER_TILE_EXECUTION_BIT_QCOM);
+    render(commands, FROM_SECONDARIES, 2);
+    end(commands);
+    run(rig, rig->queues, commands);
     close_canvas();
 }
 

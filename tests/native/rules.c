@@ -1,7 +1,10 @@
 /* Uncommon things that programs do, each of which the layer must allow for. */
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "rig.h"
+#include "images.h"
 
 #define ALL_COMMANDS VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
 
@@ -23,12 +26,17 @@ CASE(leaked_device) {
     sleep_ms(700);
 }
 
-/* A secondary that only waits for the host, between two dispatches. */
-CASE(wait_in_a_secondary) {
-    Rig *rig = rig_open((Options){0});
+static VkEvent new_event(Rig *rig) {
     VkEvent event;
     CHECK(vkCreateEvent(rig->device, INFO(VkEventCreateInfo, EVENT_CREATE_INFO), NULL, &event));
     rig_own(rig, VK_OBJECT_TYPE_EVENT, event);
+    return event;
+}
+
+/* A secondary that only waits for the host, between two dispatches. */
+CASE(wait_in_a_secondary) {
+    Rig *rig = rig_open((Options){0});
+    VkEvent event = new_event(rig);
     VkCommandBuffer waiting = new_commands(rig, rig->queues->pool, true);
     begin(waiting, 0);
     vkCmdWaitEvents(waiting, 1, &event, VK_PIPELINE_STAGE_HOST_BIT, ALL_COMMANDS, 0, NULL, 0, NULL, 0, NULL);
@@ -91,5 +99,119 @@ CASE(exported_fence) {
     wait_fence(rig, fence);
     report("idle_ns", now_ns());
     CHECK(vkQueueWaitIdle(rig->queues->handle));
+    finish(rig);
+}
+
+/* A dispatch, and then an event that changes an image's layout. */
+CASE(transition_in_an_event) {
+    Rig *rig = rig_open((Options){0});
+    VkEvent event = new_event(rig);
+    const VkDependencyInfo *transition = INFO(VkDependencyInfo, DEPENDENCY_INFO, .imageMemoryBarrierCount = 1,
+        .pImageMemoryBarriers = INFO(VkImageMemoryBarrier2, IMAGE_MEMORY_BARRIER_2, .newLayout = GENERAL,
+            .srcStageMask = ALL_COMMANDS, .dstStageMask = ALL_COMMANDS,
+            .image = bare_image(rig, RGBA, 1, 0), .subresourceRange = whole(COLOUR)));
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    count_up(rig, commands, 0, 1);
+    FN(rig, vkCmdSetEvent2)(commands, event, transition);
+    FN(rig, vkCmdWaitEvents2)(commands, 1, &event, transition);
+    end(commands);
+    run(rig, rig->queues, commands);
+    finish(rig);
+}
+
+/* One dispatch, on a device with the extension that the variable EXTENSION names. */
+CASE(with_extension) {
+    Rig *rig = rig_open((Options){.extensions = {getenv("EXTENSION")}});
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    count_up(rig, commands, 0, 1);
+    end(commands);
+    run(rig, rig->queues, commands);
+    finish(rig);
+}
+
+/* Runs a plain pipeline, one that is kept for its binaries, and one that is made from a binary.
+   Lavapipe has no binaries, and compiles all three alike. */
+CASE(pipeline_binaries) {
+    Rig *rig = rig_open((Options){.labels = true});
+    const char *names[] = {"plain", "for binaries", "from a binary"};
+    const void *chains[] = {
+        NULL,
+        INFO(VkPipelineCreateFlags2CreateInfo, PIPELINE_CREATE_FLAGS_2_CREATE_INFO,
+             .flags = VK_PIPELINE_CREATE_2_CAPTURE_DATA_BIT_KHR),
+        INFO(VkPipelineBinaryInfoKHR, PIPELINE_BINARY_INFO_KHR, NULL, 1, &(VkPipelineBinaryKHR){0}),
+    };
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    REPEAT(i, LENGTH(chains)) {
+        VkPipeline pipeline;
+        CHECK(vkCreateComputePipelines(rig->device, VK_NULL_HANDLE, 1, INFO(VkComputePipelineCreateInfo,
+            COMPUTE_PIPELINE_CREATE_INFO, chains[i], .layout = rig->layout,
+            .stage = *INFO(VkPipelineShaderStageCreateInfo, PIPELINE_SHADER_STAGE_CREATE_INFO, .pName = "main",
+                           .stage = VK_SHADER_STAGE_COMPUTE_BIT, .module = new_module(rig, "count.comp"))),
+            NULL, &pipeline));
+        rig_own(rig, VK_OBJECT_TYPE_PIPELINE, pipeline);
+        set_name(rig, VK_OBJECT_TYPE_PIPELINE, pipeline, names[i]);
+        bind_kernel(rig, commands, pipeline, (Push){0});
+        vkCmdDispatch(commands, 1, 1, 1);
+        barrier(commands);
+    }
+    end(commands);
+    run(rig, rig->queues, commands);
+    finish(rig);
+}
+
+/* Records for the second family. A fill stands in for the commands that lavapipe lacks. */
+CASE(second_family) {
+    Rig *rig = rig_open((Options){0});
+    VkCommandBuffer commands = new_commands(rig, new_pool(rig, &(Queue){.family = 1}), false);
+    begin(commands, 0);
+    vkCmdFillBuffer(commands, rig->data.handle, 0, 4, 0);
+    end(commands);
+    finish(rig);
+}
+
+/* The wait for one dispatch comes long after its end, so the layer's own thread sees that first. */
+CASE(late_wait) {
+    Rig *rig = rig_open((Options){0});
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    count_up(rig, commands, 0, 1);
+    end(commands);
+    VkFence fence = new_fence(rig);
+    submit(rig->queues, (Batch){&commands, 1, .fence = fence});
+    while (!__atomic_load_n(rig->data.words, __ATOMIC_ACQUIRE)) sleep_ms(1);
+    sleep_ms(200);
+    wait_fence(rig, fence);
+    finish(rig);
+}
+
+static void *use_up_the_layers_queries(void *rig) {
+    VkCommandBuffer commands = new_commands(rig, new_pool(rig, ((Rig *)rig)->queues), false);
+    begin(commands, 0);
+    count_up(rig, commands, 0, 5000);
+    end(commands);
+    return NULL;
+}
+
+/* Forks at SIGUSR1, which comes while another thread is recording. The child frees a buffer. */
+CASE(fork_beside_recording) {
+    sigset_t cue;
+    sigemptyset(&cue);
+    sigaddset(&cue, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &cue, NULL);
+    Rig *rig = rig_open((Options){0});
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    count_up(rig, commands, 0, 1);
+    end(commands);
+    run(rig, rig->queues, commands);
+    rig_function(rig, "vkArmFaults")();
+    pthread_t recorder;
+    int status;
+    REQUIRE(!pthread_create(&recorder, NULL, use_up_the_layers_queries, rig) && !sigwait(&cue, &status));
+    if (!fork()) {
+        alarm(20);
+        vkFreeCommandBuffers(rig->device, rig->queues->pool, 1, &commands);
+        _exit(0);
+    }
+    REQUIRE(wait(&status) > 0 && !pthread_join(recorder, NULL));
+    report("child_status", status);
     finish(rig);
 }

@@ -14,6 +14,13 @@ from vktrace.layer.environment import layer_environment
 from vktrace.spirv.service import RewriteService
 
 NAME = "VK_LAYER_VKTRACE_faults"
+# A program may enable these under the layer, and the loader keeps them from the driver.
+PRETENDED_EXTENSIONS = (
+    "VK_AMDX_shader_enqueue",
+    "VK_ARM_data_graph",
+    "VK_NV_command_buffer_inheritance",
+    "VK_NV_per_stage_descriptor_set",
+)
 
 
 @cache
@@ -27,6 +34,7 @@ def fault_layer():
         "api_version": "1.4.366",
         "implementation_version": "1",
         "description": "odd devices for tests",
+        "device_extensions": [{"name": name, "spec_version": "1"} for name in PRETENDED_EXTENSIONS],
     }
     text = json.dumps({"file_format_version": "1.1.2", "layer": layer})
     manifest = make(FOLDER / "fault-layer" / "faults.json", [built], lambda p: p.write_text(text))
