@@ -39,9 +39,9 @@ def write_layouts(folder: Path) -> None:
             lines.append(_enum(value) if issubclass(value, enum.Enum) else _struct(value))
     streams = [stream.__name__ for stream in records.STREAMS]
     numbers = ", ".join(f"STREAM_{_upper(stream)}" for stream in streams)
-    passing = [stream.__name__ for stream in records.PASSING]
+    splitting = [stream.__name__ for stream in (*records.PASSING, *records.LASTING)]
     files = ", ".join(
-        f'{{"{stream.lower()}", sizeof({stream}Record), {int(stream in passing)}}}'
+        f'{{"{stream.lower()}", sizeof({stream}Record), {int(stream in splitting)}}}'
         for stream in streams
     )
     lines.append(f"typedef enum {{ {numbers}, STREAM_COUNT }} StreamId;")

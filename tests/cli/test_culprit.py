@@ -33,14 +33,20 @@ def test_a_lost_device_names_the_dispatch_that_was_running(place, timing):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("place", "timing"), [(3, "auto"), (12, "auto"), (16, "commands")])
-def test_a_snapshot_names_a_stuck_dispatch(bench, stack, place, timing):
+@pytest.mark.parametrize(
+    ("first", "rounds", "timing"), [(0, 14, "auto"), (18, 3, "shader"), (19, 3, "commands")]
+)
+def test_a_snapshot_names_a_stuck_dispatch(bench, stack, first, rounds, timing):
+    """On a GPU the culprit has each of the 20 places once, and ends by itself."""
     if not stack.gpu:
-        stack, timing = NEWEST, "auto"
-    command = case("flight", "stuck", place, 1000 if stack.gpu else 20_000)
+        stack, timing, rounds = NEWEST, "auto", 1
+    command = case("flight", "stuck", first, 800 if stack.gpu else 20_000, rounds)
     with bench.start(*bench.recorder("--timing", timing), *command, stack=stack) as process:
-        groups = int(read_until(process.stdout, "submitted").split()[0].removeprefix("groups="))
-        assert_named(eventually(lambda: look(bench, "culprit"), 10).message, place, groups)
+        groups = int(read_until(process.stdout, "groups").split("=")[-1])
+        for round_ in range(rounds):
+            read_until(process.stdout, "submitted")
+            message = eventually(lambda: look(bench, "culprit"), 10).message
+            assert_named(message, (first + 7 * round_) % 20, groups)
         if stack.gpu:
             assert "culprit" not in notices(bench.finish(process).timeline)
 

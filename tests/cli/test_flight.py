@@ -4,7 +4,10 @@ import os
 import random
 import re
 import signal
+import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -20,18 +23,18 @@ from vktrace.capture.folder import CaptureFolder
 from vktrace.capture.reader import read_capture
 from vktrace.formats.stored.read import read_trace
 from vktrace.formats.write import write_trace
-from vktrace.record.finish import finish_running, read_running
+from vktrace.record.finish import finish, finish_recorded, finish_running, read_running
 from vktrace.timeline.model import State
 from vktrace.timeline.window import bounds_ns
 
 LONG_LABELS = 4000
-SNAPSHOTS = int(os.environ.get("VKTRACE_SNAPSHOTS", "10"))
+SNAPSHOTS = int(os.environ.get("VKTRACE_SNAPSHOTS", "4"))
 SECOND_NS = 10**9
 
 
 @contextmanager
-def serving(bench, *options, letters=1, before=()):
-    program = case("flight", "serving", letters)
+def serving(bench, *options, letters=1, before=(), name="serving"):
+    program = case("flight", name, letters)
     with bench.start(*before, *bench.recorder(*options), *program) as process:
         read_until(process.stdout, "reached=100\n")
         yield process
@@ -71,11 +74,55 @@ def length_ns(timeline):
 
 
 def assert_agrees(part, whole):
-    timed = np.flatnonzero(part.commands.timed)
+    """Each slice of the part is in the whole, with the same name and, within the bound, times."""
     error_ns = part.devices[0].clock_error_ns + whole.devices[0].clock_error_ns
-    for times in ("start_ns", "end_ns"):
-        ours, theirs = (getattr(each.commands, times)[timed] for each in (part, whole))
-        assert abs(ours - theirs).max() <= error_ns
+    submissions = np.searchsorted(whole.submissions.submit_ns, part.submissions.submit_ns)
+    assert (whole.submissions.submit_ns[submissions] == part.submissions.submit_ns).all()
+    # A window may begin inside a submission, but it holds the end of each.
+    owners = part.commands.submission
+    to_end = np.searchsorted(owners, owners, "right") - np.arange(len(owners))
+    commands = np.searchsorted(whole.commands.submission, submissions[owners], "right") - to_end
+    labels = np.searchsorted(whole.labels.last_command, commands[part.labels.last_command])
+    by_start = np.argsort(whole.host.start_ns)
+    host = by_start[np.searchsorted(whole.host.start_ns, part.host.start_ns, sorter=by_start)]
+    same_rows = {"submissions": submissions, "commands": commands, "labels": labels, "host": host}
+    for table, same in same_rows.items():
+        ours, theirs = getattr(part, table), getattr(whole, table).take(same)
+        assert texts(part, ours.name) == texts(whole, theirs.name)
+        for times in ("start_ns", "end_ns"):
+            differences_ns = (getattr(ours, times) - getattr(theirs, times))[ours.start_ns >= 0]
+            assert abs(differences_ns).max() <= (0 if table == "host" else error_ns), table
+
+
+@contextmanager
+def linking_all(capture, copy):
+    """Gives each of a capture's streams' files a second name, so that `copy` forgets nothing."""
+    (process,), done = capture.glob("vulkan-*"), threading.Event()
+    (copy / process.name).mkdir(parents=True)
+
+    def link():
+        while not done.wait(0.01):
+            for file in process.iterdir():
+                with suppress(FileExistsError, FileNotFoundError):
+                    if not file.name.startswith("survivors"):
+                        os.link(file, copy / process.name / file.name)
+
+    control = records.Control.from_buffer_copy((capture / "control").read_bytes())
+    assert not control.kept_from_ns
+    (copy / "control").write_bytes(control)
+    with ThreadPoolExecutor() as pool:
+        linking = pool.submit(link)
+        try:
+            yield
+        finally:
+            done.set()
+    linking.result()
+
+
+def unbroken(copy):
+    """The capture, unless its newest files have yet to be linked."""
+    capture = read_capture(copy)
+    return None if capture.processes[0].truncated else capture
 
 
 def test_a_snapshot_agrees_with_the_whole_trace(bench):
@@ -89,21 +136,27 @@ def test_a_snapshot_agrees_with_the_whole_trace(bench):
         assert_agrees(part, whole)
 
 
-@pytest.mark.parametrize("options", [[], ["--last=300ms"]])
-def test_snapshots_at_random_moments_are_whole(bench, options):
+@pytest.mark.parametrize("last", [[], ["--last=2s"]], ids=["all", "last"])
+def test_snapshots_at_random_moments_open_and_agree_with_the_whole_run(bench, last):
     """They are taken in this process, which spares each the start of another."""
-    rng, parts = random.Random(0), []
-    with serving(bench, *options, letters=LONG_LABELS if options else 1) as process:
-        for _ in range(SNAPSHOTS):
-            time.sleep(rng.uniform(0, 0.1))
-            parts.append(finish_running(read_running(bench.captures()[0])))
-        whole = bench.finish(process).timeline
-    for part in parts:
+    rng, traces = random.Random(0), [bench.root / f"{n}.pftrace" for n in range(SNAPSHOTS)]
+    program = case("flight", "serving", 1000 if last else 1)
+    with bench.start(*bench.recorder(*last), *program) as process:
+        read_until(process.stdout, "reached=0\n")
+        capture, control = bench.captures()[0], control_of(bench)
+        with linking_all(capture, bench.root / "whole"):
+            eventually(lambda: control.kept_from_ns or not last)
+            for trace in traces:
+                time.sleep(rng.uniform(0.05, 0.25))
+                write_trace(finish_running(read_running(capture)), trace)
+            time.sleep(0.2)  # for work in flight
+            whole = finish(eventually(lambda: unbroken(bench.root / "whole")))
+    for trace in traces:
+        part = read_trace(trace)
         assert steps_in(part) and not part.partial
-        if not options:
-            assert_agrees(part, whole)
-    write_trace(parts[-1], bench.trace)
-    query(bench.trace)
+        assert_agrees(part, whole)
+        drawn = query(trace, "select count(*) as n from slice where name = 'tally'")
+        assert drawn == [[{"n": np.count_nonzero(rows(part).timed)}]]
 
 
 @pytest.mark.parametrize("kinds", [1, 8])
@@ -179,6 +232,59 @@ def test_a_kill_loses_nothing_of_the_window(bench, victim):
     )
     assert length_ns(timeline) >= 0.499 * SECOND_NS and timeline.partial
     assert victim == "program" or bounds_ns(timeline)[0] <= killed_ns - 0.5 * SECOND_NS
+
+
+def test_destroyed_pipelines_and_modules_and_replaced_names_are_forgotten(bench):
+    options = "--last=300ms", "--max-size=4MB"
+    with serving(bench, *options, letters=8000, name="churning") as process:
+        read_until(process.stdout, "reached=400\n")
+        capture = read_capture(bench.captures()[0])
+        assert capture.control.used_bytes > 6e6
+        for kind in records.Kernel, records.Module, records.Name, records.Destruction:
+            assert len(capture.processes[0][kind]) < 0.7 * capture.processes[0].count(kind)
+        part = finish_running(read_running(bench.captures()[0]))
+        result = bench.finish(process)
+    for timeline in part, result.timeline:
+        assert not timeline.partial and timeline.queues[0].name == "only queue"
+        assert "llvmpipe" in timeline.devices[0].name and timeline.threads[0].name
+        kernels = [timeline.kernels[row] for row in rows(timeline).kernel]
+        assert {kernel.local_size for kernel in kernels} == {(32, 1, 1)}
+        names = [kernel.name.split() for kernel in kernels[len(kernels) % 3 :]]
+        assert [name[0] for name in names] == ["veteran", "new", "old"] * (len(names) // 3)
+        steps = [int(name[1]) for name in names[1::3]]
+        assert steps == list(range(steps[0], steps[-1] + 1))
+    assert steps[-1] == result.facts["steps"] - 1 == int(names[-1][1])
+
+
+SPANS_FOR_EVER = """
+import sys, vktrace
+vktrace.enable()
+print("reached=100", flush=True)
+sys.stdin.readline()
+for number in range(150_000):
+    vktrace.mark(f"{number:0200}")
+"""
+
+
+@pytest.mark.parametrize("writer", ["layer", "python"])
+def test_the_capture_stays_small_after_record_is_killed(bench, writer):
+    program = case("flight", "serving", 8000)
+    program = program if writer == "layer" else [sys.executable, "-c", SPANS_FOR_EVER]
+    with bench.start(*bench.recorder("--last=300ms"), *program) as process:
+        read_until(process.stdout, "reached=100\n")
+        control = control_of(bench)
+        assert not control.orphaned
+        process.kill()
+        process.wait()
+        killed_bytes = control.used_bytes
+        if writer == "layer":
+            read_until(process.stdout, "reached=4500\n")
+        bench.finish(process, -signal.SIGKILL)
+    assert 16e6 < control.used_bytes - killed_bytes < 23e6
+    if writer == "layer":
+        timeline = finish_recorded(read_capture(bench.captures()[0]))
+        assert "record` was killed" in notices(timeline)["stopped"].message
+        assert timeline.dropped_commands and rows(timeline).timed.all()
 
 
 def test_a_full_disk_leaves_the_stretch_before_it(bench):

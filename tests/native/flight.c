@@ -47,6 +47,58 @@ CASE(serving) {
     rig_close(rig);
 }
 
+/* A named module, whose code differs from every other number's. */
+static VkShaderModule numbered_module(Rig *rig, uint32_t number, const char *name) {
+    static VkShaderModuleCreateInfo code;
+    if (!code.pCode) code = load_shader("count.comp");
+    ((uint32_t *)code.pCode)[2] = number; /* the generator's */
+    VkShaderModule module;
+    CHECK(vkCreateShaderModule(rig->device, &code, NULL, &module));
+    set_name(rig, VK_OBJECT_TYPE_SHADER_MODULE, module, name);
+    return module;
+}
+
+/* Until its input ends, each step makes a module and a pipeline, runs that between two old ones,
+   and destroys both. One old pipeline has only the name of its module, which went at the start, and
+   the other is renamed at each step. New names have about LENGTH letters. */
+CASE(churning) {
+    Rig *rig = rig_open((Options){.labels = true});
+    set_name(rig, VK_OBJECT_TYPE_QUEUE, rig->queues->handle, "only queue");
+    VkShaderModule module = numbered_module(rig, 0, "veteran");
+    VkPipeline pipelines[] = {new_pipeline(rig, module, "main", rig->layout), NULL, rig->count};
+    vkDestroyShaderModule(rig->device, module, NULL);
+    VkCommandBuffer commands = new_commands(rig, rig->queues->pool, false);
+    VkFence fence = new_fence(rig);
+    int step = 0;
+    for (; !input_ended(); step++) {
+        char name[8192];
+        snprintf(name, sizeof name, "new %d %0*d", step, (int)argument(0, 1), 0);
+        module = numbered_module(rig, step + 1, name);
+        CHECK(vkCreateComputePipelines(rig->device, VK_NULL_HANDLE, 1,
+            INFO(VkComputePipelineCreateInfo, COMPUTE_PIPELINE_CREATE_INFO, .layout = rig->layout,
+                 .stage = *INFO(VkPipelineShaderStageCreateInfo, PIPELINE_SHADER_STAGE_CREATE_INFO,
+                                .stage = VK_SHADER_STAGE_COMPUTE_BIT, .module = module, .pName = "main")),
+            NULL, &pipelines[1]));
+        vkDestroyShaderModule(rig->device, module, NULL);
+        memcpy(name, "old", 3);
+        set_name(rig, VK_OBJECT_TYPE_PIPELINE, rig->count, name);
+        begin(commands, ONE_TIME);
+        REPEAT(i, 3) {
+            bind_kernel(rig, commands, pipelines[i], (Push){0});
+            vkCmdDispatch(commands, 1, 1, 1);
+            barrier(commands);
+        }
+        end(commands);
+        submit(rig->queues, (Batch){&commands, 1, .fence = fence});
+        wait_fence(rig, fence);
+        vkDestroyPipeline(rig->device, pipelines[1], NULL);
+        if (step % 100 == 0) tell("reached", step);
+        sleep_ms(2);
+    }
+    report("steps", step);
+    rig_close(rig);
+}
+
 /* Each of STEPS steps records a label and ten dispatches anew. A number that goes round from 0 to
    KINDS - 1 picks the label by its lowest bit, and by its next two which dispatch has a base
    workgroup and which has a second barrier. Only the label changes the layer's key. */
@@ -88,20 +140,13 @@ static uint32_t groups_lasting(Rig *rig, Push push, long milliseconds) {
     }
 }
 
-/* Of 20 labelled dispatches, number PLACE is `culprit` and takes MILLISECONDS. */
-CASE(stuck) {
-    Rig *rig = rig_open((Options){.labels = true});
-    set_name(rig, VK_OBJECT_TYPE_PIPELINE, rig->count, "tally");
-    set_name(rig, VK_OBJECT_TYPE_PIPELINE, rig->spin, "culprit");
-    Push push = {1, 60000};
-    uint32_t groups = groups_lasting(rig, push, argument(1, 1000));
-    tell("groups", groups);
+static void run_with_culprit(Rig *rig, uint32_t place, uint32_t groups, Push push) {
     VkCommandBuffer commands = begin_new(rig, rig->queues, ONE_TIME);
     REPEAT(i, 20) {
         char text[32];
         snprintf(text, sizeof text, "part %u", i);
         begin_label(rig, commands, text);
-        bool is_culprit = i == argument(0, 0);
+        bool is_culprit = i == place;
         bind_kernel(rig, commands, is_culprit ? rig->spin : rig->count, push);
         vkCmdDispatch(commands, is_culprit ? groups : 1, 1, 1);
         barrier(commands);
@@ -113,6 +158,18 @@ CASE(stuck) {
     submit(rig->queues, (Batch){&commands, 1, .fence = fence});
     tell("submitted", 1);
     if (vkWaitForFences(rig->device, 1, &fence, VK_TRUE, UINT64_MAX)) _exit(0);
+}
+
+/* Of 20 labelled dispatches, number PLACE is `culprit` and takes MILLISECONDS. In each of
+   the ROUNDS, it lies seven places on from the one before. */
+CASE(stuck) {
+    Rig *rig = rig_open((Options){.labels = true});
+    set_name(rig, VK_OBJECT_TYPE_PIPELINE, rig->count, "tally");
+    set_name(rig, VK_OBJECT_TYPE_PIPELINE, rig->spin, "culprit");
+    Push push = {1, 60000};
+    uint32_t groups = groups_lasting(rig, push, argument(1, 1000));
+    tell("groups", groups);
+    REPEAT(round, argument(2, 1)) run_with_culprit(rig, (argument(0, 0) + 7 * round) % 20, groups, push);
     rig_close(rig);
 }
 

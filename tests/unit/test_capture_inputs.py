@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import signal
 import sys
 import tracemalloc
 from ctypes import sizeof
@@ -13,6 +14,7 @@ import pytest
 from tests.support import plans
 from tests.support.faults import capture, faulty, notices
 from tests.support.harness import NEWEST, SYSTEM, VKTRACE, case, measures, record, run
+from tests.support.recording import Bench, eventually
 from vktrace.api.summary import summarise
 from vktrace.capture import annotations, records
 from vktrace.capture.folder import CaptureFolder
@@ -25,7 +27,7 @@ from vktrace.timeline.model import Measure
 
 # Only stuck work and inspection write the others.
 WRITTEN = [kind for kind in records.STREAMS if kind not in (records.Progress, records.Journal)]
-LAYOUTS = {kind.__name__.lower(): kind for kind in (*WRITTEN, records.Journal, records.Process)}
+LAYOUTS = {kind.__name__.lower(): kind for kind in (*records.STREAMS, records.Process)}
 ROUNDS = int(os.environ.get("VKTRACE_FUZZ_ROUNDS", "12"))  # for each file
 MOST_BYTES = 64 << 20
 # Seeds that once gave a traceback.
@@ -76,6 +78,41 @@ def originals(tmp_path_factory):
     (process_of(full) / "statistic").write_bytes(statistics)
     set_length(full, records.Statistic, len(statistics))
     return full, bounded
+
+
+def copy_once(root, is_ready, command, *options, stack=SYSTEM):
+    """A copy of a running program's capture, from a moment when it is ready."""
+    bench = Bench(root)
+    with bench.start(*bench.recorder(*options), *command, stack=stack) as process:
+        original = eventually(bench.captures)[0]
+        eventually(lambda: is_ready(original))
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+    return shutil.copytree(original, root / f"capture-{command[1]}")
+
+
+@pytest.fixture(scope="module")
+def stuck(tmp_path_factory):
+    def has_look(path):
+        return any(file.read_bytes().strip(b"\0") for file in path.glob("vulkan-*/progress"))
+
+    def shows(kind):
+        return lambda path: has_look(path) and kind in notices(load(path))
+
+    commands = {"culprit": case("flight", "stuck", 7, 20_000), "held": case("flight", "held")}
+    return [
+        copy_once(tmp_path_factory.mktemp(kind), shows(kind), command, stack=NEWEST)
+        for kind, command in commands.items()
+    ]
+
+
+@pytest.fixture(scope="module")
+def churned(tmp_path_factory):
+    def has_survivors(path):
+        return any(path.glob("vulkan-*/survivors"))
+
+    root, command = tmp_path_factory.mktemp("churned"), case("flight", "churning", 1000)
+    return copy_once(root, has_survivors, command, "--last=200ms")
 
 
 @pytest.fixture
@@ -150,16 +187,20 @@ def mutate(data, record_bytes, rng):
     return data
 
 
-@pytest.mark.parametrize("name", [*LAYOUTS, "control"])
+@pytest.mark.parametrize("name", sorted({*LAYOUTS, "control"} - {"progress"}))
 @pytest.mark.slow
 def test_corruption(originals, tmp_path, name):
     if name == "journal":
         (parent := tmp_path / "original").mkdir()
         command = plans.generated(0, recordings=3).command(parent / "plan")
         originals = [kept(parent / "inspected", NEWEST, command, "--inspect")]
+    corrupt_in_turn(originals, tmp_path, name, ROUNDS)
+
+
+def corrupt_in_turn(originals, tmp_path, name, rounds):
     folders = [shutil.copytree(path, tmp_path / path.name) for path in originals]
     folders = [folder for folder in folders if used_part(folder, name)[1]]
-    for seed in [*range(ROUNDS), *KNOWN_SEEDS.get(name, [])]:
+    for seed in [*range(rounds), *KNOWN_SEEDS.get(name, [])]:
         folder = folders[seed % len(folders)]
         path, data = used_part(folder, name)
         record_bytes = sizeof(LAYOUTS.get(name, records.Control))
@@ -167,6 +208,21 @@ def test_corruption(originals, tmp_path, name):
         print("seed", seed)
         survive(folder, "json" if seed % 3 == 0 else "pftrace")
         path.write_bytes(data)
+
+
+@pytest.mark.parametrize("name", ["progress", "value", "execution", "command"])
+@pytest.mark.slow
+def test_corruption_of_a_look_at_stuck_work(stuck, tmp_path, name):
+    assert {"culprit", "held"} == {
+        kind for each in stuck for kind in notices(load(each)) if kind in ("culprit", "held")
+    }
+    corrupt_in_turn(stuck, tmp_path, name, 3 * ROUNDS if name == "progress" else ROUNDS)
+
+
+@pytest.mark.slow
+def test_corruption_of_the_survivors(churned, tmp_path):
+    assert "veteran" in [kernel.name for kernel in load(churned).kernels]
+    corrupt_in_turn([churned], tmp_path, "survivors", 2 * ROUNDS)
 
 
 @pytest.mark.parametrize("kind", [*annotations.STREAMS, records.Process], ids=lambda k: k.__name__)

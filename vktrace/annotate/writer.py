@@ -79,6 +79,7 @@ class Writer:
         self.capture = capture
         layer = ctypes.PyDLL(library)
         self._borrow: system.Borrow = layer.vktrace_borrow_file  # after a change of user
+        self._limit_if_orphaned: Callable[[object, bytes], object] = layer.vktrace_limit_if_orphaned
         self._find_cell: Callable[[], int] = layer.vktrace_thread_context
         self._find_cell.restype = ctypes.c_void_p
         self._local = ThreadLocal()
@@ -215,6 +216,7 @@ class Writer:
     def _map(self, name: str, start: int, size: int) -> memoryview | None:
         reason, number = records.StopReason.MAX_SIZE, 0
         control = self.control
+        self._limit_if_orphaned(ctypes.byref(control), os.fsencode(self.capture))
         paused = name in _PAUSED_STREAMS and 0 < control.pause_bytes <= control.used_bytes
         if start and control.segment_bytes and name in _PASSING_STREAMS:
             name, start = f"{name}-{start}", 0

@@ -22,6 +22,7 @@ CAPTURE_PREFIX = "vktrace-capture-"
 CONTROL_FILE = "control"
 PROCESS_PREFIX = "vulkan-"  # of the folder that the layer makes for each process
 HEADER_FILE = "process"
+RECORDER_LOCK = "recorder"  # held by `vktrace record --last`, so that the layer can tell if it dies
 SHADERS_LINK = "shaders"  # to the folder of `vktrace record --shaders`
 
 _MOST_RESERVE_BYTES = 32 << 20

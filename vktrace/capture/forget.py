@@ -2,7 +2,7 @@
 
 At each tick it notes how long every stream is, and then begins a new window. The layer writes a
 recording anew in each window, so no later submission needs anything from before that mark. Once a
-mark is old enough, the segments before it go.
+mark is old enough, the segments before it go, and so do the objects that were destroyed by then.
 """
 
 import shutil
@@ -17,6 +17,7 @@ import numpy as np
 
 from vktrace import system
 from vktrace.capture import annotations, records
+from vktrace.capture.compact import compact
 from vktrace.capture.folder import PROCESS_PREFIX, CaptureFolder
 from vktrace.capture.segments import Segments
 from vktrace.units import NEVER_NS
@@ -25,7 +26,8 @@ _TICKS_A_WINDOW = 10
 _SHORTEST_TICK_NS, _LONGEST_TICK_NS = 50_000_000, 1_000_000_000
 _SEGMENTS_IN_LIMIT = 128  # so that the segments in use take a small share of the size limit
 _MOST_HELD_BYTES = 32 << 20  # that the capture may grow by, while it holds on to some trouble
-_PASSING = {kind.__name__.lower(): records.STREAMS.index(kind) for kind in records.PASSING}
+_STREAMS = [kind.__name__.lower() for kind in records.STREAMS]
+_PASSING = [kind.__name__.lower() for kind in records.PASSING]
 _PASSING_ANNOTATIONS = [kind.__name__.lower() for kind in annotations.PASSING]
 
 
@@ -79,7 +81,7 @@ class Forgetter:
 
     def _mark(self, headers: dict[Path, records.Process]) -> _Mark:
         offsets = {
-            path: {stream: header.stream_bytes[index] for stream, index in _PASSING.items()}
+            path: dict(zip(_STREAMS, header.stream_bytes, strict=True))
             for path, header in headers.items()
         }
         for path in self._folder.path.glob(f"{annotations.FOLDER_PREFIX}*"):
@@ -146,10 +148,16 @@ class Forgetter:
 def _delete_segments(process: Path, offsets: dict[str, int], from_ns: int) -> int:
     """Returns the bytes freed."""
     segments = Segments(process)
-    old = {stream: segments.before(stream, offset) for stream, offset in offsets.items()}
-    if not process.name.startswith(PROCESS_PREFIX):
+    is_layers = process.name.startswith(PROCESS_PREFIX)
+    passing = _PASSING if is_layers else _PASSING_ANNOTATIONS
+    old = {stream: segments.before(stream, offsets[stream]) for stream in passing}
+    if not is_layers:
         _spare_long_events(segments, old, offsets["event"], from_ns)
-    return sum(segments.delete(stream, start) for stream in old for start in old[stream])
+    freed_bytes = sum(segments.delete(stream, start) for stream in old for start in old[stream])
+    if is_layers:
+        with suppress(OSError):  # the disk is full, and a later mark tries again
+            freed_bytes += compact(process, offsets)
+    return freed_bytes
 
 
 def _spare_long_events(

@@ -3,6 +3,7 @@
 import json
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from ctypes import Structure, sizeof
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ from vktrace.capture.folder import (
 from vktrace.capture.missed import Missed
 from vktrace.capture.renumber import Counts, Streams, keep_whole_submissions, renumber
 from vktrace.capture.segments import Segments, Stretch
+from vktrace.capture.survivors import Survivors, read_survivors
 from vktrace.errors import VktraceError
 from vktrace.text import decode
 
@@ -58,9 +60,11 @@ class ProcessCapture:
     header: records.Process
     streams: dict[type[Structure], Records]
     since: Bookmark
-    # Where streams are split: how many records came before these, and what is left of the texts.
+    # Where streams are split: how many records came before these, and what is left of the texts
+    # and blobs, both in their streams and out of deleted segments.
     forgotten: Counts = field(default_factory=Counter)
-    texts: list[Stretch] | None = None
+    stretches: dict[type[Structure], list[Stretch]] = field(default_factory=dict)
+    old_blobs: dict[int, bytes] = field(default_factory=dict)
 
     def __getitem__(self, kind: type[Structure]) -> Records:
         return self.streams[kind]
@@ -112,14 +116,16 @@ class ProcessCapture:
 
     def blob(self, offset: int) -> bytes:
         """Empty if the stream was cut short of it."""
-        data, offset = self.streams[records.Blob].data, int(offset)
+        kind, offset = records.Blob, int(offset)
+        if offset in self.old_blobs:
+            return self.old_blobs[offset]
         if offset >= records.PASSING_TEXT:
-            texts = self.texts or [Stretch(0, self.streams[records.Text])]
-            offset -= records.PASSING_TEXT
-            stretch = texts[bisect_right(texts, offset, key=lambda each: each.start) - 1]
-            if offset < stretch.start:
-                return b""
-            data, offset = stretch.data.data, offset - stretch.start
+            kind, offset = records.Text, offset - records.PASSING_TEXT
+        stretches = self.stretches.get(kind) or [Stretch(0, self.streams[kind])]
+        stretch = stretches[bisect_right(stretches, offset, key=lambda each: each.start) - 1]
+        if offset < stretch.start:
+            return b""
+        data, offset = stretch.data.data, offset - stretch.start
         start = offset + _LENGTH_BYTES
         length = int.from_bytes(data[offset:start], "little")
         return bytes(data[start : start + length]) if start + length <= len(data) else b""
@@ -231,22 +237,51 @@ def _stream_path(folder: Path, kind: type[Structure]) -> Path:
 
 
 def _read_process(folder: Path, header: records.Process, since: Bookmark) -> ProcessCapture:
-    process, segments = ProcessCapture(folder, header, {}, since), Segments(folder)
-    streams: Streams = process.streams
-    is_split = segments.any_split
-    for kind, written_bytes in zip(records.STREAMS, header.stream_bytes, strict=True):
-        path = _stream_path(folder, kind)
-        if is_split and kind in records.PASSING:
-            _read_split(process, segments, kind, written_bytes)
-            continue
-        stored_bytes = min(written_bytes, path.stat().st_size if path.is_file() else 0)
-        streams[kind] = map_records(path, kind, stored_bytes // sizeof(kind))
-    for kind in (records.Blob, records.Text):
-        streams[kind] = streams[kind].view(np.uint8)
-    if is_split:
-        keep_whole_submissions(streams, process.forgotten, _kept_from_ns(folder.parent))
-        renumber(streams, process.forgotten)
+    process = ProcessCapture(folder, header, {}, since)
+    if _read_streams(process, records.STREAMS):
+        keep_whole_submissions(process.streams, process.forgotten, _kept_from_ns(folder.parent))
+        renumber(process.streams, process.forgotten)
     return process
+
+
+def read_lasting(folder: Path) -> ProcessCapture:
+    """Only the streams of one process that tell what exists."""
+    process = ProcessCapture(folder, _process_header(folder) or records.Process(), {}, {})
+    _read_streams(process, (*records.LASTING, records.Operation))
+    return process
+
+
+def _read_streams(process: ProcessCapture, kinds: Iterable[type[Structure]]) -> bool:
+    """Returns whether the streams are split."""
+    segments = Segments(process.path)
+    for kind in kinds:
+        path = process.path_of(kind)
+        written_bytes = process.header.stream_bytes[records.STREAMS.index(kind)]
+        if segments.any_split and kind in (*records.PASSING, *records.LASTING):
+            _read_split(process, segments, kind, written_bytes)
+        else:
+            stored_bytes = min(written_bytes, path.stat().st_size if path.is_file() else 0)
+            process.streams[kind] = map_records(path, kind, stored_bytes // sizeof(kind))
+        if issubclass(kind, records.Blob):
+            process.streams[kind] = process[kind].view(np.uint8)
+    if segments.any_split:
+        _add_survivors(process, read_survivors(process.path))
+    return segments.any_split
+
+
+def _add_survivors(process: ProcessCapture, survivors: Survivors) -> None:
+    """They take the place of all records before their cut, some of which may still be there."""
+    process.old_blobs = {offset: data for offsets, data in survivors.blobs for offset in offsets}
+    for kind in records.LASTING:
+        name = process.path_of(kind).name
+        if kind is records.Blob or name not in survivors.cuts:
+            continue
+        data, cut = survivors.records.get(name, b""), survivors.cuts[name]
+        old = np.frombuffer(data, _dtype(kind), len(data) // sizeof(kind))
+        count = max(process.count(kind), cut)
+        newer = process[kind][max(cut - process.forgotten[kind], 0) :]
+        process.streams[kind] = np.concatenate([old, newer])
+        process.forgotten[kind] = count - len(process[kind])
 
 
 def _read_annotations(folder: Path, header: records.Process, since: Bookmark) -> ProcessCapture:
@@ -274,12 +309,11 @@ def _read_split(
 ) -> None:
     """Copies what is left of a stream since the bookmark. Python's have no `written_bytes`."""
     path, size = process.path_of(kind), sizeof(kind)
-    first = process.since.get(path, 0)
-    if kind in (records.Command, records.Text):  # later records may refer back to these
-        first = 0
+    is_needed_whole = kind in (*records.REFERRED_BACK_TO, *records.LASTING)
+    first = 0 if is_needed_whole else process.since.get(path, 0)
     stretches = segments.read(path.name, first * size, written_bytes)
-    if kind is records.Text:
-        process.texts = stretches
+    if issubclass(kind, records.Blob):
+        process.stretches[kind] = stretches
     if written_bytes is not None or kind is records.Text:
         stretches = stretches[-1:]  # records with an index can have no gap
     stop = (stretches[-1].start + len(stretches[-1].data)) // size if stretches else first

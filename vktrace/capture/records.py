@@ -19,7 +19,7 @@ from ctypes import (
 from enum import IntEnum, IntFlag
 
 CAPTURE_MAGIC = int.from_bytes(b"vktrace\x01", "little")
-CAPTURE_VERSION = 2
+CAPTURE_VERSION = 3
 NO_INDEX = 0xFFFFFFFF
 PASSING_TEXT = 1 << 62  # added to an offset that is into the text stream, and not the blob stream
 RECORDER_NAME_BYTES = 16  # this much of a RecorderRequest's key names the recorder's socket
@@ -202,8 +202,9 @@ class Control(Structure):
         ("pause_bytes", c_uint64),  # past this, work is only counted; 0 for no limit
         ("used_bytes", c_uint64),
         ("last_ns", c_int64),  # of `vktrace record --last`; 0 for all
-        ("segment_bytes", c_uint64),  # once set, PASSING streams go on in files of about this size
+        ("segment_bytes", c_uint64),  # once set, streams go on in files of about this size
         ("kept_from_ns", c_int64),  # records from before this time may have been deleted
+        ("orphaned", c_uint64),  # that `record` was killed, and the limits were lowered
         ("lost_processes", c_uint64),  # those that could not start a capture of their own
         ("exited", c_uint32),  # `vktrace record` saw the program end
         ("exit_code", c_int32),  # minus the signal, if one ended it
@@ -409,6 +410,12 @@ class Heap(Structure):
     )
 
 
+class Destruction(Structure):
+    """Of a device, a kernel, a module or a list of attachments."""
+
+    _fields_ = (("object", c_uint64),)
+
+
 class Name(Structure):
     _fields_ = (("name_text", c_uint64), ("object", c_uint64))
 
@@ -505,6 +512,7 @@ STREAMS: tuple[type[Structure], ...] = (
     QueueLabel,
     Calibration,
     Heap,
+    Destruction,
     Name,
     Statistic,
     Kernel,
@@ -516,10 +524,17 @@ STREAMS: tuple[type[Structure], ...] = (
     Text,
     Blob,
 )
-# These tell what happened, and can be forgotten. The rest tell what exists.
+# These tell what happened, and can be forgotten.
 PASSING: tuple[type[Structure], ...] = (
     *(Sighting, Call, Completion, Progress, Value, Submission, Execution, Command),
-    *(QueueLabel, Calibration, Heap, Text),
+    *(QueueLabel, Calibration, Heap, Thread, Text),
+)
+# A later record may need one of these passing ones, as when a recording runs again.
+REFERRED_BACK_TO: tuple[type[Structure], ...] = (Command, Thread, Text)
+# These tell what exists. A record of theirs is forgotten only after its object is destroyed.
+LASTING: tuple[type[Structure], ...] = (
+    *(Destruction, Name, Statistic, Kernel, Module),
+    *(Queue, Device, Blob),
 )
 OF_A_SUBMISSION: tuple[type[Structure], ...] = (Completion, Progress, Execution)
 

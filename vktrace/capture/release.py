@@ -12,8 +12,7 @@ from vktrace.capture import annotations, records
 from vktrace.capture.reader import RELEASED_FILE, Capture, ProcessCapture
 from vktrace.capture.segments import Segments
 
-# No later record refers to one of these. Commands stay, since a recording may run again.
-_TRANSIENT = {*records.PASSING, *annotations.PASSING} - {records.Command, records.Text}
+_TRANSIENT = {*records.PASSING, *annotations.PASSING} - {*records.REFERRED_BACK_TO}
 _WORTHWHILE_BYTES = 1 << 20
 
 

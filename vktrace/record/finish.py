@@ -18,6 +18,7 @@ from vktrace.record.recent import recent_part
 from vktrace.text import decode, some
 from vktrace.timeline import notices
 from vktrace.timeline.builder import build_timeline
+from vktrace.timeline.builder.notices import size_limit_notice
 from vktrace.timeline.model import Notice, TimelineData
 from vktrace.timeline.naming import name_from_files
 
@@ -38,7 +39,7 @@ def finish(capture: Capture, shaders: Path | None = None) -> TimelineData:
     if shaders:
         timeline = name_from_files(timeline, shaders)
     if _reached_size_limit(capture):
-        notices.STOPPED_AT_SIZE_LIMIT.add_to(timeline)
+        size_limit_notice(capture.control).add_to(timeline)
     for (cause, detail), names in _by_cause(capture.missed).items():
         _MISSED[cause].add_to(timeline, len(names), processes=some(names), detail=detail)
     _note_deaths(timeline, capture)

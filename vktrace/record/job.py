@@ -7,7 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vktrace import system
 from vktrace.capture.folder import (
+    RECORDER_LOCK,
     SHADERS_LINK,
     CaptureFolder,
     left_by_killed_records,
@@ -86,6 +88,7 @@ class Job:
             if options.last_ns:
                 from vktrace.capture.forget import Forgetter
 
+                system.SharedLock(folder.path / RECORDER_LOCK)  # until this process ends
                 control.last_ns = options.last_ns
                 forgetter = Forgetter(folder, options.last_ns, options.max_bytes)
                 stack.enter_context(closing(forgetter))

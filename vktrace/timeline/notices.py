@@ -57,6 +57,9 @@ STOPPED_AT_SIZE_LIMIT = STOPPED.because(
     _RAN_ON + "the capture reached its size limit.",
     "Raise --max-size (a Tracer's max_size), or trace a window with a delay and a duration.",
 )
+STOPPED_WITHOUT_RECORDER = STOPPED.because(
+    _RAN_ON + "`vktrace record` was killed, and so nothing deleted old records any more."
+)
 STOPPED_BY_DISK = STOPPED.because(
     _RAN_ON + "the capture could not grow ({error}).", "Set TMPDIR to a disk with more room."
 )

@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -203,6 +204,15 @@ void file_fault_in(void *mapped, size_t bytes) {
     enum { POPULATE_WRITE = 23 }; /* from Linux 5.14; older ones refuse it, and fault later */
     size_t into_page = (uintptr_t)mapped % page_bytes();
     madvise((char *)mapped - into_page, into_page + bytes, POPULATE_WRITE);
+}
+
+bool file_is_unlocked(File file) {
+    int program_errno = errno, descriptor = open_file(file, 0);
+    bool unlocked = descriptor >= 0 && !flock(descriptor, LOCK_EX | LOCK_NB);
+    if (unlocked) flock(descriptor, LOCK_UN); /* another thread may have forked meanwhile */
+    if (descriptor >= 0) close(descriptor);
+    errno = program_errno;
+    return unlocked;
 }
 
 bool file_write(File file, uint64_t start, const void *data, size_t bytes) {

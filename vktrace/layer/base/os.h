@@ -61,6 +61,7 @@ int file_map(File file, uint64_t start, size_t bytes, void **mapped);
 void file_unmap(void *mapped, size_t bytes);
 /* Takes the page faults of writing to mapped bytes, and changes none of them. */
 void file_fault_in(void *mapped, size_t bytes);
+bool file_is_unlocked(File file); /* false if that cannot be told */
 bool file_write(File file, uint64_t start, const void *data, size_t bytes);
 
 typedef struct {

@@ -11,6 +11,7 @@
 
 _Thread_local ThreadContextRecord thread_context;
 static _Thread_local uint32_t thread_id;
+static _Thread_local uint64_t introduced_era; /* when the thread was last named in the capture */
 
 static _Thread_local struct {
     Operation operation;
@@ -24,7 +25,7 @@ static _Thread_local CallRecord recording; /* the stretch that is under way, unl
 EXPORT ThreadContextRecord *vktrace_thread_context(void) { return &thread_context; }
 
 void calls_forget(void) {
-    thread_id = 0;
+    introduced_era = 0;
     recording.end_ns = recording.count = 0;
     polls.count = polls.stretch = 0;
 }
@@ -32,10 +33,13 @@ void calls_forget(void) {
 static uint32_t write_call(CallRecord call) {
     if (!capture_running() || !(tracing_at(call.start_ns) || tracing_at(call.end_ns)))
         return NO_INDEX;
-    if (!thread_id) {
+    uint64_t era = capture_era();
+    if (introduced_era != era) {
+        introduced_era = era;
         char name[NAME_BYTES + 1] = "";
         thread_id = thread_identify(name);
-        CAPTURE(STREAM_THREAD, ThreadRecord, .name_text = capture_text(name), .id = thread_id);
+        CAPTURE(STREAM_THREAD, ThreadRecord, .name_text = capture_passing_text(name),
+                .id = thread_id);
     }
     call.thread = thread_id;
     lock(&capture_lock);

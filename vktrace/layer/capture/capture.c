@@ -1,5 +1,5 @@
 /* Each stream is a file, written through a moving shared mapping, so records outlive a crash.
-   Where old records are to be deleted, a passing stream has a file for each step that it grows by. */
+   Where old records are to be deleted, most streams have a file for each step that they grow by. */
 #include "capture/capture.h"
 
 #include <stdio.h>
@@ -11,11 +11,12 @@
 /* Records keep 32 bits of an index. Where a capture can run for ever, those begin this far short of
    coming round, so that every run shows that it is harmless. */
 #define RECORDS_BEFORE_WRAP 1000
+#define ORPHAN_GROWTH_BYTES (16u << 20)
 
 static const struct {
     const char *name;
     size_t record_bytes;
-    bool passing;
+    bool splits;
 } FILES[] = STREAM_FILES;
 
 typedef struct {
@@ -33,7 +34,7 @@ ControlRecord *control = &switched_off;
 Lock capture_lock;
 
 static bool opened;
-static char folder[PATH_BYTES];
+static char root_folder[PATH_BYTES], folder[PATH_BYTES];
 static ProcessRecord *process;
 static Stream streams[STREAM_COUNT];
 static uint32_t last_object_id;
@@ -41,7 +42,7 @@ static char *faulting_window; /* capture_fault_ahead is using it without the loc
 
 /* Remembers recent blobs, so that a label or shader that recurs is written once. */
 typedef struct {
-    uint64_t hash, offset;
+    uint64_t hash, offset, era;
 } Recent;
 #define RECENT_COUNT 4096
 static Recent recent_blobs[RECENT_COUNT], recent_texts[RECENT_COUNT];
@@ -63,6 +64,7 @@ static void begin_near_wrap(StreamId id) {
 }
 
 static void start_process(const char *root) {
+    snprintf(root_folder, sizeof root_folder, "%s", root);
     snprintf(folder, sizeof folder, "%s/vulkan-%u-XXXXXX", root, process_id());
     File file = {.folder = folder, .name = "process"};
     ProcessRecord *fresh = NULL;
@@ -170,6 +172,22 @@ void capture_end_stall(int64_t submit_ns) {
 
 uint32_t new_object_id(void) { return ADD(last_object_id, 1); }
 
+void capture_destruction(uint32_t id) {
+    CAPTURE(STREAM_DESTRUCTION, DestructionRecord, .object = id);
+}
+
+/* Once `record --last` is killed nothing deletes old records. The window that it held stays, and
+   the capture may grow only a little more. Python's writer calls this too. */
+EXPORT void vktrace_limit_if_orphaned(ControlRecord *shared, const char *root) {
+    if (!LOAD(shared->last_ns) || LOAD(shared->orphaned)) return;
+    if (!file_is_unlocked((File){.folder = root, .name = "recorder"})) return;
+    uint64_t pause_bytes = LOAD(shared->used_bytes) + ORPHAN_GROWTH_BYTES;
+    uint64_t max_bytes = pause_bytes + ORPHAN_GROWTH_BYTES / 4; /* for work in flight */
+    STORE(shared->orphaned, true);
+    if (pause_bytes < LOAD(shared->pause_bytes)) STORE(shared->pause_bytes, pause_bytes);
+    if (max_bytes < LOAD(shared->max_bytes)) STORE(shared->max_bytes, max_bytes);
+}
+
 /* A stretch of a stream, in one file. */
 typedef struct {
     char file_name[sizeof((RecorderRequestRecord *)0)->file];
@@ -193,7 +211,7 @@ static Step step_at(StreamId id, uint64_t offset) {
 static Step next_step(StreamId id) {
     ASSERT_HELD(&capture_lock);
     Stream *stream = &streams[id];
-    if (!stream->split && FILES[id].passing && LOAD(control->segment_bytes)) {
+    if (!stream->split && FILES[id].splits && LOAD(control->segment_bytes)) {
         stream->split = true;
         stream->split_at = stream->file_bytes;
     }
@@ -207,6 +225,7 @@ static File file_of(const Step *step) {
 /* Returns the bytes added, or 0 after stopping the capture. */
 static size_t grow_file(Step step) {
     size_t bytes = step.step_bytes;
+    vktrace_limit_if_orphaned(control, root_folder);
     if (ADD(control->used_bytes, bytes) > LOAD(control->max_bytes)) {
         ADD(control->used_bytes, -bytes);
         capture_stop(STOP_REASON_MAX_SIZE, 0);
@@ -319,30 +338,27 @@ bool capture_append(StreamId id, const void *records, size_t count) {
     return true;
 }
 
-/* Gives `base` plus the place of the bytes, or 0. A copy from `oldest` on may stand for them. */
-static uint64_t append_once(StreamId id, Recent *recents, uint64_t base, uint64_t oldest,
-                            const void *data, size_t bytes) {
+/* Gives `base` plus the place of the bytes, or 0. A copy of this era may stand for them. */
+static uint64_t append_once(StreamId id, Recent *recents, uint64_t base, const void *data,
+                            size_t bytes) {
     ASSERT_HELD(&capture_lock);
     if (!bytes) return 0;
-    uint64_t hash = hash_bytes(0, data, bytes), offset = capture_count(id);
+    uint64_t hash = hash_bytes(0, data, bytes), offset = capture_count(id), era = capture_era();
     Recent *recent = &recents[hash % RECENT_COUNT];
-    if (recent->hash == hash && recent->offset >= oldest) return base + recent->offset;
+    if (recent->hash == hash && recent->era == era) return base + recent->offset;
     if (!capture_append(id, &(uint32_t){bytes}, sizeof(uint32_t)) ||
         !capture_append(id, data, bytes))
         return 0;
-    *recent = (Recent){hash, offset};
+    *recent = (Recent){hash, offset, era};
     return base + offset;
 }
 
 uint64_t capture_blob(const void *data, size_t bytes) {
-    return append_once(STREAM_BLOB, recent_blobs, 0, 0, data, bytes);
+    return append_once(STREAM_BLOB, recent_blobs, 0, data, bytes);
 }
 
-/* Only the file in use is sure to last as long as a record that is written now. */
 uint64_t capture_passing_blob(const void *data, size_t bytes) {
-    const Stream *stream = &streams[STREAM_TEXT];
-    uint64_t oldest = stream->split ? stream->window_start : 0;
-    return append_once(STREAM_TEXT, recent_texts, PASSING_TEXT, oldest, data, bytes);
+    return append_once(STREAM_TEXT, recent_texts, PASSING_TEXT, data, bytes);
 }
 
 uint64_t capture_passing_text(const char *text) {

@@ -30,6 +30,7 @@ void capture_count_devices(int change);
 void capture_begin_stall(int64_t submit_ns);
 void capture_end_stall(int64_t submit_ns);
 uint32_t new_object_id(void);
+void capture_destruction(uint32_t id); /* no later record will refer to that object */
 
 /* For a thread that must not grow a file under a lock. Where there is no room for `count` more
    records, the next capture_make_room makes it, holding no lock while the file grows. */
@@ -43,7 +44,7 @@ uint64_t capture_text(const char *text);
 /* For records of passing streams. */
 uint64_t capture_passing_blob(const void *data, size_t bytes);
 uint64_t capture_passing_text(const char *text);
-/* Never 0. What a passing stream got in an earlier era may be deleted before what it gets now. */
+/* Never 0. What a stream got in an earlier era may be deleted before what it gets now. */
 uint64_t capture_era(void);
 
 /* Writes one record. Its initialiser runs under the lock, so it may call capture_text. */

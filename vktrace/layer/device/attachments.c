@@ -25,6 +25,8 @@ static void write_name(const Attachments *list, uint32_t id) {
     CAPTURE(STREAM_NAME, NameRecord, .name_text = capture_text(text), .object = id);
 }
 
+static void drop_list(void *id) { capture_destruction((uintptr_t)id); }
+
 /* The table of handles remembers each list's id under its hash. If two threads meet a new list at
    once it gets two ids, which have one name. */
 uint32_t attachments_id(const Device *device, const Attachments *list) {
@@ -34,7 +36,7 @@ uint32_t attachments_id(const Device *device, const Attachments *list) {
     if (id) return id;
     id = new_object_id();
     write_name(list, id);
-    keep_state(device, VK_OBJECT_TYPE_UNKNOWN, key, (void *)(uintptr_t)id, NULL);
+    keep_state(device, VK_OBJECT_TYPE_UNKNOWN, key, (void *)(uintptr_t)id, drop_list);
     return id;
 }
 

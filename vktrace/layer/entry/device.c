@@ -151,6 +151,7 @@ void hook_DestroyDevice(VkDevice handle, const VkAllocationCallbacks *allocator)
         queues_destroy(device);
         handle_drop_all(device);
         store_destroy(device);
+        capture_destruction(device->id);
     }
     device->next.DestroyDevice(handle, allocator);
     if (!device->inherited) device_free(device);

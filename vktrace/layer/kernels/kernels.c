@@ -3,6 +3,8 @@
 
 #include "kernels/kernels.h"
 
+#define MOST_LABELS 64 /* of one kernel */
+
 Module *module_new(Device *device, const void *code, size_t bytes) {
     size_t kept_bytes = device->times_shaders ? bytes : 0;
     Module *module = allocate(sizeof *module + kept_bytes);
@@ -13,6 +15,12 @@ Module *module_new(Device *device, const void *code, size_t bytes) {
     return module;
 }
 
+static void module_free(void *state) {
+    Module *module = state;
+    if (module) capture_destruction(module->id);
+    free(module);
+}
+
 VkResult hook_CreateShaderModule(VkDevice handle, const VkShaderModuleCreateInfo *info,
                                  const VkAllocationCallbacks *allocator, VkShaderModule *module) {
     Device *device = find_device(handle);
@@ -21,7 +29,7 @@ VkResult hook_CreateShaderModule(VkDevice handle, const VkShaderModuleCreateInfo
     record_call(OPERATION_CreateShaderModule, start_ns, result, 0, 0);
     if (result == VK_SUCCESS)
         keep_state(device, VK_OBJECT_TYPE_SHADER_MODULE, KEY(*module),
-                   module_new(device, info->pCode, info->codeSize), free);
+                   module_new(device, info->pCode, info->codeSize), module_free);
     return result;
 }
 
@@ -32,20 +40,26 @@ void hook_DestroyShaderModule(VkDevice handle, VkShaderModule module,
     device->next.DestroyShaderModule(handle, module, allocator);
 }
 
-/* Another thread may be reading the old label, so that lives as long as the kernel. An empty text
-   brings back the first label, which the layer made up. */
+/* Another thread may be reading an old label, so each lives as long as the kernel, and a kernel
+   that is renamed for ever goes back to its first. So does an empty text: the layer made that one
+   up. Only other tools see these labels; the trace takes its names from the capture. */
 void kernel_set_label(Kernel *kernel, const char *text) {
-    Label *current = LOAD(kernel->label);
-    for (const Label *label = *text ? NULL : current; label; label = label->replaced)
-        text = label->text;
-    size_t bytes = strnlen(text, LABEL_BYTES - 1);
+    size_t bytes = strnlen(text, LABEL_BYTES - 1), count = 0;
     while (bytes && (text[bytes] & 0xC0) == 0x80) bytes--; /* cut between UTF-8 characters */
-    if (!bytes || (current && !strncmp(current->text, text, bytes) && !current->text[bytes]))
-        return;
-    Label *label = allocate(sizeof *label + bytes + 1);
-    if (!label) return;
-    label->replaced = current;
-    memcpy(label->text, text, bytes);
+    Label *label = NULL;
+    for (Label *older = kernel->labels; older; older = older->older, count++) {
+        label = older;
+        if (!strncmp(label->text, text, bytes) && !label->text[bytes]) {
+            STORE(kernel->label, label);
+            return;
+        }
+    }
+    if (bytes && count < MOST_LABELS) {
+        if (!(label = allocate(sizeof *label + bytes + 1))) return;
+        label->older = kernel->labels;
+        memcpy(label->text, text, bytes);
+        kernel->labels = label;
+    }
     STORE(kernel->label, label);
 }
 
@@ -56,9 +70,10 @@ static void destroy_stand_in(const Device *device, VkShaderEXT stand_in) {
 void kernel_free(void *state) {
     Kernel *kernel = state;
     if (!kernel) return;
+    capture_destruction(kernel->id);
     destroy_stand_in(kernel->device, kernel->stand_in);
-    for (Label *label = kernel->label, *older; label; label = older) {
-        older = label->replaced;
+    for (Label *label = kernel->labels, *older; label; label = older) {
+        older = label->older;
         free(label);
     }
     free_essential(kernel);
@@ -76,9 +91,13 @@ static uint64_t hash_constants(const VkSpecializationInfo *constants) {
     return hash;
 }
 
-/* Returns the hash of a stage, and sets `module_id` if its code is known. */
-static uint64_t hash_stage(Device *device, const VkPipelineShaderStageCreateInfo *stage,
-                           uint32_t *module_id) {
+typedef struct {
+    uint64_t hash;
+    uint32_t module_id; /* 0 if its code is not known */
+    Module *inlined;    /* if its code came with it. The caller frees this. */
+} StageFacts;
+
+static StageFacts examine_stage(Device *device, const VkPipelineShaderStageCreateInfo *stage) {
     const VkShaderModuleCreateInfo *code =
         chain_find(stage->pNext, VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
     const VkPipelineShaderStageModuleIdentifierCreateInfoEXT *identifier = chain_find(
@@ -89,10 +108,9 @@ static uint64_t hash_stage(Device *device, const VkPipelineShaderStageCreateInfo
     uint64_t hash = module ? module->hash : 0;
     if (!module && identifier)
         hash = hash_bytes(0, identifier->pIdentifier, identifier->identifierSize);
-    *module_id = module ? module->id : 0;
-    free(inlined);
     const char *entry = stage->pName ? stage->pName : "";
-    return hash_bytes(hash + hash_constants(stage->pSpecializationInfo), entry, strlen(entry));
+    hash = hash_bytes(hash + hash_constants(stage->pSpecializationInfo), entry, strlen(entry));
+    return (StageFacts){hash, module ? module->id : 0, inlined};
 }
 
 /* The fragment shader stands for a graphics pipeline, and the first ray generation shader for a
@@ -143,15 +161,17 @@ Kernel *kernel_new(Device *device, KernelSource source) {
                        .device = device,
                        .stand_in = source.rewritten.stand_in};
     const VkPipelineShaderStageCreateInfo *leader = NULL;
-    uint32_t module_id = 0;
+    StageFacts of_leader = {0};
     for (uint32_t i = 0; i < source.stage_count; i++) {
-        uint32_t stage_module_id;
-        kernel->hash += hash_stage(device, &source.stages[i], &stage_module_id);
-        if (leader && is_final(leader->stage)) continue;
+        StageFacts facts = examine_stage(device, &source.stages[i]);
+        kernel->hash += facts.hash;
+        bool leads = !leader || !is_final(leader->stage);
+        module_free(leads ? of_leader.inlined : facts.inlined);
+        if (!leads) continue;
         leader = &source.stages[i];
-        module_id = stage_module_id;
+        of_leader = facts;
     }
-    if (leader) kernel->lead = capture_lead(leader, module_id);
+    if (leader) kernel->lead = capture_lead(leader, of_leader.module_id);
     link_libraries(device, source.chain, kernel);
 
     char label[LABEL_BYTES];
@@ -165,6 +185,7 @@ Kernel *kernel_new(Device *device, KernelSource source) {
             .refusal_text = capture_text(source.rewritten.refusal), .id = kernel->id,
             .module = lead->module_id, .rewrite = source.rewritten.outcome,
             .context = thread_context);
+    module_free(of_leader.inlined);
     return kernel;
 }
 

@@ -21,7 +21,7 @@ typedef struct {
 } SlotLayout;
 
 typedef struct Label {
-    struct Label *replaced;
+    struct Label *older;
     char text[];
 } Label;
 /* The stage that a pipeline is named after and described by, with its places in the capture. */
@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
     uint32_t id;
     uint64_t hash;
-    Label *label;
+    Label *label, *labels; /* the one in use, and the newest of all that it has had */
     SlotLayout slot;
     Lead lead;
     Device *device;

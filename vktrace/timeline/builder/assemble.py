@@ -49,6 +49,7 @@ def build_timeline(capture: Capture) -> TimelineData:
     draft.timeline.inspected = bool(capture.control.inspect)
     add_annotations(draft, capture)
     for process in capture.processes:
+        note_process(draft, process, capture.control)
         try:
             _add_process(draft, process, capture.annotations)
         except DamagedError as error:
@@ -69,7 +70,6 @@ def build_timeline(capture: Capture) -> TimelineData:
 
 
 def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[ProcessCapture]) -> None:
-    note_process(draft, capture)
     if not len(capture[records.Device]):
         return
     work = lay_out(capture)
