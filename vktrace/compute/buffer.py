@@ -18,6 +18,10 @@ _MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_
 _WORD_BYTES = 4
 
 
+def in_whole_words(size_bytes: int) -> int:
+    return size_bytes + -size_bytes % _WORD_BYTES
+
+
 @dataclass(eq=False)
 class Block:
     """A VkBuffer with its own memory, and each queue's last run that used it and that wrote it."""
@@ -32,7 +36,7 @@ class Storage:
     def __init__(self, context: Context, size_bytes: int, name: str | None) -> None:
         self._context, self._name = context, name
         # Kernels reach arrays of bytes through whole words.
-        self.size_bytes = size_bytes + -size_bytes % _WORD_BYTES
+        self.size_bytes = in_whole_words(size_bytes)
         usage = _COPIES | vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
         self.device = self._allocate(usage, 0, vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, name)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
+from vktrace.compute.buffer import in_whole_words
 from vktrace.compute.context import Context, Resource
 from vktrace.compute.interface import Interface, pack, read_interface
 from vktrace.compute.native import VULKAN_1_3, Handle, c_string, explain_failure, vk
@@ -46,18 +47,14 @@ class Kernel(Resource[Pipeline]):
             raise VktraceError(
                 f"{self} takes {len(fields)} push constants ({size} bytes), not {len(values)}."
             )
-        block = bytearray(_whole_words(size))
+        block = bytearray(in_whole_words(size))
         if isinstance(values, bytes):
             block[:size] = values
         else:
-            for index, (offset, form) in enumerate(fields):
-                packed = pack(form, values[index], f"Push constant {index}")
+            for index, (_, offset, code) in enumerate(fields):
+                packed = pack(code, values[index], f"Push constant {index}")
                 block[offset : offset + len(packed)] = packed
         return bytes(block)
-
-
-def _whole_words(size_bytes: int) -> int:
-    return size_bytes + -size_bytes % 4
 
 
 def _check_limits(context: Context, interface: Interface) -> None:
@@ -88,7 +85,7 @@ def _create_pipeline(context: Context, code: bytes, interface: Interface) -> Pip
     set_layout = context.create(
         "DescriptorSetLayout", vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings)
     )
-    push = vk.VkPushConstantRange(stageFlags=STAGE, size=_whole_words(interface.push_bytes))
+    push = vk.VkPushConstantRange(stageFlags=STAGE, size=in_whole_words(interface.push_bytes))
     layout = context.create(
         "PipelineLayout",
         vk.VkPipelineLayoutCreateInfo(

@@ -8,16 +8,10 @@ from vktrace.compute.native import vk
 EXTENSION = "VK_KHR_cooperative_matrix"
 
 # VkComponentTypeKHR, in its order.
-_TYPE_NAMES = dict(
-    enumerate(
-        f"{kind}{bits}"
-        for kind, widths in (
-            ("float", (16, 32, 64)),
-            ("int", (8, 16, 32, 64)),
-            ("uint", (8, 16, 32, 64)),
-        )
-        for bits in widths
-    )
+_TYPE_NAMES = (
+    *("float16", "float32", "float64"),
+    *("int8", "int16", "int32", "int64"),
+    *("uint8", "uint16", "uint32", "uint64"),
 )
 
 
@@ -58,5 +52,5 @@ def matrix_shapes(instance: Any, physical: Any) -> list[MatrixShape]:
         if each.scope == vk.VK_SCOPE_SUBGROUP_KHR
         and not each.saturatingAccumulation
         and (each.AType, each.CType) == (each.BType, each.ResultType)
-        and {each.AType, each.CType} <= _TYPE_NAMES.keys()
+        and max(each.AType, each.CType) < len(_TYPE_NAMES)
     ]

@@ -199,10 +199,12 @@ class Op(IntEnum):
 class Decoration(IntEnum):
     SpecId = 1
     Block = 2
+    BufferBlock = 3
     RowMajor = 4
     ArrayStride = 6
     MatrixStride = 7
     BuiltIn = 11
+    NonWritable = 24
     Binding = 33
     DescriptorSet = 34
     Offset = 35

@@ -14,7 +14,8 @@ from vktrace.capture import records
 from vktrace.capture.journal import Entry, Semaphores
 from vktrace.capture.reader import DamagedError
 from vktrace.columns import ABSENT, Growing, StringTable, Table, among
-from vktrace.spirv.push_values import Field, push_fields, push_values, with_known_names
+from vktrace.spirv.push_fields import Field
+from vktrace.spirv.push_values import push_fields, push_values, with_known_names
 from vktrace.timeline.audit.dataflow import Dataflow
 from vktrace.timeline.audit.ordering import Ordering
 from vktrace.timeline.audit.terms import ANYTHING, Access, Barrier
@@ -127,7 +128,6 @@ class Follower:
         }
 
     def _handlers(self, device: int) -> dict[int, Callable[..., None]]:
-        """Each entry of a device goes to the method of its name."""
         row = self._device_rows.get(device, ABSENT)
         objects = Objects(row, self._allocations, self._resources, self._strings)
         descriptors = Descriptors(objects)
@@ -137,11 +137,40 @@ class Follower:
             held = [recordings.by_handle[buffer] for buffer in buffers]
             self._submit(queue, serial, thread, Semaphores(semaphores), held)
 
-        handlers: dict[int, Callable[..., None]] = {Entry.SUBMIT: submit, Entry.SEEN: self._seen}
-        for entry, owner in itertools.product(Entry, (objects, descriptors, recordings)):
-            if method := getattr(owner, entry.name.lower(), None):
-                handlers[entry] = method
-        return handlers
+        return {
+            Entry.MEMORY: objects.memory,
+            Entry.BUFFER: objects.buffer,
+            Entry.IMAGE: objects.image,
+            Entry.BIND_MEMORY: objects.bind_memory,
+            Entry.BUFFER_VIEW: objects.buffer_view,
+            Entry.IMAGE_VIEW: objects.image_view,
+            Entry.NAME: objects.name,
+            Entry.DESTROY: objects.destroy,
+            Entry.SET_LAYOUT: descriptors.set_layout,
+            Entry.BINDING: descriptors.binding,
+            Entry.PIPELINE_LAYOUT: descriptors.pipeline_layout,
+            Entry.SET: descriptors.set,
+            Entry.WRITE_DESCRIPTOR: descriptors.write_descriptor,
+            Entry.COPY_DESCRIPTORS: descriptors.copy_descriptors,
+            Entry.BEGIN: recordings.begin,
+            Entry.DYNAMIC_OFFSET: recordings.dynamic_offset,
+            Entry.BIND_SETS: recordings.bind_sets,
+            Entry.PUSH_SET: recordings.push_set,
+            Entry.PUSH_DESCRIPTOR: recordings.push_descriptor,
+            Entry.PUSH_CONSTANTS: recordings.push_constants,
+            Entry.TOUCH_BUFFER: recordings.touch_buffer,
+            Entry.TOUCH_IMAGE: recordings.touch_image,
+            Entry.COMMAND: recordings.command,
+            Entry.SCOPE: recordings.scope,
+            Entry.BUFFER_SCOPE: recordings.buffer_scope,
+            Entry.IMAGE_SCOPE: recordings.image_scope,
+            Entry.BARRIER: recordings.barrier,
+            Entry.EXECUTE: recordings.execute,
+            Entry.OPAQUE: recordings.opaque,
+            Entry.HIDE: recordings.hide,
+            Entry.SUBMIT: submit,
+            Entry.SEEN: self._seen,
+        }
 
     def _seen(self, queue_id: int, serial: int, thread: int, patient: int) -> None:
         queue = self._queues[queue_id]
