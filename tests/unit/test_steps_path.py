@@ -91,6 +91,15 @@ def test_a_wait_that_returns_just_before_its_submission_ends_waited_for_it():
     assert "other_waits" not in parts
 
 
+def test_a_long_wait_did_not_wait_for_brief_work_that_was_submitted_after_it():
+    def step(program):
+        done_ns = program.submit(("blur", 20_000))["end_ns"]
+        program.call("vkGetQueryPoolResults", Activity.WAIT, WAKE_US, done_ns)
+        program.run(("copy", 50))
+
+    assert parts_us(looped(step))["kernels"] == 20_000
+
+
 def test_a_snapshot_has_the_findings_of_its_whole_steps_and_no_start_up():
     program = Program()
     for _ in range(30):

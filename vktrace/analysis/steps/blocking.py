@@ -7,6 +7,7 @@ import numpy as np
 from vktrace.columns import ABSENT, I32, I64, Mask, Table, among, column, groups, pick
 from vktrace.timeline.intervals import holds_any
 from vktrace.timeline.model import Activity, Submissions, TimelineData
+from vktrace.units import NEVER_NS
 
 _LEAST_POLLS = 3  # fewer are a look in passing
 _LONG_SUBMIT_RATIO = 10
@@ -37,9 +38,13 @@ def find_blocks(timeline: TimelineData, submissions: Submissions, own_calls: Mas
     start_ns, end_ns, awaited = host.start_ns[calls], host.end_ns[calls], seen[calls]
     polled = (host.count[calls] >= _LEAST_POLLS) & (awaited != ABSENT)
     # Any other call waited for what ended during it, if anything did.
-    early_ns = (end_ns - start_ns) * (host.activity[calls] == Activity.WAIT) * _EARLY_RETURN_SHARE
-    ended = np.searchsorted(submissions.end_ns[by_end], end_ns + early_ns.astype(np.int64), "right")
-    latest = pick(by_end, ended - 1)
+    ended = np.searchsorted(submissions.end_ns[by_end], end_ns, "right")
+    ending = pick(by_end, ended)
+    left_ns = pick(submissions.end_ns, ending, NEVER_NS) - end_ns
+    returned_early = left_ns < _EARLY_RETURN_SHARE * (end_ns - start_ns)
+    returned_early &= host.activity[calls] == Activity.WAIT
+    returned_early &= pick(submissions.start_ns, ending) < end_ns
+    latest = np.where(returned_early, ending, pick(by_end, ended - 1))
     awaited = np.where(awaited == ABSENT, latest, awaited)
     ready_ns = pick(submissions.end_ns, awaited)
     blocked = polled | (ready_ns > start_ns)
