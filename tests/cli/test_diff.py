@@ -133,7 +133,7 @@ def test_one_run_a_side_sees_a_doubling_but_not_a_noisy_tenth():
 def test_in_software_one_run_may_take_twice_as_long_for_no_reason():
     def side(time_ns):
         (run,) = runs(AB, [(0, time_ns)], 1)
-        return [replace(run, devices=[replace(run.devices[0], name="llvmpipe (LLVM 15)")])]
+        return [replace(run, devices=[replace(run.devices[0], software=True)])]
 
     slightly, twice, thrice = (diff_of(side(1e7), side(ns)) for ns in (1.3e7, 2e7, 3e7))
     assert (slightly.status, twice.status, thrice.status) == (0, 2, 1)

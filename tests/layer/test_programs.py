@@ -62,7 +62,7 @@ def test_every_run_of_a_buffer_is_timed_on_each_vulkan_version(stack, minor, rou
     assert_one_after_another(timeline.commands)
     (device,) = timeline.devices
     assert device.clock == ("bounds" if stack is SWIFTSHADER else "calibrated")
-    assert device.validated == bool(routed.validation)
+    assert device.validated == bool(routed.validation) and device.software != stack.gpu
     if device.name.startswith(("llvmpipe", "NVIDIA")):
         assert 0 < device.compute_units < 1024
     assert device.api_version == f"1.{minor}" or (1, minor) > routed.api or stack is SWIFTSHADER

@@ -27,7 +27,7 @@ def sides(program, runs=5, seed=0, software=False):
         table = np.array(calls, float)
         table[:, 1] *= random.normal(1, 0.005, len(table))
         made = run_of(kernels, table)
-        on_cpu = [replace(made.devices[0], name="llvmpipe")]
+        on_cpu = [replace(made.devices[0], software=True)]
         return replace(made, devices=on_cpu) if software else made
 
     return [[timeline(new, run) for run in range(runs)] for new in (False, True)]

@@ -174,6 +174,13 @@ def test_format_1_needs_no_stored_names(seed, tmp_path):
     assert_same(stored.load(version=1), title_commands(replace(timeline, recording_measured=False)))
 
 
+@pytest.mark.parametrize(("name", "software"), [("llvmpipe (LLVM 15)", True), ("H100", False)])
+def test_format_1_tells_a_software_device_by_its_name(name, software, tmp_path):
+    timeline = timelines.showcase()
+    timeline.devices[0] = replace(timeline.devices[0], name=name)
+    assert StoredFile(timeline, tmp_path).load(version=1).devices[0].software is software
+
+
 def test_a_real_trace_of_format_1_loads_whole(tmp_path):
     """llama.cpp on an H100, in two blocks of commands. The figures are what 0.1.0 reads in it."""
     timeline = vktrace.load(ROOT / "tests/data/llama-h100.pftrace")

@@ -475,7 +475,8 @@ class Device(Structure):
         ("validated", c_uint32),
         ("compute_units", c_uint32),
         ("rewrite", c_uint32),  # DONE if kernels may be rewritten on it, or else why not
-        ("discrete", c_uint64),
+        ("discrete", c_uint32),
+        ("software", c_uint32),
     )
 
 

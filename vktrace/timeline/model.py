@@ -425,6 +425,7 @@ class Device:
     validated: bool = False  # a validation layer was loaded
     compute_units: int = 0  # multiprocessors, compute units or cores; 0 if not known
     discrete: bool = False  # it has memory of its own, and reaches the host's across a bus
+    software: bool = False  # it is the host's processor
     peaks: Peaks | None = None  # `vktrace explain` adds them
 
 

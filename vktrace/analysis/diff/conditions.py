@@ -10,7 +10,6 @@ from vktrace.columns import F64
 
 ADVISED_RUNS = 5  # a side; with fewer, some of the noise is assumed
 RUNS_TO_TRUST_FIRSTS = 3  # fewer cannot tell a slow first call from a cold shader cache
-_SOFTWARE = ("llvmpipe", "SwiftShader")
 _FEWEST_WITNESSES = 5  # kernels that must scatter alike for the cause to be load
 _MOST_WITNESSES = 32  # the costliest kernels: a short one is too seldom interrupted to tell
 
@@ -61,7 +60,7 @@ def conditions_of(base: Side, new: Side, limit: float, *, with_host: bool = Fals
     """The sides are those of the kernels, also where the times to be judged are those of steps."""
     fewest_runs = min(len(base.runs), len(new.runs))
     devices = [device for run in (*base.runs, *new.runs) for device in run.devices]
-    software = any(device.name.startswith(_SOFTWARE) for device in devices)
+    software = any(device.software for device in devices)
     # In one or two runs on a processor, even a lone kernel's slow calls may be just load.
     any_witness_will_do = software and fewest_runs < RUNS_TO_TRUST_FIRSTS
     return Conditions(

@@ -4,6 +4,8 @@ A step describes files that users have kept, so it never changes and never uses 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 import msgspec
 
@@ -23,6 +25,7 @@ _FORMAT_1_ENUMS = {  # numbered from 0
     ("host", "category"): _FORMAT_1_CATEGORIES,
     ("host", "activity"): "user submit wait record compile allocate present copy",
 }
+_FORMAT_1_SOFTWARE = ("llvmpipe", "SwiftShader")
 _FORMAT_1_TRAITS = {1: "may_overlap", 2: "serialised", 4: "clamped", 8: "sampled"}
 
 
@@ -34,7 +37,17 @@ def migrate(raw: RawTimeline) -> None:
 
 def _from_format_1(raw: RawTimeline) -> None:
     _name_enum_values(raw)
+    _mark_software_devices(raw)
     raw.fields["recording_measured"] = msgspec.msgpack.encode(False)
+
+
+def _mark_software_devices(raw: RawTimeline) -> None:
+    """Format 1 did not store a device's type. Damage is left for the next step to report."""
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        devices = msgspec.msgpack.decode(raw.fields.get("devices", b""), type=list[dict[str, Any]])
+        for device in devices:
+            device["software"] = str(device.get("name")).startswith(_FORMAT_1_SOFTWARE)
+        raw.fields["devices"] = msgspec.msgpack.encode(devices)
 
 
 def _name_enum_values(raw: RawTimeline) -> None:

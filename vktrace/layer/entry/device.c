@@ -68,7 +68,7 @@ static void describe(Device *device, const VkDeviceCreateInfo *info,
             .driver_text = capture_text(text), .id = device->id, .api_version = device->api_version,
             .period_ns = properties->limits.timestampPeriod, .wanted = wanted_abilities(),
             .abilities = device->abilities, .quirks = device->quirks, .rewrite = device->rewrite,
-            .validated = device->validated,
+            .validated = device->validated, .software = device->on_cpu,
             .discrete = properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU,
             .compute_units = count_compute_units(device, properties));
 }

@@ -112,6 +112,7 @@ def _add_device(
         bool(record["validated"]),
         int(record["compute_units"]),
         bool(record["discrete"]),
+        bool(record["software"]),
     )
     for note in alignment.notes:
         notices.CLOCK.add_to(draft.timeline, device=name, note=note)
