@@ -21,7 +21,8 @@ ORDERS_NOTHING = "barrier 1 8192 0"  # from the top of the pipe to its bottom
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("timing", ["auto", "shader"])
-def test_a_straggler_shows_in_every_run_wherever_it_is(stack, timing):
+def test_a_straggler_shows_in_every_run_wherever_it_is(routed, timing):
+    stack = routed  # on a GPU, one route reads these slots in place and the other copies them
     grid, runs = ((500, 100), 200) if stack.gpu else ((8, 3), 5)
     command = case("probes", "stragglers", *grid, 60_000, runs)
     timeline = traced(stack, command, f"--timing={timing}")

@@ -18,18 +18,17 @@ NARROW_BITS = 32
 _FIRST_GROUPS = 8
 
 
-def probe_code(load_address: str, prepare: str, start: str, end: str) -> ProbeCode:
+def probe_code(slot: str, prepare: str, start: str, end: str, before_end: str = "") -> ProbeCode:
     """What stands before the shader's own code, and before each of its returns.
 
-    `load_address` defines the 32-bit %address_low and %address_high. The other parts may use the
-    address %slot, and %slot_tag from its low bits. Every invocation runs `prepare`, which says in
-    %may_start whether its workgroup's first invocation runs `start`. One invocation of each
-    subgroup runs `end`. With an address of zero, none runs either.
+    `slot` comes from `read_slot`. Every invocation runs `prepare`, which says in %may_start whether
+    its workgroup's first invocation runs `start`. Every one runs `before_end`, and then one of each
+    subgroup runs `end`. With an address of zero, none runs `start` or `end`.
     """
     head = f"""
         Branch %begin
         %begin = Label
-        {read_slot(load_address)}
+        {slot}
         {prepare}
 
         {load_built_in("invocation", "%u32")}
@@ -44,6 +43,7 @@ def probe_code(load_address: str, prepare: str, start: str, end: str) -> ProbeCo
         %run = Label
     """
     tail = f"""
+        {before_end}
         ; Invocations that leave the shader together elect one. If they leave apart, each set does.
         %elected = GroupNonUniformElect %bool u32:{Scope.Subgroup:d}
         %ends = LogicalAnd %bool %has_slot %elected
@@ -57,11 +57,14 @@ def probe_code(load_address: str, prepare: str, start: str, end: str) -> ProbeCo
     return ProbeCode(head, tail)
 
 
-def read_slot(load_address: str) -> str:
-    """Defines the address %slot, %slot_tag from its low bits, and whether the kernel %has_slot."""
+def read_slot(load_address: str, tag_mask: int = SLOT_TAG_MASK) -> str:
+    """Defines the address %slot, %slot_tag from its low bits, and whether the kernel %has_slot.
+
+    `load_address` defines the 32-bit %address_low and %address_high.
+    """
     return f"""
         {load_address}
-        %slot_tag = BitwiseAnd %u32 %address_low u32:{SLOT_TAG_MASK}
+        %slot_tag = BitwiseAnd %u32 %address_low u32:{tag_mask}
         %slot_low = BitwiseXor %u32 %address_low %slot_tag
         %slot_halves = CompositeConstruct %u32x2 %slot_low %address_high
         %slot = Bitcast %u64 %slot_halves

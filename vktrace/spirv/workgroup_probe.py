@@ -16,6 +16,7 @@ from vktrace.spirv.probe import (
     probe_code,
     raise_word,
     read_clock,
+    read_slot,
 )
 from vktrace.spirv.weave import ProbeCode
 
@@ -40,7 +41,7 @@ def workgroup_probe(
     """
     latest_word = LATEST_WORD if narrow else None
     return probe_code(
-        load_address,
+        read_slot(load_address),
         prepare=f"""
             {may_be_first(any_order)}
             {_find_entry()}

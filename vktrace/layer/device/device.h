@@ -24,7 +24,7 @@ typedef struct Device {
     bool grouped, reads_on_host, has_host_clock, validated;
     bool times_shaders; /* it rewrites kernels: to count, with ABILITY_COUNTING, or else to time */
     bool has_vulkan_1_1, on_cpu;
-    bool inspected; /* it keeps a journal */
+    bool inspected;    /* it keeps a journal */
     Rewrite rewrite;   /* REWRITE_DONE if it times shaders, or else why not */
     bool keeps_ranges; /* no range of push constants may be stretched */
     VkPhysicalDeviceMemoryProperties memory;
@@ -32,6 +32,7 @@ typedef struct Device {
     uint32_t *queues_in_family; /* those that the program created */
     uint32_t family_count, queue_count;
     uint32_t passing_recordings; /* a count of those that may be timed alone */
+    int64_t collected_early_ns;  /* when a wait last began by collecting */
     struct Store *store;
     struct Queue *queues;
     struct Monitor *monitor;

@@ -1,9 +1,17 @@
 /* Slots lie in memory that both sides can reach. The host clears them, since it writes across the
-   bus at no cost to the device. It reads across the bus slowly, so the device copies them first. */
+   bus at no cost to the device. It reads more slowly, so the device first copies any large number. */
 #include "device/slots.h"
 
 #define WORD_BYTES sizeof(uint64_t)
 #define MOST_REGIONS 32
+#define LEAN_SHEET_WORDS (LEAN_SHEET_SLOTS * LEAN_SLOT_WORDS)
+
+/* A copy at the end of a buffer stops an H100 for 7 µs. Reading in place may take the host about
+   three times that, since most of it falls while the host would only have waited. */
+#define IN_PLACE_NS 24000
+#define LEAST_IN_PLACE_BYTES (2 * BUS_LINE_BYTES)
+#define TRIAL_WORDS 512
+#define TRIALS 3
 
 #define COMPUTE_STAGE VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
 #define TRANSFER_STAGE VK_PIPELINE_STAGE_TRANSFER_BIT
@@ -11,7 +19,7 @@
 
 static size_t first_word(int kind, uint32_t slot) {
     if (kind != VALUE_KIND_LEAN_SLOT) return slot;
-    return slot / LEAN_SHEET_SLOTS * LEAN_SHEET_WORDS + slot % LEAN_SHEET_SLOTS * LEAN_ENTRY_WORDS;
+    return slot / LEAN_SHEET_SLOTS * LEAN_SHEET_WORDS + slot % LEAN_SHEET_SLOTS;
 }
 
 /* A run of lean slots begins a sheet, and has the rest of its last sheet to itself. */
@@ -26,20 +34,47 @@ static VkBufferCopy region(int kind, Run from, Run to) {
                           word_count(kind, from) * WORD_BYTES};
 }
 
+/* Processors and virtual machines differ a hundredfold in this. */
+static size_t bytes_read_in(int64_t time_ns, const Slab *slab) {
+    uint64_t words[TRIAL_WORDS];
+    int64_t least_ns = INT64_MAX;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        bus_refresh();
+        int64_t start_ns = now_ns();
+        bus_read(words, slab->mapped + trial * TRIAL_WORDS, TRIAL_WORDS);
+        bus_refresh();
+        int64_t taken_ns = now_ns() - start_ns;
+        least_ns = LESSER(least_ns, taken_ns);
+    }
+    return sizeof words * time_ns / GREATER(least_ns, 1);
+}
+
+/* A GPU may have little memory of its own that the host can map, and a program may take it all.
+   Slots in the host's memory would double the time of a small kernel, so the first come early. */
+void prepare_slots(Device *device) {
+    bool needs_slab = device->times_shaders && !device->on_cpu;
+    const Slab *slab = needs_slab ? store_reserve(device, VALUE_KIND_LEAN_SLOT) : NULL;
+    size_t bytes = slab && device->reads_on_host ? bytes_read_in(IN_PLACE_NS, slab) : 0;
+    device->store->in_place_bytes = GREATER(bytes, LEAST_IN_PLACE_BYTES);
+}
+
 VkDeviceAddress slot_address(int kind, Run slot) {
     return slot.slab->address + first_word(kind, slot.first) * WORD_BYTES;
 }
 
 static uint8_t *rows_of(const Slab *slab, uint32_t lean_slot) {
-    return &slab->sheet_rows[lean_slot / LEAN_SHEET_SLOTS];
+    return &slab->strip_rows[lean_slot / LEAN_STRIP_SLOTS];
 }
 
-/* Notes how many rows the slot that was last taken uses. */
-void use_rows(const Space *lean_slots, uint32_t rows) {
+/* Notes how many rows the slot that was last taken uses. Returns the bytes that it adds to a read. */
+size_t use_rows(const Space *lean_slots, uint32_t rows) {
     const Run *run = &lean_slots->runs.items[lean_slots->runs.count - 1];
     uint32_t slot = run->first + run->count - 1;
     uint8_t *used = rows_of(run->slab, slot);
-    *used = slot % LEAN_SHEET_SLOTS ? GREATER(*used, rows) : rows;
+    bool begins_strip = slot % LEAN_STRIP_SLOTS == 0;
+    uint32_t rows_before = begins_strip ? 0 : *used;
+    *used = GREATER(rows_before, rows);
+    return (begins_strip + *used - rows_before) * BUS_LINE_BYTES;
 }
 
 /* Makes the next lean slot begin a sheet. */
@@ -59,7 +94,8 @@ bool plan_moves(Device *device, const Space *from, Space *to, Moves *moves) {
                     !APPEND(*moves, move))
                     return false;
                 if (kind == VALUE_KIND_LEAN_SLOT)
-                    *rows_of(move.to.slab, move.to.first) = *rows_of(run->slab, move.from.first);
+                    memcpy(rows_of(move.to.slab, move.to.first),
+                           rows_of(run->slab, move.from.first), LEAN_SHEET_STRIPS);
                 end_sheet(to);
             }
         }
@@ -142,31 +178,41 @@ void record_host_barrier(const Device *device, VkCommandBuffer commands) {
 void clear_slots(const Space *spaces) {
     EACH(run, spaces[VALUE_KIND_SLOT].runs)
         memset(run->slab->mapped + run->first, 0, run->count * WORD_BYTES);
-    EACH(run, spaces[VALUE_KIND_LEAN_SLOT].runs)
-        for (uint32_t slot = 0; slot < run->count; slot += LEAN_SHEET_SLOTS)
-            memset(run->slab->mapped + first_word(VALUE_KIND_LEAN_SLOT, run->first + slot), 0,
-                   *rows_of(run->slab, run->first + slot) * LEAN_ROW_WORDS * WORD_BYTES);
+    EACH(run, spaces[VALUE_KIND_LEAN_SLOT].runs) {
+        for (uint32_t slot = run->first; slot < run->first + run->count; slot += LEAN_STRIP_SLOTS) {
+            uint64_t *strip = run->slab->mapped + first_word(VALUE_KIND_LEAN_SLOT, slot);
+            for (uint32_t row = 0, rows = *rows_of(run->slab, slot); row <= rows; row++)
+                memset(strip + row * LEAN_ROW_WORDS, 0, BUS_LINE_BYTES);
+        }
+    }
+}
+
+/* Gives each slot an entry with its start and the latest of its ends. All rows are fetched before
+   any is looked at, so that their reads overlap. */
+static void read_strip(const uint64_t *strip, uint32_t slots, uint32_t rows, uint64_t *entries) {
+    uint64_t near[LEAN_SLOT_WORDS][LEAN_STRIP_SLOTS];
+    for (uint32_t row = 0; row <= rows; row++)
+        bus_read(near[row], strip + row * LEAN_ROW_WORDS, slots);
+    for (uint32_t slot = 0; slot < slots; slot++) {
+        uint64_t end = 0;
+        for (uint32_t row = 1; row <= rows; row++) end = GREATER(end, near[row][slot]);
+        *entries++ = near[0][slot];
+        *entries++ = end;
+    }
 }
 
 static void read_rows(int kind, Run run, const uint64_t *words, uint32_t most_rows,
                       uint64_t *values) {
+    bus_refresh();
     if (kind != VALUE_KIND_LEAN_SLOT) {
-        memcpy(values, words + run.first, run.count * WORD_BYTES);
+        bus_read(values, words + run.first, run.count);
         return;
     }
-    for (uint32_t done = 0; done < run.count; done += LEAN_SHEET_SLOTS) {
-        const uint64_t *sheet = words + first_word(kind, run.first + done);
+    for (uint32_t done = 0; done < run.count; done += LEAN_STRIP_SLOTS) {
+        uint32_t slots = LESSER(run.count - done, LEAN_STRIP_SLOTS);
         uint32_t rows = LESSER(*rows_of(run.slab, run.first + done), most_rows);
-        uint64_t *entries = values + done * LEAN_ENTRY_WORDS;
-        uint32_t width = LESSER(run.count - done, LEAN_SHEET_SLOTS) * LEAN_ENTRY_WORDS;
-        memcpy(entries, sheet, width * WORD_BYTES);
-        /* Only ends are spread over the rows, and each is its entry's last word. */
-        for (uint32_t word = LEAN_ENTRY_WORDS - 1; word < width; word += LEAN_ENTRY_WORDS) {
-            uint64_t end = entries[word];
-            for (uint32_t row = 1; row < rows; row++)
-                end = GREATER(end, sheet[row * LEAN_ROW_WORDS + word]);
-            entries[word] = end;
-        }
+        read_strip(words + first_word(kind, run.first + done), slots, rows,
+                   values + done * LEAN_ENTRY_WORDS);
     }
 }
 

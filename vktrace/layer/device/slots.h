@@ -14,8 +14,9 @@ typedef struct {
 } Move;
 typedef VECTOR(Move) Moves;
 
+void prepare_slots(Device *device);
 VkDeviceAddress slot_address(int kind, Run slot);
-void use_rows(const Space *lean_slots, uint32_t rows);
+size_t use_rows(const Space *lean_slots, uint32_t rows);
 void end_sheet(Space *spaces);
 bool plan_moves(Device *device, const Space *from, Space *to, Moves *moves);
 
@@ -29,5 +30,5 @@ void record_host_barrier(const Device *device, VkCommandBuffer commands);
 /* These act at once, on slots that the device is not using. */
 void clear_slots(const Space *spaces);
 void read_slots(int kind, Run run, bool from_mirror, uint64_t *values);
-/* For slots that are in use. Of a lean one it reads only the first row, which has the start. */
+/* For slots that are in use. Of a lean one it reads the start and the first row of ends. */
 void peek_at_slots(int kind, Run run, uint64_t *values);

@@ -33,9 +33,9 @@ static const struct {
 uint32_t chunk_size(int kind) { return SHAPES[kind].chunk_size; }
 
 static Slab *new_slab(Device *device, uint32_t chunk_count) {
-    Slab *slab = allocate(sizeof *slab + chunk_count * (sizeof(Chunk) + sizeof(uint8_t)));
+    Slab *slab = allocate(sizeof *slab + chunk_count * (sizeof(Chunk) + LEAN_SHEET_STRIPS));
     if (!slab) return NULL;
-    slab->sheet_rows = (uint8_t *)((Chunk *)(slab + 1) + chunk_count);
+    slab->strip_rows = (uint8_t *)((Chunk *)(slab + 1) + chunk_count);
     slab->next = device->store->slabs;
     return device->store->slabs = slab;
 }
@@ -98,10 +98,9 @@ static VkMemoryPropertyFlags allocate_memory(Device *device, Slab *slab, VkMemor
 static bool create_memory(Device *device, Slab *slab, uint32_t words, bool for_shaders) {
     VkExternalMemoryBufferCreateInfo external = {
         VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, .handleTypes = IMPORTED_HANDLE};
-    VkBufferCreateInfo info = {VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-                               imports_memory(device) ? &external : NULL,
-                               .size = words * sizeof(uint64_t),
-                               .usage = VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+    VkBufferCreateInfo info = {
+        VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, imports_memory(device) ? &external : NULL,
+        .size = words * sizeof(uint64_t), .usage = VK_BUFFER_USAGE_TRANSFER_DST_BIT};
     if (for_shaders)
         info.usage |= VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
                       VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
@@ -147,7 +146,7 @@ static void add_slab(Device *device, int kind, FreeChunks *home) {
     uint32_t count = SHAPES[kind].chunks_per_slab, size = SHAPES[kind].chunk_size;
     Slab *slab = new_slab(device, count);
     if (!slab) return;
-    uint32_t words_each = kind == VALUE_KIND_LEAN_SLOT ? LEAN_ENTRY_WORDS * LEAN_ROWS : 1;
+    uint32_t words_each = kind == VALUE_KIND_LEAN_SLOT ? LEAN_SLOT_WORDS : 1;
     bool created = is_query(kind) ? create_pool(device, slab, count * size, SHAPES[kind].statistics)
                                   : create_memory(device, slab, count * size * words_each,
                                                   kind != STORE_LANDING);
@@ -175,13 +174,13 @@ static bool add_chunk(Device *device, int kind, Space *space) {
     return true;
 }
 
-/* A GPU may have little memory of its own that the host can map, and a program may take it all.
-   Slots in the host's memory would double the time of a small kernel, so the first come early. */
-void store_reserve_slots(Device *device) {
-    if (!device->times_shaders || device->on_cpu) return;
+const Slab *store_reserve(Device *device, int kind) {
+    FreeChunks *home = &device->store->free_chunks[kind];
     lock(&device->store->lock);
-    add_slab(device, VALUE_KIND_LEAN_SLOT, &device->store->free_chunks[VALUE_KIND_LEAN_SLOT]);
+    add_slab(device, kind, home);
+    const Slab *slab = home->first ? home->first->slab : NULL;
     unlock(&device->store->lock);
+    return slab;
 }
 
 bool space_add_run(Space *space, Run run) {

@@ -1,5 +1,6 @@
 /* Queries and device memory, lent in chunks of large slabs. */
 #pragma once
+#include "device/bus.h"
 #include "device/device.h"
 
 /* Besides the ValueKinds, there is host-visible memory that device-side copies land in. */
@@ -15,8 +16,12 @@ static inline bool is_query(int kind) {
     for (int kind = 0; kind < VALUE_KINDS; kind++) \
         if (!is_query(kind))
 
-#define LEAN_SHEET_SLOTS (LEAN_ROW_WORDS / LEAN_ENTRY_WORDS)
-#define LEAN_SHEET_WORDS (LEAN_ROW_WORDS * LEAN_ROWS)
+/* A lean slot is a column of a sheet: a start, and below it a word in each of its rows of ends.
+   A strip is the neighbours that share each row's cache line, and so are read together. */
+#define LEAN_SHEET_SLOTS LEAN_ROW_WORDS
+#define LEAN_SLOT_WORDS (1 + LEAN_ROWS)
+#define LEAN_STRIP_SLOTS (BUS_LINE_BYTES / sizeof(uint64_t))
+#define LEAN_SHEET_STRIPS (LEAN_SHEET_SLOTS / LEAN_STRIP_SLOTS)
 
 typedef struct Slab {
     struct Slab *next;
@@ -28,7 +33,7 @@ typedef struct Slab {
     void *imported; /* the layer's own allocation behind `memory`, if there is one */
     /* For slots: where the host reads them fastest. That is a copy, or else the slab itself. */
     const struct Slab *mirror;
-    uint8_t *sheet_rows; /* for lean slots: how many rows of each sheet are in use */
+    uint8_t *strip_rows; /* for lean slots: how many rows of ends each strip uses */
 } Slab;
 typedef struct Chunk {
     struct Chunk *next;
@@ -52,7 +57,8 @@ typedef struct {
 typedef struct Store {
     Lock lock;
     Slab *slabs;
-    uint64_t slab_bytes; /* that a driver keeps in a file */
+    uint64_t slab_bytes;   /* that a driver keeps in a file */
+    size_t in_place_bytes; /* the most of one recording's slots that the host reads uncopied */
     FreeChunks free_chunks[VALUE_KINDS];
 } Store;
 
@@ -66,5 +72,5 @@ void space_release(Device *device, Space *space);
 /* Timestamps and words that shaders can reach, for the caller alone. NULL on failure. */
 const Slab *store_add_slab(Device *device, uint32_t stamps, uint32_t words);
 VkCommandBuffer new_own_buffer(const Device *device, VkCommandPool pool);
-void store_reserve_slots(Device *device);
+const Slab *store_reserve(Device *device, int kind); /* adds a slab early; NULL on failure */
 void store_destroy(Device *device);

@@ -1,7 +1,7 @@
 /* The layer's life with a device. */
 #include <stdio.h>
 
-#include "device/store.h"
+#include "device/slots.h"
 #include "entry/entry.h"
 #include "submission/submission.h"
 
@@ -131,7 +131,7 @@ VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *
             device->keeps_ranges = device->quirks & QUIRK_SIZED_BINARIES &&
                                    has_name(info->ppEnabledExtensionNames,
                                             info->enabledExtensionCount, "VK_EXT_shader_object");
-            store_reserve_slots(device);
+            prepare_slots(device);
             monitor_start(device);
             return result;
         }

@@ -31,7 +31,7 @@ typedef struct Recording {
     Space spaces[VALUE_KINDS];
     Run outer_stamps; /* two that couriers write around it; their slab is NULL if it has none */
     SlotRoute slot_route;
-    uint32_t lean_rows; /* the most that any of its lean slots uses */
+    size_t lean_bytes; /* that the host must read of its lean slots */
     bool simultaneous;
     bool resumes;   /* begins inside another buffer's render pass */
     bool suspended; /* so far, ends inside a suspended one */

@@ -37,7 +37,7 @@ static void splice(Recording *outer, Recording *inner, uint32_t enclosing_stamp,
     EACH(letter, inner->label_texts) outer->label_texts.items[outer->label_texts.count++] = *letter;
     if (!has_queries(inner)) return;
     outer->secondaries.items[outer->secondaries.count++] = recording_hold(inner);
-    outer->lean_rows = GREATER(outer->lean_rows, inner->lean_rows);
+    outer->lean_bytes += inner->lean_bytes;
     if (inner->simultaneous) return;
     end_sheet(outer->spaces);
     for (int kind = 0; kind < VALUE_KINDS; kind++)

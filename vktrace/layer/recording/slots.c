@@ -20,8 +20,6 @@
 #define FEW_GROUPS 16
 #define MANY_GROUPS 8192
 #define USUAL_LEAN_ROWS 16
-/* The host reads so few entries across the bus sooner than the device would copy them. */
-#define FEW_ENTRIES 4
 
 static int bit_length(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
 
@@ -68,8 +66,8 @@ static uint64_t take_lean_slot(Buffer *buffer, CommandRecord *command) {
     uint32_t rows = groups < MANY_GROUPS ? USUAL_LEAN_ROWS : LEAN_ROWS;
     if (narrow || groups <= FEW_GROUPS) rows = 1;
     uint64_t address = take(buffer, VALUE_KIND_LEAN_SLOT, 1, MOST_RECORDING_LEAN_SLOTS, command);
-    if (address) use_rows(&buffer->recording->spaces[VALUE_KIND_LEAN_SLOT], rows);
-    buffer->recording->lean_rows = GREATER(buffer->recording->lean_rows, rows);
+    Recording *recording = buffer->recording;
+    if (address) recording->lean_bytes += use_rows(&recording->spaces[VALUE_KIND_LEAN_SLOT], rows);
     command->sample_bits = LEAN_SLOT;
     return address ? address | bit_length(rows - 1) : 0;
 }
@@ -105,9 +103,9 @@ static SlotRoute choose_route(const Buffer *buffer) {
     if (buffer->secondary) return SLOTS_IN_PLACE; /* its slots become its caller's */
     /* Nothing may be recorded inside a suspended pass, or after some performance queries. */
     if (recording->suspended || buffer->state.query_ended) return SLOTS_MOVED;
-    uint32_t entries = recording->spaces[VALUE_KIND_LEAN_SLOT].count * recording->lean_rows;
-    bool few = entries <= FEW_ENTRIES && !recording->spaces[VALUE_KIND_SLOT].count;
-    return few ? SLOTS_IN_PLACE : SLOTS_MIRRORED;
+    size_t bytes =
+        recording->lean_bytes + recording->spaces[VALUE_KIND_SLOT].count * sizeof(uint64_t);
+    return bytes <= buffer->device->store->in_place_bytes ? SLOTS_IN_PLACE : SLOTS_MIRRORED;
 }
 
 /* Comes after all of the program's commands in the buffer. */

@@ -3,6 +3,8 @@
 
 /* Reading queries takes a few microseconds, unless the driver waits for them. */
 #define LONGEST_READ_NS 100000
+/* A thread that spins must leave the device's lock free for those that submit. */
+#define EARLY_COLLECTION_GAP_NS 10000
 
 typedef struct {
     Device *device;
@@ -13,9 +15,20 @@ typedef struct {
     bool news; /* it showed the program the end of some submission */
 } Wait;
 
+/* What is collected while the device is still at work need not delay the end of the wait. */
+static void collect_early(Device *device, int64_t time_ns) {
+    if (time_ns - LOAD(device->collected_early_ns) < EARLY_COLLECTION_GAP_NS) return;
+    STORE(device->collected_early_ns, time_ns);
+    lock(&device->lock);
+    collect(device);
+    unlock(&device->lock);
+}
+
 static Wait begin_wait(const void *handle, Operation operation, uint64_t timeout_ns) {
-    return (Wait){find_device(handle), operation, timeout_ns > 0, timeout_ns >= SECOND_NS,
-                  .start_ns = now_ns()};
+    Device *device = find_device(handle);
+    int64_t start_ns = now_ns();
+    collect_early(device, start_ns);
+    return (Wait){device, operation, timeout_ns > 0, timeout_ns >= SECOND_NS, .start_ns = start_ns};
 }
 
 /* Takes the device's lock, unless the call was a poll that found nothing. */
