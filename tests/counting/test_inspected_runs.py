@@ -37,7 +37,7 @@ def test_each_run_of_a_command_buffer_has_its_own_counts(routed, name):
 
 @pytest.mark.gpu
 def test_indirect_and_base_dispatches(stack):
-    timeline = traced(stack, case("commands", "dispatches", 0, int(stack.rewrites_bases)), INSPECT)
+    timeline = traced(stack, case("commands", "dispatches"), INSPECT)
     groups = [24, 5, 14, 4, 24, 10, 14, 4, 24, 15, 14, 4]
     assert (counts(timeline, "invocations") / LOCAL_SIZE).tolist() == groups
 

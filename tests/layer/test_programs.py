@@ -9,6 +9,7 @@ from tests.native.build import shaders
 from tests.support.drivers import SWIFTSHADER
 from tests.support.faults import drawing_at_once, faulty
 from tests.support.harness import (
+    LOCAL_SIZE,
     NEWEST,
     case,
     check_accounts,
@@ -21,7 +22,6 @@ from tests.support.harness import (
 )
 from vktrace.api.summary import summarise
 from vktrace.columns import ABSENT
-from vktrace.layer.quirks import Driver
 from vktrace.timeline.model import Activity, Category, Measure, State, Trait
 
 CLOCK, TIMED, ENCLOSED = Measure.SHADER_CLOCK, Measure.TIMESTAMPS, Measure.ENCLOSED
@@ -152,7 +152,7 @@ def test_read_only_structure_chains_gain_the_layers_features(stack):
 @pytest.mark.gpu
 @spellings
 def test_direct_indirect_and_base_dispatches(stack, aliases):
-    timeline = traced(stack, case("commands", "dispatches", aliases, int(stack.rewrites_bases)))
+    timeline = traced(stack, case("commands", "dispatches", aliases))
     commands = timeline.commands
     assert measures(timeline) == {by_default(stack): 12}
     names = ["vkCmdDispatch", "vkCmdDispatchIndirect", *["vkCmdDispatchBase"] * 2]
@@ -163,21 +163,12 @@ def test_direct_indirect_and_base_dispatches(stack, aliases):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("timing", ["auto", "shader"])
-def test_a_base_workgroup_means_what_it_does_untraced(stack, timing):
+@pytest.mark.parametrize("option", ["--timing=auto", "--timing=shader", "--inspect"])
+def test_a_base_workgroup_means_what_it_does_untraced(stack, option):
     command = case("commands", "dispatches")
-    assert record(stack, command, f"--timing={timing}").facts == run(stack, command).facts
-
-
-@pytest.mark.parametrize("options", [(), ("--timing=shader",), ("--inspect",)])
-def test_only_a_kernel_with_a_base_is_left_alone_on_nvidia(options):
-    how = faulty(driver=int(Driver.NVIDIA))
-    based = traced(NEWEST, case("commands", "dispatches"), *options, **how)
-    assert measures(based) == {Measure.TIMESTAMPS: 12}
-    assert (based.commands.tally == ABSENT).all()
-    assert any("base workgroup" in notice.message for notice in based.notices)
-    plain = traced(NEWEST, case("commands", "dispatches", 0, 0), *options, **how)
-    assert not any("base workgroup" in notice.message for notice in plain.notices)
+    facts = record(stack, command, option).facts
+    assert facts == run(stack, command).facts
+    assert facts["furthest"] == 32 * LOCAL_SIZE - 1 or not stack.gpu
 
 
 @pytest.mark.newest

@@ -57,7 +57,7 @@ def test_dispatches_without_barriers_are_told_apart_and_not_serialised(stack):
 
 @pytest.mark.gpu
 def test_indirect_and_base_dispatches(stack):
-    timeline = traced(stack, case("commands", "dispatches", 0, int(stack.rewrites_bases)), SHADER)
+    timeline = traced(stack, case("commands", "dispatches"), SHADER)
     assert measures(timeline) == {CLOCK: 12}
     groups = [24, 5, 14, 4, 24, 10, 14, 4, 24, 15, 14, 4]
     assert np.bincount(timeline.workgroups.command).tolist() == groups

@@ -6,14 +6,13 @@
 
 /* Three runs. The indirect dispatch has 5, 10 and then 15 workgroups. */
 CASE(dispatches) {
-    uint32_t has_base = argument(1, 1);
     Rig *rig = open_spelled(argument(0, 0));
     Buffer indirect = new_buffer(rig, 12);
     VkPipeline based;
     CHECK(vkCreateComputePipelines(rig->device, VK_NULL_HANDLE, 1, INFO(VkComputePipelineCreateInfo,
-        COMPUTE_PIPELINE_CREATE_INFO, .flags = has_base ? VK_PIPELINE_CREATE_DISPATCH_BASE_BIT : 0, .layout = rig->layout,
+        COMPUTE_PIPELINE_CREATE_INFO, .flags = VK_PIPELINE_CREATE_DISPATCH_BASE_BIT, .layout = rig->layout,
         .stage = *INFO(VkPipelineShaderStageCreateInfo, PIPELINE_SHADER_STAGE_CREATE_INFO, .pName = "main",
-                       .stage = VK_SHADER_STAGE_COMPUTE_BIT, .module = new_module(rig, "count.comp"))), NULL, &based));
+                       .stage = VK_SHADER_STAGE_COMPUTE_BIT, .module = new_module(rig, "based.comp"))), NULL, &based));
     rig_own(rig, VK_OBJECT_TYPE_PIPELINE, based);
     VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
     bind_kernel(rig, commands, based, (Push){0});
@@ -22,7 +21,7 @@ CASE(dispatches) {
     THEN(CALL(rig, vkCmdDispatchBase)(commands, 0, 0, 0, 7, 2, 1));
     /* Drivers disagree on whether this has a first invocation, so it counts in another word. */
     bind_kernel(rig, commands, based, (Push){1, 0});
-    THEN(CALL(rig, vkCmdDispatchBase)(commands, 3 * has_base, has_base, 0, 2, 2, 1));
+    THEN(CALL(rig, vkCmdDispatchBase)(commands, 30, 1, 0, 2, 2, 1));
     end(commands);
     REPEAT(i, 3) {
         memcpy(indirect.words, (uint32_t[]){5, i + 1, 1}, 12);
@@ -30,6 +29,7 @@ CASE(dispatches) {
     }
     report("dispatches", rig->data.words[0] + 3);
     report("shifted", rig->data.words[1]);
+    report("furthest", rig->data.words[2]);
     rig_close(rig);
 }
 

@@ -38,11 +38,6 @@ class Stack:
     def gpu(self):
         return self.name == "gpu"
 
-    @property
-    def rewrites_bases(self):
-        """On NVIDIA's driver, a kernel that may be given a base workgroup is left as it is."""
-        return not self.gpu
-
     def on(self, route):
         return replace(self, route=route)
 

@@ -160,7 +160,6 @@ class Quirk(IntFlag):
     NARROW_CLOCK = 32  # its shaders read only the clock's low 32 bits
     SIZED_BINARIES = 64  # a shader object's binary holds only for its size of push constants
     FRAGILE_ARRAYS = 128  # it lacks unsized arrays of descriptors, and reads stray memory for them
-    FRAGILE_BASE = 256  # a rewritten shader may see a base workgroup that the original does not
 
 
 class Rewrite(IntEnum):

@@ -71,10 +71,6 @@ static Rewritten rewrite(Device *device, Original original, VkShaderModuleCreate
         return (Rewritten){REWRITE_DECLINED,
                            .refusal =
                                "the driver lacks the unsized descriptor arrays that it uses"};
-    if (device->quirks & QUIRK_FRAGILE_BASE && original.has_base)
-        return (Rewritten){REWRITE_DECLINED,
-                           .refusal =
-                               "on this driver, rewriting changes a base workgroup's effect"};
 
     SlotLayout slot = {original.room, .probe = choose_probe(device, original.has_base)};
     RewriteReplyRecord reply;
