@@ -9,7 +9,18 @@ from tests.counting.kernels import CASES, Case
 from tests.counting.running import inspect
 from tests.layer.test_clients import client, dispatch_count
 from tests.support.faults import assert_told, capture, faulty
-from tests.support.harness import NEWEST, ROOT, SYSTEM, VKTRACE, case, record, rows, run, traced
+from tests.support.harness import (
+    LOCAL_SIZE,
+    NEWEST,
+    ROOT,
+    SYSTEM,
+    VKTRACE,
+    case,
+    record,
+    rows,
+    run,
+    traced,
+)
 from tests.support.perfetto_sql import query
 from tests.support.scripts import Scripts
 from vktrace.api.summary import summarise
@@ -21,7 +32,6 @@ from vktrace.formats.write import write_trace
 from vktrace.timeline.tracks import derived_series
 
 INSPECT = "--inspect"
-LOCAL_SIZE = 32
 
 
 def counts(timeline, name):

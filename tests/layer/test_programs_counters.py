@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 
 from tests.support.faults import faulty
-from tests.support.harness import case, check_accounts, record, rows, traced
+from tests.support.harness import LOCAL_SIZE, case, check_accounts, record, rows, traced
 from vktrace.columns import ABSENT
 from vktrace.timeline.model import Category
-
-LOCAL_SIZE = 32
 
 
 def on_old_lavapipe(timeline):

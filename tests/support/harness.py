@@ -17,6 +17,7 @@ from vktrace.layer.environment import LAYER_NAME
 from vktrace.timeline.model import Category, Measure, TimelineData
 
 VKTRACE = [sys.executable, "-m", "vktrace"]
+LOCAL_SIZE = 32  # of the native programs' kernels
 VALIDATION = "VK_LAYER_KHRONOS_validation"
 _VALIDATION_MESSAGE = re.compile(r"Validation (?:Error|Warning|Performance Warning):(.*\n?.*)")
 _LOADER_LINE = re.compile(r"^(\[Vulkan Loader\] )?[A-Z |]*(LAYER|DRIVER)[A-Z |]*:.*\n+", re.M)
