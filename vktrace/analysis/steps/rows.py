@@ -1,13 +1,13 @@
 """The rows of a summary by step."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from vktrace.analysis.steps.analysis import StepAnalysis
 from vktrace.analysis.steps.parts import Part
 from vktrace.analysis.summary.grouping import Grouping, Heading
-from vktrace.analysis.summary.kernels import KernelSummary, summarise_groups
+from vktrace.analysis.summary.kernels import KernelSummary, as_rows, group_columns
 from vktrace.timeline.steps.table import Phase
 
 _OUTSIDE = "(no step)"
@@ -28,20 +28,19 @@ class StepRow(KernelSummary):
 def step_rows(analysis: StepAnalysis) -> list[KernelSummary]:
     """In time order, and then the commands that are in no step."""
     found, steps = analysis.found, analysis.found.table
-    phases = [Phase(phase) for phase in steps.phase.tolist()]
-    names = [*(f"{found.title(phase)} {index}" for index, phase in enumerate(phases)), _OUTSIDE]
+    phases = steps.phase.tolist()
+    titles, phase_keys = [found.title(p) for p in Phase], [p.name.lower() for p in Phase]
+    names = [*(f"{titles[phase]} {index}" for index, phase in enumerate(phases)), _OUTSIDE]
     groups = found.of_commands.astype(np.int64) % len(names)
     grouping = Grouping(np.arange(len(groups)), groups, [Heading(name, name) for name in names])
-    by_name = {row.name: row for row in summarise_groups(analysis.timeline, grouping)}
-    keys, inherited = [part.key for part in Part], [spec.name for spec in fields(KernelSummary)]
-    columns = steps.kind, steps.start_ns, steps.duration_ns, analysis.parts_ns
-    rows: list[KernelSummary] = []
-    for index, name in enumerate(names):
-        if name not in by_name:
-            continue
-        rows.append(row := StepRow(*(getattr(by_name[name], key) for key in inherited)))
-        if name != _OUTSIDE:
-            row.index, row.phase = index, phases[index].name.lower()
-            row.kind, row.start_ns, row.duration_ns, parts_ns = (c[index].tolist() for c in columns)
-            row.parts = dict(zip(keys, parts_ns, strict=True))
-    return rows
+    columns, present = group_columns(analysis.timeline, grouping)
+    keys = [part.key for part in Part]
+    columns |= {
+        "index": [*range(len(steps)), None],
+        "phase": [*(phase_keys[phase] for phase in phases), None],
+        "kind": [*steps.kind.tolist(), None],
+        "start_ns": [*steps.start_ns.tolist(), None],
+        "duration_ns": [*steps.duration_ns.tolist(), None],
+        "parts": [*(dict(zip(keys, ns, strict=True)) for ns in analysis.parts_ns.tolist()), {}],
+    }
+    return as_rows(StepRow, columns, np.sort(present))

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,8 +30,7 @@ from vktrace.timeline.titles import span_titles
 from vktrace.timeline.window import begins_inside, inside_ns
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     name: str
     title: str
     workload: Workload | None = None
@@ -79,7 +79,7 @@ def _by_shape(timeline: TimelineData) -> Grouping:
     for row in first_rows.tolist():
         whole, shape = kernels.headings[kernels.groups[row]], shapes[shape_of[row]]
         title = f"{whole.title} ({shape})" if shape else whole.title
-        headings.append(replace(whole, title=title, shape=shape))
+        headings.append(whole._replace(title=title, shape=shape))
     return Grouping(kernels.rows, numbers, headings)
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from vktrace.analysis.explain.bounds import bound_columns
-from vktrace.analysis.summary.grouping import Grouping, Heading
+from vktrace.analysis.summary.grouping import Grouping, Heading, group_commands
 from vktrace.analysis.summary.occupancy import tails_ns
-from vktrace.analysis.workloads import first_runs, workgroup_counts
+from vktrace.analysis.workloads import Workload, first_runs, workgroup_counts
 from vktrace.columns import ABSENT, I64, SortedGroups, number_distinct, optional, pick, sum_by
-from vktrace.timeline.model import Category, Commands, Measure, TimelineData, Trait
+from vktrace.timeline.model import Category, Commands, Kernel, Measure, TimelineData, Trait
 from vktrace.timeline.naming import module_file_name
 from vktrace.timeline.window import counted_commands, inside_ns
 
@@ -80,8 +80,20 @@ class KernelSummary:
     bytes_distinct_per_s: float | None = None
 
 
-def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelSummary]:
-    """One row for each group that holds a command, costliest first."""
+Columns = dict[str, list[Any]]  # for each of some fields of a row, its value in every group
+
+
+def kernel_rows(timeline: TimelineData, by: str = "kernel") -> list[KernelSummary]:
+    return as_rows(KernelSummary, *group_columns(timeline, group_commands(timeline, by)))
+
+
+def as_rows(kind: type[KernelSummary], columns: Columns, groups: I64) -> list[KernelSummary]:
+    of_groups = list(zip(*columns.values(), strict=True))
+    return [kind(**dict(zip(columns, of_groups[g], strict=True))) for g in groups.tolist()]
+
+
+def group_columns(timeline: TimelineData, grouping: Grouping) -> tuple[Columns, I64]:
+    """The figures of all groups, and the groups that hold a command, costliest first."""
     commands, rows, groups = timeline.commands, grouping.rows, grouping.groups
     count = len(grouping.headings)
     sizes = partial(np.bincount, minlength=count)
@@ -120,7 +132,7 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
         return optional(scale * amount / np.where(spent_ns > 0, spent_ns, np.nan))
 
     whole_ns = int(selected_ns[in_totals].sum()) or np.nan
-    columns: dict[str, list[Any]] = {
+    columns: Columns = {
         "count": sizes(groups[counted]).tolist(),
         "enclosed": sizes(groups[begun & (measure == Measure.ENCLOSED)]).tolist(),
         "untimed": sizes(groups[counted & commands.lost[rows]]).tolist(),
@@ -151,22 +163,15 @@ def summarise_groups(timeline: TimelineData, grouping: Grouping) -> list[KernelS
     if len(timeline.workgroups) and grouping.headings[0].workload:
         columns |= _workgroup_columns(timeline, groups, count)
         columns["tail_share"] = per_time(tails_ns(timeline), 1)
-    present = sizes(groups) > 0
-    return [
-        KernelSummary(
-            **{name: values[group] for name, values in columns.items()},
-            **_described(grouping.headings[group]),
-        )
-        for group in np.lexsort((-total_ns, -shared_ns)).tolist()
-        if present[group]
-    ]
+    order = np.lexsort((-total_ns, -shared_ns))
+    return columns | _heading_columns(grouping.headings), order[sizes(groups)[order] > 0]
 
 
 def _largest(groups: SortedGroups) -> list[int | None]:
     return [None if value is None else int(value) for value in optional(groups.quantile(1))]
 
 
-def _draw_columns(commands: Commands, rows: I64, groups: I64, count: int) -> dict[str, list[Any]]:
+def _draw_columns(commands: Commands, rows: I64, groups: I64, count: int) -> Columns:
     is_draw = commands.category == Category.GPU_DRAW
     drawing = (is_draw | (commands.category == Category.GPU_PASS))[rows]
     if not drawing.any():
@@ -185,7 +190,7 @@ def _draw_columns(commands: Commands, rows: I64, groups: I64, count: int) -> dic
 
 def _tally_columns(
     timeline: TimelineData, rows: I64, groups: I64, count: int
-) -> dict[str, list[Any]]:
+) -> Columns:
     is_dispatch = timeline.commands.category[rows] == Category.GPU_DISPATCH
     tallies, groups = timeline.commands.tally[rows[is_dispatch]], groups[is_dispatch]
     has_dispatches = np.bincount(groups, minlength=count) > 0
@@ -197,7 +202,7 @@ def _tally_columns(
         return [total if whole else None for total, whole in zip(sums, is_whole, strict=True)]
 
     names = ("instructions", "flops", "bytes_read", "bytes_written", "bytes_distinct")
-    columns: dict[str, list[Any]] = {name: summed(name) for name in names}
+    columns: Columns = {name: summed(name) for name in names}
     pairs = zip(columns["instructions"], summed("lane_slots"), strict=True)
     columns["active_lanes"] = [used / slots if used and slots else None for used, slots in pairs]
     return columns
@@ -220,7 +225,7 @@ def _first_labels(timeline: TimelineData, grouping: Grouping) -> list[str | None
     return [None if name == ABSENT else timeline.strings[name] for name in names.tolist()]
 
 
-def _workgroup_columns(timeline: TimelineData, groups: I64, count: int) -> dict[str, list[Any]]:
+def _workgroup_columns(timeline: TimelineData, groups: I64, count: int) -> Columns:
     kept = timeline.workgroups
     times = SortedGroups(groups[kept.command], kept.end_ns - kept.start_ns, count)
     sampled = sum_by(groups, timeline.commands.traits & Trait.SAMPLED, count) > 0
@@ -235,14 +240,19 @@ def _workgroup_columns(timeline: TimelineData, groups: I64, count: int) -> dict[
     }
 
 
-def _described(heading: Heading) -> dict[str, Any]:
-    facts = {name: value for name, value in vars(heading).items() if name != "workload"}
-    if heading.workload:
-        facts["category"] = heading.workload.category.text
-    if heading.workload and (kernel := heading.workload.kernel):
-        names = ("hash", "named_by", "local_size", "constants", "identifiers", "statistics")
-        names_of_text = ("created_in", "recorded_in", "recorded_at", "fallback")
-        facts |= {name: getattr(kernel, name) for name in names}
-        facts |= {name: getattr(kernel, name) or None for name in names_of_text}
-        facts["module"] = module_file_name(kernel.code_sha256) if kernel.code_sha256 else None
-    return facts
+def _heading_columns(headings: list[Heading]) -> Columns:
+    columns = dict(zip(Heading._fields, map(list, zip(*headings, strict=True)), strict=False))
+    facts = [_facts(workload) for workload in columns.pop("workload", ()) if workload]
+    return columns | {name: [each[name] for each in facts] for name in next(iter(facts), ())}
+
+
+def _facts(workload: Workload) -> dict[str, Any]:
+    kernel = workload.kernel or Kernel("", "", "")
+    names = ("local_size", "constants", "identifiers", "statistics")
+    texts = ("hash", "named_by", "created_in", "recorded_in", "recorded_at", "fallback")
+    return {
+        "category": workload.category.text,
+        "module": module_file_name(kernel.code_sha256) if kernel.code_sha256 else None,
+        **{name: getattr(kernel, name) for name in names},
+        **{name: getattr(kernel, name) or None for name in texts},
+    }

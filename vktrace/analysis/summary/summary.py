@@ -11,8 +11,7 @@ from vktrace.analysis.steps.rows import step_rows
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.steady import StepSummary, summarise_steps
 from vktrace.analysis.summary.barriers import BarrierSummary, summarise_barriers
-from vktrace.analysis.summary.grouping import group_commands
-from vktrace.analysis.summary.kernels import KernelSummary, summarise_groups
+from vktrace.analysis.summary.kernels import KernelSummary, kernel_rows
 from vktrace.analysis.summary.overview import Overview, PeakMemory, overview_of, peak_memory
 from vktrace.timeline.model import Device, Notice, TimelineData
 
@@ -61,7 +60,3 @@ def summary_data(
         findings=find(scope, steps, overview, kernels),
         bounds=costliest_first(diagnose(timeline)[0]),
     )
-
-
-def kernel_rows(timeline: TimelineData, by: str = "kernel") -> list[KernelSummary]:
-    return summarise_groups(timeline, group_commands(timeline, by))
