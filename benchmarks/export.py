@@ -5,14 +5,10 @@ Each peer runs just before the step that it is compared with, and figures are me
 """
 
 import io
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import redirect_stdout
-from multiprocessing import get_context
 from multiprocessing.pool import Pool
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +16,7 @@ from typing import Annotated
 import typer
 
 from benchmarks.captures import SHAPES, write_capture
+from benchmarks.children import VKTRACE, cost_of, helper_process
 from benchmarks.report import print_table
 
 _PEER_SLICES = 200_000
@@ -73,26 +70,15 @@ def _json_s(trace: Path) -> float:
     return seconds
 
 
-def _vktrace(*arguments: str | Path) -> tuple[float, int]:
-    """The time in seconds, and the peak memory in bytes."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "vktrace", *map(str, arguments)]
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024
-
-
 def _figures(helper: Pool, folder: Path, shape: str, wanted: int) -> list[str]:
     capture, count = helper.apply(write_capture, (folder, SHAPES[shape](wanted), wanted))
     trace, rounds = folder / "run.pftrace", []
     for _ in range(_ROUNDS):
         perfetto = helper.apply(_perfetto_rate, [folder])
-        export_s, peak_bytes = _vktrace("export", capture, "-o", trace)
+        export_s, peak_bytes = cost_of(*VKTRACE, "export", capture, "-o", trace)
         viztracer = helper.apply(_viztracer_rate, [folder])
         export, json = count / export_s, count / helper.apply(_json_s, [trace])
-        summary_s = _vktrace("summary", trace)[0]
+        summary_s = cost_of(*VKTRACE, "summary", trace).seconds
         rounds.append((export, export / perfetto, json, json / viztracer, peak_bytes, summary_s))
     export, to_perfetto, json, to_viztracer, peak_bytes, summary_s = map(
         statistics.median, zip(*rounds, strict=True)
@@ -113,8 +99,7 @@ def main(
     shape: Annotated[str, typer.Option(help="Only the shapes whose name holds this.")] = "",
 ) -> None:
     rows = []
-    # A child inherits its parent's peak memory, so all heavy work goes to a helper.
-    with get_context("spawn").Pool(1) as helper:
+    with helper_process() as helper:
         for wanted in slices or [1_000_000]:
             for name in (name for name in SHAPES if shape in name):
                 with tempfile.TemporaryDirectory() as folder:
