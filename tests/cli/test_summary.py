@@ -14,7 +14,7 @@ from vktrace.api.summary import summarise
 from vktrace.columns import SortedGroups, number_distinct
 from vktrace.errors import VktraceError
 from vktrace.formats.write import write_trace
-from vktrace.report.summary import costliest_kernels
+from vktrace.report.summary_blocks import costliest_kernels
 from vktrace.timeline import model
 from vktrace.timeline.model import Activity, Category, Measure, Trait
 from vktrace.timeline.select import select

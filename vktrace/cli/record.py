@@ -157,7 +157,7 @@ def _module_saver(folder: Path) -> Callable[["Capture"], None]:
 
 def _write(timeline: "TimelineData", path: Path) -> None:
     """Write the trace and the closing lines."""
-    from vktrace.report.summary import costliest_kernels
+    from vktrace.report.summary_blocks import costliest_kernels
 
     write(timeline, path)
     if len(timeline.commands):

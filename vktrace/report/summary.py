@@ -1,12 +1,11 @@
 """Puts the blocks of a summary in their order."""
 
-from vktrace.analysis.summary.summary import SummaryData, kernel_rows
+from vktrace.analysis.summary.summary import SummaryData
 from vktrace.report import bound_blocks, step_blocks, summary_blocks
 from vktrace.report.count_blocks import counts_block
 from vktrace.report.memory_blocks import memory_blocks
-from vktrace.report.tables import SHOWN_ROWS, Block, as_text
+from vktrace.report.tables import SHOWN_ROWS, Block
 from vktrace.timeline import notices
-from vktrace.timeline.model import TimelineData
 
 _SPAN_NOTE = (
     "Work counts under the spans that were open at its submit. If the library submits later than "
@@ -47,8 +46,3 @@ def whole_run_blocks(summary: SummaryData) -> list[Block]:
         counts_block(kernels, by) if by != "step" else Block(),
         *memory_blocks(summary.heaps),
     ]
-
-
-def costliest_kernels(timeline: TimelineData, limit: int = 8) -> str:
-    """A short table, as text."""
-    return as_text([summary_blocks.kernel_block(kernel_rows(timeline), "kernel", limit)])

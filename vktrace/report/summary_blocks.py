@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from vktrace.analysis.findings.finding import Finding
 from vktrace.analysis.summary.barriers import BarrierSummary
-from vktrace.analysis.summary.kernels import KernelSummary
+from vktrace.analysis.summary.kernels import KernelSummary, kernel_rows
 from vktrace.analysis.summary.overview import Overview, PeakMemory
-from vktrace.report.tables import GROUP, SHOWN_ROWS, Block, tabulate
-from vktrace.timeline.model import Category, Notice
+from vktrace.report.tables import GROUP, SHOWN_ROWS, Block, as_text, tabulate
+from vktrace.timeline.model import Category, Notice, TimelineData
 from vktrace.units import (
     MISSING,
     format_bytes,
@@ -249,3 +249,8 @@ def findings_block(findings: list[Finding], noun: str = "step") -> Block:
         gain = f"Saves up to {format_time(finding.gain_ns)}{each}."
         lines += [finding.message, f"  → {finding.remedy} {gain}"]
     return Block("Findings", sentences=lines)
+
+
+def costliest_kernels(timeline: TimelineData, limit: int = 8) -> str:
+    """A short table, as text."""
+    return as_text([kernel_block(kernel_rows(timeline), "kernel", limit)])

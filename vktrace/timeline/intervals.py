@@ -1,5 +1,7 @@
 """Unions of intervals of time, and how much they cover."""
 
+from typing import Literal
+
 import numpy as np
 
 from vktrace.columns import I64, Mask, pick, starts_of
@@ -9,11 +11,18 @@ def union(start_ns: I64, end_ns: I64) -> tuple[I64, I64]:
     """The starts and ends, in order, of the stretches that at least one interval covers."""
     if not len(start_ns):
         return start_ns, end_ns
-    starts, ends = (t if (t[1:] >= t[:-1]).all() else np.sort(t) for t in (start_ns, end_ns))
+    starts, ends = _sorted(start_ns), _sorted(end_ns)
     gap = starts[1:] > ends[:-1]
     if gap.all():
         return starts, ends
     return starts[np.append(True, gap)], ends[np.append(gap, True)]
+
+
+def _sorted(times_ns: I64) -> I64:
+    """Times are mostly in order. A merge sort is then far faster than the default, else slower."""
+    descents = np.count_nonzero(times_ns[1:] < times_ns[:-1])
+    kind: Literal["stable"] | None = "stable" if descents < len(times_ns) // 8 else None
+    return np.sort(times_ns, kind=kind) if descents else times_ns
 
 
 def covered_ns(start_ns: I64, end_ns: I64) -> int:

@@ -188,9 +188,7 @@ def _draw_columns(commands: Commands, rows: I64, groups: I64, count: int) -> Col
     }
 
 
-def _tally_columns(
-    timeline: TimelineData, rows: I64, groups: I64, count: int
-) -> Columns:
+def _tally_columns(timeline: TimelineData, rows: I64, groups: I64, count: int) -> Columns:
     is_dispatch = timeline.commands.category[rows] == Category.GPU_DISPATCH
     tallies, groups = timeline.commands.tally[rows[is_dispatch]], groups[is_dispatch]
     has_dispatches = np.bincount(groups, minlength=count) > 0

@@ -8,7 +8,14 @@ from vktrace.analysis.steps.parts import Part
 from vktrace.analysis.summary.grouping import group_commands
 from vktrace.analysis.summary.kernels import KernelSummary
 from vktrace.columns import SortedGroups
-from vktrace.report.pictures.style import LANE_IN, PART_COLOURS, WIDTH_IN, own_style, short
+from vktrace.report.pictures.style import (
+    LANE_IN,
+    PART_COLOURS,
+    WIDTH_IN,
+    add_stairs,
+    own_style,
+    short,
+)
 from vktrace.timeline.model import TimelineData
 from vktrace.units import format_time
 
@@ -34,7 +41,7 @@ def distribution_figure(timeline: TimelineData, by: str, rows: list[KernelSummar
             counts = np.diff(np.searchsorted(values, edges))
             heights = np.where(counts > 0, 0.1 + 0.7 * counts / counts.max(), 0)
             base = place + 0.4
-            axes.stairs(base - heights, edges, baseline=base, fill=True, color=_COLOUR)
+            add_stairs(axes, base - heights, edges, baseline=base, color=_COLOUR)
         places = np.arange(len(rows))
         firsts = [max(row.first_ns or 1, 1) for row in rows]
         axes.plot(firsts, places, "x", color=_FIRST_COLOUR, markersize=5, label="first run")

@@ -7,7 +7,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from vktrace.analysis.steps.analysis import StepAnalysis
 from vktrace.analysis.steps.parts import Part
 from vktrace.columns import I64, changes
-from vktrace.report.pictures.style import PART_COLOURS, WIDTH_IN, add_legend, own_style
+from vktrace.report.pictures.style import PART_COLOURS, WIDTH_IN, add_legend, add_stairs, own_style
 from vktrace.units import format_count, format_time
 
 _MOST_BARS = 450
@@ -30,12 +30,12 @@ def step_times_figure(analysis: StepAnalysis) -> Figure:
         axes, legend = figure.subplots(), {}
         axes.set_rasterization_zorder(1.5)  # the bars, but not the lines and text
         for part in reversed(Part):
-            axes.stairs(tops_ns[:, part], edges, fill=True, color=PART_COLOURS[part], linewidth=0)
+            add_stairs(axes, tops_ns[:, part], edges, color=PART_COLOURS[part])
         for part in Part:
             if analysis.parts_ns[shown, part].max() >= _LEAST_LISTED_SHARE * limit_ns:
                 legend[part.title] = PART_COLOURS[part]
         veil_ns = np.where(steps.steady[shown], 0, time_ns)
-        axes.stairs(veil_ns, edges, fill=True, color="white", alpha=0.6, linewidth=0)
+        add_stairs(axes, veil_ns, edges, color="white", alpha=0.6)
         axes.axhline(median_ns, color="black", linewidth=0.7, linestyle=(0, (4, 3)))
 
         middles, cut_off = (edges[:-1] + edges[1:]) / 2, np.flatnonzero(time_ns > limit_ns)

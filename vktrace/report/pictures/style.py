@@ -5,10 +5,13 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib.style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, StepPatch
+from numpy.typing import ArrayLike
 
 from vktrace.analysis.steps.parts import Part
 from vktrace.report.tables import escape_html
@@ -61,6 +64,11 @@ def short(title: str) -> str:
     text = "".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in printable(title))
     half = _TITLE_LENGTH // 2
     return text if len(text) <= _TITLE_LENGTH else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def add_stairs(axes: Axes, tops: ArrayLike, edges: ArrayLike, **style: Any) -> None:
+    """As `axes.stairs`, which is slow because it fits the limits to one step at a time."""
+    axes.add_artist(StepPatch(tops, edges, fill=True, linewidth=0, **style))
 
 
 def add_legend(figure: Figure, colours: dict[str, str]) -> None:

@@ -10,8 +10,6 @@ from vktrace.timeline import notices
 from vktrace.timeline.builder.draft import Contexts, Draft
 from vktrace.timeline.builder.memory import with_what_was_seen
 from vktrace.timeline.builder.work import Work
-from vktrace.timeline.journal.follow import Follower
-from vktrace.timeline.journal.reach import Reach
 from vktrace.timeline.model import Tallies, TallyBindings
 
 
@@ -21,6 +19,9 @@ def with_resources(
     """A process's tables, with its resources, their use, and the verdicts on its barriers."""
     if not len(work.capture[records.Journal]):
         return tables
+    from vktrace.timeline.journal.follow import Follower
+    from vktrace.timeline.journal.reach import Reach
+
     reach = Reach(
         tables.get("tallies", Tallies.of()), tables.get("tally_bindings", TallyBindings.of())
     )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,13 +11,15 @@ from vktrace.capture import records
 from vktrace.capture.reader import ProcessCapture
 from vktrace.capture.records import LEAN_SLOT, NO_INDEX, TALLY_SLOT, ValueKind
 from vktrace.columns import ABSENT, I32, I64, Mask, T, Table, number_distinct
-from vktrace.spirv.counting.decode import Decoded, decode
 from vktrace.spirv.module import DAMAGE, Declined
 from vktrace.timeline.builder.commands import Timed
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.kernels import constants_of
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Resource, Tallies, TallyBindings, TallyLines
+
+if TYPE_CHECKING:
+    from vktrace.spirv.counting.decode import Decoded
 
 
 def has_tally_slot(work: Work) -> Mask:
@@ -63,8 +66,10 @@ def _results(work: Work) -> tuple[I64, I64]:
 
 def _decode_all(
     capture: ProcessCapture, pipelines: I32, blobs: I64
-) -> Iterator[tuple[list[int], Decoded]]:
+) -> Iterator[tuple[list[int], "Decoded"]]:
     """For each pipeline, its results and their counts. Those of a damaged capture are left out."""
+    from vktrace.spirv.counting.decode import decode
+
     results_of: dict[int, list[int]] = defaultdict(list)
     for result, pipeline in enumerate(pipelines.tolist()):
         results_of[pipeline].append(result)
@@ -82,7 +87,7 @@ def _decode_all(
             continue
 
 
-def _bindings(draft: Draft, decoded: Decoded, numbers: I64) -> Iterator[TallyBindings]:
+def _bindings(draft: Draft, decoded: "Decoded", numbers: I64) -> Iterator[TallyBindings]:
     for binding, name, counts in decoded.bindings:
         place = {part: getattr(binding, part) for part in ("set", "binding", "element")}
         yield TallyBindings.of(
@@ -95,7 +100,7 @@ def _bindings(draft: Draft, decoded: Decoded, numbers: I64) -> Iterator[TallyBin
         )
 
 
-def _lines(draft: Draft, decoded: Decoded, numbers: I64) -> Iterator[TallyLines]:
+def _lines(draft: Draft, decoded: "Decoded", numbers: I64) -> Iterator[TallyLines]:
     for (file, line), counts in decoded.lines.items():
         table = TallyLines.of(len(numbers), tally=numbers, line=min(line, 2**31 - 1), **counts)
         if len(table := table.take(table.instructions != 0)):
