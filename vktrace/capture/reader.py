@@ -196,9 +196,8 @@ def _kept_from_ns(path: Path) -> int:
 def _read_missed(path: Path) -> list[Missed]:
     found = []
     for file in path.glob(f"{missed.FILE_PREFIX}*"):
-        with suppress(
-            FileNotFoundError, ValueError, msgspec.ValidationError
-        ):  # it is being written or withdrawn
+        # It may be being written or withdrawn.
+        with suppress(FileNotFoundError, ValueError, msgspec.ValidationError):
             found.append(msgspec.convert(json.loads(file.read_bytes()), Missed))
     return sorted(found, key=lambda each: each.seen_ns)
 

@@ -9,7 +9,7 @@ from vktrace.text import some
 from vktrace.timeline import notices
 from vktrace.timeline.model import Category, Commands, Measure, State, TimelineData, Trait
 from vktrace.timeline.window import counted_commands, counted_submissions, inside_ns
-from vktrace.units import format_share, format_time
+from vktrace.units import format_share, format_time, plural
 
 _COUNTED_KINDS = {
     kind.name
@@ -70,10 +70,12 @@ def note_commands(timeline: TimelineData, counts_invocations: bool = False) -> N
     if timeline.timing in ("auto", "shader"):
         _note_fallbacks(timeline, commands)
     lost = timeline.submissions.state == State.DEVICE_LOST
-    if count := np.count_nonzero(lost & counted_submissions(timeline)):
+    if count := int(np.count_nonzero(lost & counted_submissions(timeline))):
         names = commands.name[lost[commands.submission]]
         listed = some([timeline.strings[name] for name in dict.fromkeys(names.tolist())])
-        notices.LOST_IN_FLIGHT.add_to(timeline, int(count), names=listed)
+        notices.LOST_IN_FLIGHT.add_to(
+            timeline, count, submissions=plural(count, "submission"), names=listed
+        )
 
 
 def _note_shared(timeline: TimelineData, commands: Commands, shared: Mask) -> None:

@@ -442,7 +442,7 @@ class Kernel:
     """All pipelines of one name, code and constants. Some may never have run."""
 
     name: str
-    named_by: str  # "pipeline", "module", "file", "entry", "source", "span" or "hash"
+    named_by: str  # "pipeline", "module", "file", "entry", "source", "span", "turn" or "hash"
     hash: str  # of code, entry point and constants, as in the layer's labels
     code_sha256: str = ""  # of the module as a `.spv` file
     entry: str = ""

@@ -6,6 +6,7 @@ it does not know. Code asks for a kind by its value here: `notices.SUBSET.is_in(
 
 from dataclasses import dataclass, replace
 
+from vktrace.text import encodable
 from vktrace.timeline.model import Measure, Notice, TimelineData
 from vktrace.units import plural
 
@@ -30,7 +31,7 @@ class NoticeKind:
     def notice(self, count: int = 0, **facts: object) -> Notice:
         template = f"{self.cause} {self.remedy}".rstrip()
         message = template.format(count=count, commands=plural(count, "command"), **facts)
-        return Notice(self.name, message, int(count))
+        return Notice(self.name, encodable(message), int(count))
 
     def add_to(self, timeline: TimelineData, count: int = 0, **facts: object) -> None:
         """Say it once. The list is replaced, since a timeline may share it with its selections."""
@@ -103,9 +104,7 @@ NEWER_ROWS = NoticeKind(
     "Upgrade vktrace.",
     partial=True,
 )
-LOST_PROCESSES = NoticeKind(
-    "lost_processes", "{processes:,} processes left no usable capture.", partial=True
-)
+LOST_PROCESSES = NoticeKind("lost_processes", "{processes} left no usable capture.", partial=True)
 
 # What was there before the layer was switched on.
 
@@ -182,7 +181,7 @@ OPEN_SPANS = NoticeKind(
 )
 LOST_IN_FLIGHT = NoticeKind(
     "in_flight",
-    "The device was lost with {count:,} submissions in flight: {names}.",
+    "The device was lost with {submissions} in flight: {names}.",
     partial=True,
 )
 _LAST_FINISHED = " The last to finish: {last}."

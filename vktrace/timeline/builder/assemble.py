@@ -38,6 +38,7 @@ from vktrace.timeline.builder.work import MAX_COMMANDS, Work, lay_out
 from vktrace.timeline.command_notices import note_commands
 from vktrace.timeline.model import Commands, Measure, State, Submissions, TimelineData, Trait
 from vktrace.timeline.titles import title_commands
+from vktrace.units import plural
 
 
 def build_timeline(capture: Capture) -> TimelineData:
@@ -59,7 +60,7 @@ def build_timeline(capture: Capture) -> TimelineData:
                 raise VktraceError(f"{cause} Record the program again.") from error
             notices.DAMAGED_PROCESS.add_to(draft.timeline, 0, **facts)
     if lost := max(capture.control.lost_processes, capture.unreadable_processes):
-        notices.LOST_PROCESSES.add_to(draft.timeline, processes=lost)
+        notices.LOST_PROCESSES.add_to(draft.timeline, processes=plural(lost, "process"))
     if draft.timeline.inspected:
         notices.INFLATED.add_to(draft.timeline)
         if TimingMode(capture.control.timing).rewrites_shaders:
@@ -102,7 +103,10 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
     earlier = (stamped_ns != ABSENT) & (stamped_ns < submissions.start_ns)
     submissions.start_ns[earlier] = stamped_ns[earlier]
     tables = with_resources(
-        *(draft, work, contexts, device_rows),
+        draft,
+        work,
+        contexts,
+        device_rows,
         barriers=place_barriers(draft, work, enclosed, submissions),
         commands=enclosed.commands,
         submissions=submissions,

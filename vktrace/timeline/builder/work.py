@@ -132,10 +132,20 @@ def lay_out(capture: ProcessCapture) -> Work:
     if len(labels):
         source, execution = source[is_work], execution[is_work]
         operation, kind = operation[is_work], kind[is_work]
-    name_text, barriers_blob = executions["name_text"][order], executions["barriers_blob"][order]
     return Work(
-        *(capture, queues, submitted, submission, name_text, barriers_blob, value_counts),
-        *(source, execution, operation, kind, events, left_out),
+        capture=capture,
+        queues=queues,
+        submitted=submitted,
+        submission=submission,
+        name_text=executions["name_text"][order],
+        barriers_blob=executions["barriers_blob"][order],
+        value_counts=value_counts,
+        source=source,
+        execution=execution,
+        operation=operation,
+        kind=kind,
+        label_events=events,
+        left_out=left_out,
     )
 
 
@@ -182,8 +192,14 @@ def _submitted(capture: ProcessCapture, queues: Records, count: int) -> Submitte
     require((submit_ns >= 0) & (submit_ns <= collected_ns) & (collected_ns <= LATEST_NS), "times")
     first_value = pick(np.minimum(completions["first_value"], LATEST_NS), completion, 0)
     return Submitted(
-        *(record, queue[record], submissions["serial"][record], submit_ns, outcome[record]),
-        *(collected_ns, first_value.astype(np.int64), np.empty(0, np.int64)),
+        record=record,
+        queue=queue[record],
+        serial=submissions["serial"][record],
+        submit_ns=submit_ns,
+        outcome=outcome[record],
+        collected_ns=collected_ns,
+        first_value=first_value.astype(np.int64),
+        first_execution=np.empty(0, np.int64),
     )
 
 
