@@ -12,6 +12,7 @@ ROUTES = ("copy", "host")
 MARKERS = {
     "gpu": "also runs on a real GPU, under --gpu",
     "gpu_only": "runs only under --gpu",
+    "alone": "compares times on a GPU, which no other test may be using",
     "newest": "needs the Vulkan 1.4 stack",
     "slow": "a unit test that --quick leaves out",
     "statistics": "needs pipeline statistics, which SwiftShader lacks",

@@ -116,6 +116,7 @@ def test_a_dispatch_takes_under_100_bytes_of_capture_whatever_its_grid(stack, tm
 
 
 @pytest.mark.gpu_only
+@pytest.mark.alone
 @pytest.mark.parametrize("groups", [(8, 1), (2000, 20)], ids=["small grid", "large grid"])
 def test_long_kernels_agree_with_timestamps_within_2_percent(stack, groups):
     command = case("kernels", "spin", *groups, 50_000 if groups[0] == 8 else 5_000, 1, 1, 300)

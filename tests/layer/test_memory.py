@@ -111,6 +111,7 @@ def assert_planted_is_first(told, summary):
 
 
 @pytest.mark.gpu_only
+@pytest.mark.alone
 def test_a_buffer_planted_in_host_memory_is_the_first_finding(stack, tmp_path):
     slow = explained(stack, tmp_path, case("memory", "planted", 1, 128, 100))
     told, fast = explained(stack, tmp_path, case("memory", "planted", 0, 128, 100))
