@@ -220,6 +220,13 @@ def groups(keys: NDArray[np.integer], chosen: Mask | None = None) -> Iterator[tu
     yield from zip(distinct, np.split(rows, cuts), strict=True)
 
 
+def is_last_of_its_value(values: Integers) -> Mask:
+    """The rows whose value does not come again."""
+    is_last = np.zeros(len(values), np.bool_)
+    is_last[::-1][np.unique(values[::-1], return_index=True)[1]] = True
+    return is_last
+
+
 def translate(keys: Integers, known: Integers, rows: Integers) -> I32:
     """For each key, the entry of `rows` at its place in `known`, or ABSENT."""
     if not len(known):

@@ -56,6 +56,34 @@ def test_old_spans_and_texts_go_and_long_ones_stay(tmp_path):
     """)
 
 
+def test_threads_that_have_ended_are_forgotten(tmp_path):
+    Scripts(tmp_path).run(f"""
+        import contextlib, threading
+        from pathlib import Path
+        from vktrace.timeline.model import Category
+        {LOOP}
+        def handle(index):
+            with span("request", id=index):
+                time.sleep(0.0005)
+
+        vktrace.enable()
+        sequence = Rig().sequence(0).eval()
+        with Tracer(last=0.2, max_size="4MB") as tracer, span("serve"):
+            for index in range(6000):
+                thread = threading.Thread(target=handle, args=[index], name=f"{{index:<900}}")
+                thread.start()
+                thread.join()
+            assert disk_bytes() < 4e6
+            sequence.eval()
+        timeline = tracer.timeline
+        spans = timeline.host.take(timeline.host.category == Category.HOST_SPAN)
+        names = [timeline.threads[row].name.strip() for row in spans.thread]
+        ids = [str(args["id"]) for args in args_in(timeline, "request")]
+        assert not timeline.partial and ids[-1] == "5999"
+        assert sorted(names) == sorted(["MainThread", *ids])
+    """)
+
+
 def test_an_outer_tracer_keeps_all_that_an_inner_one_forgets(tmp_path):
     Scripts(tmp_path).run(f"""
         {LOOP}

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic_ns
+from weakref import WeakSet
 
 from .. import system
 from ..capture import annotations, records
@@ -100,6 +101,7 @@ class Writer:
         self._events, self._blob = self._streams[Event], self._streams[records.Blob]
         self._texts: dict[str, int] = {}
         self._passing_texts: dict[str, int] = {}
+        self._introduced: WeakSet[ThreadState] = WeakSet()
         self._written = dict.fromkeys(self.names, 0)
 
     def _start_in_child(self) -> None:
@@ -157,7 +159,7 @@ class Writer:
         return offset
 
     def passing_text(self, text: str) -> int:
-        """For a text that only events and samples refer to, and that may be forgotten with them."""
+        """For a text that only passing records refer to, and that may be forgotten with them."""
         offset = self._passing_texts.get(text)
         if not offset:
             stream = self._streams[records.Text]
@@ -166,6 +168,7 @@ class Writer:
             # The texts of an earlier window may be deleted before a new event is.
             if stream.window is not window or len(self._passing_texts) >= _CACHED_TEXTS:
                 self._passing_texts.clear()
+                self._introduce_all_anew()
             if offset:
                 offset = self._passing_texts[text] = offset + records.PASSING_TEXT
         return offset
@@ -208,10 +211,22 @@ class Writer:
             self._streams[annotations.Sample].append(record)
 
     def _introduce(self, thread: ThreadState) -> int:
-        thread.id = threading.get_native_id()
-        name_text = self.text(threading.current_thread().name)
-        self._streams[records.Thread].append(_pack_thread(name_text, thread.id))
-        return thread.id
+        stream, thread_id = self._streams[records.Thread], threading.get_native_id()
+        window, name_text = stream.window, self.passing_text(threading.current_thread().name)
+        stream.append(_pack_thread(name_text, thread_id))
+        if stream.window is not window:
+            self._introduce_all_anew()
+        with self._lock:
+            self._introduced.add(thread)
+            thread.id = thread_id
+        return thread_id
+
+    def _introduce_all_anew(self) -> None:
+        """Each at its next event, since its record or its name may now be deleted."""
+        with self._lock:
+            introduced, self._introduced = self._introduced, WeakSet()
+        for thread in introduced:
+            thread.id = 0
 
     def _map(self, name: str, start: int, size: int) -> memoryview | None:
         reason, number = records.StopReason.MAX_SIZE, 0

@@ -55,4 +55,4 @@ class Function(Structure):
 
 # As in the layer's streams, those that refer to others come first.
 STREAMS: tuple[type[Structure], ...] = (Event, Sample, SpanPath, Function, Thread, Text, Blob)
-PASSING: tuple[type[Structure], ...] = (Event, Sample, Text)
+PASSING: tuple[type[Structure], ...] = (Event, Sample, Thread, Text)

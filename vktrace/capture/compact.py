@@ -10,7 +10,7 @@ from vktrace.capture import records
 from vktrace.capture.reader import ProcessCapture, Records, read_lasting
 from vktrace.capture.segments import Segments
 from vktrace.capture.survivors import Survivors, survivors_bytes, write_survivors
-from vktrace.columns import Mask
+from vktrace.columns import Mask, is_last_of_its_value
 
 _LEAST_GAIN_BYTES = 64 << 10
 
@@ -59,14 +59,12 @@ def _needed(process: ProcessCapture, destroyed: Records) -> dict[type[Structure]
     spared = np.append(modules["id"][is_module], devices["id"][is_device])
     gone = np.append(np.setdiff1d(destroyed["object"], spared), queues["id"][~is_queue])
     named = process[records.Name]["object"]
-    is_latest = np.zeros(len(named), bool)
-    is_latest[len(named) - 1 - np.unique(named[::-1], return_index=True)[1]] = True
     return {
         records.Kernel: is_kernel,
         records.Module: is_module,
         records.Device: is_device,
         records.Queue: is_queue,
-        records.Name: is_latest & ~np.isin(named, gone),
+        records.Name: is_last_of_its_value(named) & ~np.isin(named, gone),
         records.Statistic: ~np.isin(process[records.Statistic]["kernel"], gone),
         records.Destruction: np.isin(process[records.Destruction]["object"], spared),
     }

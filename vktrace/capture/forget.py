@@ -20,12 +20,14 @@ from vktrace.capture import annotations, records
 from vktrace.capture.compact import compact
 from vktrace.capture.folder import PROCESS_PREFIX, CaptureFolder
 from vktrace.capture.segments import Segments
+from vktrace.columns import among, is_last_of_its_value
 from vktrace.units import NEVER_NS
 
 _TICKS_A_WINDOW = 10
 _SHORTEST_TICK_NS, _LONGEST_TICK_NS = 50_000_000, 1_000_000_000
 _SEGMENTS_IN_LIMIT = 128  # so that the segments in use take a small share of the size limit
 _MOST_HELD_BYTES = 32 << 20  # that the capture may grow by, while it holds on to some trouble
+_SPAN_KINDS = annotations.EventKind.SPAN, annotations.EventKind.FUNCTION
 _STREAMS = [kind.__name__.lower() for kind in records.STREAMS]
 _PASSING = [kind.__name__.lower() for kind in records.PASSING]
 _PASSING_ANNOTATIONS = [kind.__name__.lower() for kind in annotations.PASSING]
@@ -164,19 +166,33 @@ def _spare_long_events(
     segments: Segments, old: dict[str, list[int]], marked: int, from_ns: int
 ) -> None:
     """A span is written as it begins, so one that reaches into the window may lie far back.
+    It keeps its texts and its thread's name.
 
     `marked` is the start of the last segment that had begun by `from_ns`.
     """
+    texts, threads = [np.empty(0, np.uint64)], [np.empty(0, np.uint32)]
     for start in (each for each in segments.starts["event"] if each <= marked):
         events = np.fromfile(segments.path("event", start), np.dtype(annotations.Event))
-        lasting = np.isin(
-            events["kind"], (annotations.EventKind.SPAN, annotations.EventKind.FUNCTION)
-        )
-        events = events[lasting & ((events["end_ns"] == 0) | (events["end_ns"] >= from_ns))]
+        is_span = among(events["kind"], _SPAN_KINDS)
+        events = events[is_span & ((events["end_ns"] == 0) | (events["end_ns"] >= from_ns))]
         if len(events) and start in old["event"]:
             old["event"].remove(start)
-        texts = np.append(events["name_text"], events["args_text"])
-        offsets = texts[texts >= records.PASSING_TEXT] - np.uint64(records.PASSING_TEXT)
-        starts = np.array(segments.starts["text"], np.uint64)
-        holders = starts[np.searchsorted(starts, offsets, "right") - 1].tolist()
-        old["text"] = [each for each in old["text"] if each not in set(holders)]
+        texts += [events["name_text"], events["args_text"]]
+        threads.append(events["thread"])
+
+    unnamed = np.concatenate(threads)
+    for start in reversed(segments.starts["thread"]):  # a thread's latest record names it
+        if not len(unnamed):
+            break
+        named = np.fromfile(segments.path("thread", start), np.dtype(records.Thread))
+        named = named[np.isin(named["id"], unnamed) & is_last_of_its_value(named["id"])]
+        if len(named) and start in old["thread"]:
+            old["thread"].remove(start)
+        texts.append(named["name_text"])
+        unnamed = unnamed[~np.isin(unnamed, named["id"])]
+
+    offsets = np.concatenate(texts)
+    offsets = offsets[offsets >= records.PASSING_TEXT] - np.uint64(records.PASSING_TEXT)
+    starts = np.array(segments.starts["text"], np.uint64)
+    holders = set(starts[np.searchsorted(starts, offsets, "right") - 1].tolist())
+    old["text"] = [each for each in old["text"] if each not in holders]
