@@ -1,4 +1,5 @@
 import json
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -240,6 +241,16 @@ def test_a_span_argument_may_have_the_name_of_a_column(by):
     lines = [line.split() for line in str(summarise(timeline, by)).splitlines()]
     assert ["count", "total", "share", "median", "p95", "max", "first", by] in lines
     assert ["bytes", by] in lines and ["28.0", "KiB", f"{by}=16"] in lines
+
+
+def test_json_takes_a_path_that_is_not_utf8(tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    write_trace(timelines.showcase(), trace := folder / "run.pftrace")
+    summary = json.loads(vktrace("summary", trace, "--shaders", folder, "--json").stdout)
+    assert "caf\N{REPLACEMENT CHARACTER}" in summary["notices"][-1]["message"]
+    diff = json.loads(vktrace("diff", trace, trace, "--json").stdout)
+    assert "caf\N{REPLACEMENT CHARACTER}" in diff["problems"][0]
 
 
 def test_a_nameless_kernel_is_known_by_the_innermost_label_of_its_first_run():
