@@ -100,6 +100,30 @@ def test_a_long_wait_did_not_wait_for_brief_work_that_was_submitted_after_it():
     assert parts_us(looped(step))["kernels"] == 20_000
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_thread_that_always_goes_on_just_as_the_gpu_ends_was_waiting_unseen(seed):
+    def step(program):
+        program.now_ns = program.submit(("blur", 20_000))["end_ns"]
+        program.work(100)
+        program.run(("sum", 1000))
+
+    steps = summarise(looped(step, jitter=0.2, seed=seed)).steps
+    assert steps.bound == "gpu" and steps.parts["own_code"] < 150_000
+    assert steps.kernels[0].gain_ns == pytest.approx(steps.kernels[0].time_ns, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("host_us", "jitter"), [(20_000, 0.05), (20_000, 0.2), (21_000, 0.02)])
+def test_host_work_that_is_as_long_as_the_gpus_is_not_taken_for_a_wait(seed, host_us, jitter):
+    def step(program):
+        program.submit(("blur", 20_000))
+        program.work(host_us)
+        program.run(("sum", 1000))
+
+    steps = summarise(looped(step, jitter=jitter, seed=seed)).steps
+    assert steps.kernels[0].gain_ns < 0.25 * steps.kernels[0].time_ns
+
+
 def test_a_snapshot_has_the_findings_of_its_whole_steps_and_no_start_up():
     program = Program()
     for _ in range(30):

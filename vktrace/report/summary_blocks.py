@@ -100,7 +100,10 @@ def kernel_block(kernels: list[KernelSummary], by: str, limit: int, heading: str
         count = plural(sum(k.count for k in draws), "draw")
         sentences.append(f"The render passes hold the time of {count}, which --json lists.")
     if any(k.enclosed for k in shown):
-        sentences.append("Enclosed commands were timed only together, as their batch or pass.")
+        sentences.append(
+            "Enclosed commands were timed only together, as their batch or pass. Recording with "
+            "--timing commands splits a batch."
+        )
     if any(k.total_ns and k.share is None for k in shown):
         sentences.append("Draws may overlap, so the share goes to their render pass.")
     columns: dict[str, Callable[[KernelSummary], str]] = {

@@ -1,4 +1,4 @@
-"""Finds the calls in which the host stood still until the GPU had finished something."""
+"""Finds the stretches in which the host stood still until the GPU had finished something."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,18 @@ import numpy as np
 
 from vktrace.columns import ABSENT, I32, I64, Mask, Table, among, column, groups, pick
 from vktrace.timeline.intervals import holds_any
-from vktrace.timeline.model import Activity, Submissions, TimelineData
+from vktrace.timeline.model import Activity, Category, HostSlices, Submissions, TimelineData
 from vktrace.units import NEVER_NS
 
 _LEAST_POLLS = 3  # fewer are a look in passing
 _LONG_SUBMIT_RATIO = 10
 # A query or an event ends a wait a little before its submission ends: by this share of the wait.
 _EARLY_RETURN_SHARE = 0.1
+# A thread that makes no call for this long, and goes on just as the GPU ends, may have waited.
+_LEAST_QUIET_NS = 1_000_000
+_PROMPT_SHARE = 0.03  # of the time for which the GPU worked meanwhile
+# Host work that is as long as the GPU's does so by chance. A wait does so nearly every time.
+_LEAST_PROMPT_COUNT, _LEAST_PROMPT_TIME_SHARE = 3, 0.75
 
 
 @dataclass(eq=False)
@@ -21,7 +26,7 @@ class Blocks(Table):
 
     start_ns: I64 = column(np.int64)
     end_ns: I64 = column(np.int64)
-    call: I32 = column(np.int32)  # in the timeline's host slices
+    call: I32 = column(np.int32)  # in the timeline's host slices; ABSENT if it was inferred
     thread: I32 = column(np.int32)  # that was held up
     awaited: I32 = column(np.int32)  # among the submissions that `find_blocks` was given
 
@@ -60,8 +65,34 @@ def find_blocks(timeline: TimelineData, submissions: Submissions, own_calls: Mas
     blocks = Blocks.of(
         start_ns=start_ns, end_ns=end_ns, call=calls, thread=host.thread[calls], awaited=awaited
     ).take(blocked)
-    blocks = _with_helpers_replaced(blocks, submissions, pick(host.thread, submissions.call))
+    submitters = pick(host.thread, submissions.call)
+    blocks = _with_helpers_replaced(blocks, submissions, submitters)
+    in_vulkan = own_calls & (host.category == Category.HOST_API) & np.isin(host.thread, submitters)
+    unseen = [
+        _unseen_blocks(host, rows, submissions, by_end)
+        for _, rows in groups(host.thread, in_vulkan)
+    ]
+    blocks = Blocks.concatenate([blocks, *unseen])
     return blocks.take(np.argsort(blocks.end_ns, kind="stable"))
+
+
+def _unseen_blocks(host: HostSlices, calls: I64, submissions: Submissions, by_end: I64) -> Blocks:
+    """Where the thread of these calls waited on a driver's lock, a sync file or another thread."""
+    calls = calls[np.argsort(host.start_ns[calls], kind="stable")]
+    from_ns, to_ns = np.maximum.accumulate(host.end_ns[calls])[:-1], host.start_ns[calls][1:]
+    long = to_ns - from_ns >= _LEAST_QUIET_NS
+    from_ns, to_ns = from_ns[long], to_ns[long]
+    awaited = pick(by_end, np.searchsorted(submissions.end_ns[by_end], to_ns, "right") - 1)
+    ready_ns = pick(submissions.end_ns, awaited)
+    was_in_flight = pick(submissions.submit_ns, awaited, NEVER_NS) <= from_ns
+    worked_ns = (ready_ns - from_ns).clip(0) * was_in_flight
+    prompt = to_ns - ready_ns < _PROMPT_SHARE * worked_ns
+    prompt &= np.count_nonzero(prompt) >= _LEAST_PROMPT_COUNT
+    prompt &= worked_ns[prompt].sum() >= _LEAST_PROMPT_TIME_SHARE * worked_ns.sum()
+    thread = host.thread[calls[0]]
+    return Blocks.of(
+        len(awaited), start_ns=from_ns, end_ns=ready_ns, thread=thread, awaited=awaited
+    ).take(prompt)
 
 
 def _with_helpers_replaced(blocks: Blocks, submissions: Submissions, submitters: I32) -> Blocks:

@@ -154,7 +154,7 @@ def _verdict(steps: StepSummary) -> str:
     times_ns = {part: steps.parts[part.key] for part in BOUNDS[bound]}
     share = format_share(sum(times_ns.values()) / steps.mean_ns)
     if bound == "present":
-        return f"A {noun} is bound by presenting, which takes {share} of it."
+        return f"A {noun} is bound by presenting, which takes {share} of it, as under vsync."
     if bound == "unclear":
         return f"What bounds a {noun} is unclear: {share} of it is untimed work and other waits."
     part = max(times_ns, key=times_ns.__getitem__)
