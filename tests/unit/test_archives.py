@@ -155,6 +155,14 @@ def test_a_zip_stands_for_a_trace_or_a_folder_in_a_diff(files, side, expected, t
         timelines.assert_same(vktrace.load(runs[-1]), TIMELINE)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
+def test_names_are_read_right_from_a_zip_that_names_no_encoding(encoding, traces, load):
+    raw = "größe.pftrace".encode(encoding)
+    stand_in = "x" * len(raw)
+    content = zipped({stand_in: traces["run.pftrace"]}).replace(stand_in.encode(), raw)
+    timelines.assert_same(load(content, "größe.pftrace"), TIMELINE)
+
+
 def test_a_lone_folder_in_a_zip_is_a_case_if_the_other_side_has_it(traces, tmp_path):
     trace = traces["run.pftrace"]
     (tmp_path / "a.zip").write_bytes(zipped({"x/1.pftrace": trace}))

@@ -20,6 +20,7 @@ from vktrace.errors import VktraceError
 Opener = Callable[[], io.BufferedReader]
 
 _ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")  # a member, and the end of an empty zip
+_UTF8_FLAG = 0x800
 _MAX_DEPTH = 2  # a CI system zips what it is given, even if that is a zip
 
 
@@ -57,7 +58,7 @@ def open_files(path: Path) -> Iterator[dict[Path, Opener]]:
 def _members(file: io.BufferedIOBase, path: Path, depth: int) -> Iterator[tuple[Path, Opener]]:
     archive = ZipFile(file)
     for member in archive.infolist():
-        name = member.filename.replace("\\", "/")  # as older Windows tools write it
+        name = _name_of(member)
         # macOS adds a hidden twin of each file, whose name starts with `._`.
         if name.endswith("/") or Path(name).name.startswith("."):
             continue
@@ -66,6 +67,14 @@ def _members(file: io.BufferedIOBase, path: Path, depth: int) -> Iterator[tuple[
             yield from _members(opener(), inner, depth + 1)
         else:
             yield inner, opener
+
+
+def _name_of(member: ZipInfo) -> str:
+    name = member.filename
+    if not member.flag_bits & _UTF8_FLAG:
+        with suppress(UnicodeError):  # `zip` and macOS write UTF-8 without saying so
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/")  # as older Windows tools write it
 
 
 def _open_member(archive: ZipFile, member: ZipInfo) -> io.BufferedReader:
