@@ -22,7 +22,8 @@ def sanitized(sanitizer):
         from codegen.build import build_layer
 
         flags = ["-g", "-O1", "-fno-lto", f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all"]
-        build_layer(marker.parent, [*flags, "-DCHECK_LOCKS"])
+        # The one fence orders reads of the GPU's writes, which no sanitizer sees.
+        build_layer(marker.parent, [*flags, "-DCHECK_LOCKS", "-Wno-tsan"])
         marker.touch()
 
     patterns = (

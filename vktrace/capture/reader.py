@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from ctypes import Structure, sizeof
+from ctypes import Structure, c_uint64, sizeof
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -214,7 +214,14 @@ def _released(path: Path) -> Bookmark:
 
 def _process_header(folder: Path) -> records.Process | None:
     header = _read_header(folder / HEADER_FILE, records.Process)
-    return header if header and header.pid < 2**31 else None
+    if not header or header.pid >= 2**31:
+        return None
+    # The lengths must be read in order. One copy may take its bytes in any, above all on Arm.
+    with (folder / HEADER_FILE).open("rb", buffering=0) as file:
+        file.seek(records.Process.stream_bytes.offset)
+        for index in range(len(records.STREAMS)):
+            header.stream_bytes[index] = int.from_bytes(file.read(sizeof(c_uint64)), "little")
+    return header
 
 
 def _read_header(path: Path, layout: type[S]) -> S | None:

@@ -29,6 +29,8 @@ static bool last_values_landed(Device *device, const Pending *pending) {
         last.count = 1;
         if (read_queries(device, kind, last, (uint64_t[MOST_VALUES_PER_QUERY]){0})) return false;
     }
+    /* A query is no fence, and an Arm processor could read the slots ahead of it. */
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
     return spaces[VALUE_KIND_STAMP].count;
 }
 
