@@ -34,6 +34,15 @@ def test_a_straggler_shows_in_every_run_wherever_it_is(routed, timing):
     assert none_ns < share * alone_ns or not stack.gpu
 
 
+@pytest.mark.parametrize("timing", ["auto", "shader"])
+def test_a_compile_in_which_lavapipes_clock_wraps_costs_no_dispatch_its_time(timing):
+    program, how = case("faults", "steady", 1), faulty(compile_ms=4400)
+    dispatches = rows(traced(NEWEST, program, f"--timing={timing}", validate=False, **how))
+    assert dispatches.measure.tolist() == [CLOCK] * 3
+    compiling_ns, gap_ns = dispatches.start_ns[1:] - dispatches.end_ns[:-1]
+    assert compiling_ns > 2**32 > max(gap_ns, *dispatches.duration_ns)
+
+
 def calls_below(route, folder, *arguments):
     traced(route, case(*arguments), **faulty(log=folder))
     return [call for call in (folder / "calls").read_text().splitlines() if call != ORDERS_NOTHING]

@@ -57,14 +57,6 @@ def client(name, *options):
     ]
 
 
-@cache
-def warm_up(stack, name, timing="auto"):
-    """Fills lavapipe's shader cache. On a busy machine one of ncnn's kernels can take over 4 s to
-    compile, in which that driver's clock wraps, and its first run then has only a batch."""
-    if name == "ncnn" and not stack.gpu:
-        record(stack, client(name), f"--timing={timing}", validate=False)
-
-
 def convert(source, output):
     run(SYSTEM, [*VKTRACE, "export", source, "-o", output], validate=False)
     return output
@@ -80,7 +72,6 @@ def convert(source, output):
     ],
 )
 def test_perfetto_finds_all_the_work_in_both_formats(tmp_path, name, first, second):
-    warm_up(SYSTEM, name)
     trace = tmp_path / f"recorded.{first}"
     command = CUBE if name == "vkcube" else client(name)
     timeline = record(SYSTEM, command, output=trace, validate=False).timeline
@@ -148,7 +139,6 @@ def test_wgpus_names_and_labels():
 
 @pytest.mark.parametrize("variable", ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"])
 def test_ncnn_with_one_driver_file(variable):
-    warm_up(SYSTEM, "ncnn")
     variables = {variable: SYSTEM.variables["VK_DRIVER_FILES"]}
     stack = type(SYSTEM)(SYSTEM.name, SYSTEM.api, variables)
     assert measures(record(stack, client("ncnn")).timeline) == {Measure.SHADER_CLOCK: 21}
@@ -195,7 +185,6 @@ def own_complaints(stack, name):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", DISPATCHES)
 def test_counters(stack, name):
-    warm_up(stack, name)
     result = record(stack, validatable(name), "--counters", **validated(stack))
     timeline = result.timeline
     assert timeline.devices[0].validated and complaints(result) <= own_complaints(stack, name)
@@ -216,7 +205,6 @@ def test_counters(stack, name):
 @pytest.mark.parametrize("name", DISPATCHES)
 @pytest.mark.parametrize("timing", ["auto", "shader"])
 def test_shader_timing(stack, name, timing, tmp_path):
-    warm_up(stack, name, timing)
     result = record(stack, validatable(name), "--timing", timing, **validated(stack, log=tmp_path))
     timeline = result.timeline
     assert timeline.devices[0].validated and complaints(result) <= own_complaints(stack, name)

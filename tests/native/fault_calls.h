@@ -18,20 +18,23 @@ static void log_call(const char *format, ...) {
 
 #define BELOW(Name) ((PFN_vk##Name)next_device_proc(last_device, "vk" #Name))
 
-static void *set_later(void *event) {
+static VkEvent reached, released;
+
+static void *release_later(void *unused) {
+    while (BELOW(GetEventStatus)(last_device, reached) != VK_EVENT_SET) usleep(1000);
     usleep(number("FAULT_COMPILE_MS", 0) * 1000);
-    BELOW(SetEvent)(last_device, event);
-    return NULL;
+    BELOW(SetEvent)(last_device, released);
+    return unused;
 }
 
 static void stand_still(VkCommandBuffer commands) {
     VkEventCreateInfo info = {.sType = VK_STRUCTURE_TYPE_EVENT_CREATE_INFO};
-    VkEvent event;
-    pthread_t thread;
-    BELOW(CreateEvent)(last_device, &info, NULL, &event);
-    BELOW(CmdWaitEvents)(commands, 1, &event, VK_PIPELINE_STAGE_HOST_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
+    BELOW(CreateEvent)(last_device, &info, NULL, &reached);
+    BELOW(CreateEvent)(last_device, &info, NULL, &released);
+    BELOW(CmdSetEvent)(commands, reached, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT);
+    BELOW(CmdWaitEvents)(commands, 1, &released, VK_PIPELINE_STAGE_HOST_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
                          0, NULL, 0, NULL, 0, NULL);
-    pthread_create(&thread, NULL, set_later, event);
+    pthread_create(&(pthread_t){0}, NULL, release_later, NULL);
 }
 
 HOOK(void, CmdSetEvent2, VkCommandBuffer commands, VkEvent event, const VkDependencyInfo *info) {

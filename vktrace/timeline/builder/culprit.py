@@ -20,7 +20,6 @@ from vktrace.capture.records import (
     SLOT_SAMPLE_WORDS,
     CommandFlag,
     Outcome,
-    ValueKind,
 )
 from vktrace.columns import ABSENT, I32, I64, U64, Mask, Table, changes, column, starts_of
 from vktrace.spirv.lean_probe import END_WORD, START_WORD
@@ -28,11 +27,10 @@ from vktrace.text import some
 from vktrace.timeline import notices
 from vktrace.timeline.builder.draft import Contexts, Draft
 from vktrace.timeline.builder.labels import Ranges
+from vktrace.timeline.builder.looks import looks_and_owners, places_in_looks, values_of_look
 from vktrace.timeline.builder.work import RUNNING, Work
 from vktrace.timeline.model import Commands
 from vktrace.units import format_time
-
-_KINDS = [ValueKind.STAMP, ValueKind.SLOT, ValueKind.LEAN_SLOT]  # as a Progress record has them
 
 
 @dataclass(eq=False)
@@ -82,10 +80,9 @@ def note_culprits(
 
 def _latest_looks(work: Work) -> Iterator[dict[int, np.void]]:
     """For each queue, the last Progress record of each submission that never ended."""
-    submitted, progress = work.submitted, work.capture.recent(records.Progress)
+    submitted, (progress, owners) = work.submitted, looks_and_owners(work)
     if not len(progress):
         return
-    owners = progress["submission"].astype(np.int64) - work.capture.skipped(records.Submission)
     latest = dict(zip(owners.tolist(), range(len(progress)), strict=True))
     never_ended = np.isin(submitted.outcome, (RUNNING, Outcome.DEVICE_LOST))
     seen = np.flatnonzero(never_ended & np.isin(submitted.record, owners))
@@ -95,18 +92,15 @@ def _latest_looks(work: Work) -> Iterator[dict[int, np.void]]:
 
 
 def _read_signs(draft: Draft, work: Work, submission: int, look: np.void) -> _Signs:
-    capture, (first, stop) = work.capture, work.submitted.first_execution[submission:][:2]
-    executions = capture.recent(records.Execution)
-    index = int(work.submitted.record[submission]) + capture.skipped(records.Submission)
-    counts = executions["value_counts"][executions["submission"] == index][:, _KINDS]
-    values = capture[records.Value].view(np.uint64)[int(look["first_value"]) :][: counts.sum()]
-    rows = np.arange(*np.searchsorted(work.execution, (first, stop)))
+    executions = work.submitted.first_execution[submission:][:2]
+    rows = np.arange(*np.searchsorted(work.execution, executions))
+    places = places_in_looks(work, submission, rows)
+    values = values_of_look(work, look, places)
     # An inspected run's slots hold counts, and not times.
-    if len(values) < counts.sum() or draft.timeline.inspected:
+    if values is None or draft.timeline.inspected:
         return _Signs.of(len(rows), row=rows)
-    bases = starts_of(counts.ravel())[:-1].reshape(counts.shape)[work.execution[rows] - first]
-    commands = capture[records.Command][work.source[rows]]
-    stamps, slots, lean_slots = bases.T
+    commands = work.capture[records.Command][work.source[rows]]
+    stamps, slots, lean_slots, _ = places
 
     has_slot = commands["slot"] != NO_INDEX
     is_lean = has_slot & (commands["sample_bits"] == LEAN_SLOT)

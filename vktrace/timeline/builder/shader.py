@@ -15,16 +15,19 @@ from vktrace.capture.records import (
     ValueKind,
 )
 from vktrace.columns import ABSENT, I32, I64, U64, Mask, changes, firsts_of, has_bits, pick
+from vktrace.spirv.probe import NARROW_BITS
 from vktrace.spirv.slots import Slots, decode
 from vktrace.timeline import notices
 from vktrace.timeline.builder.commands import Timed
 from vktrace.timeline.builder.devices import Stamps
 from vktrace.timeline.builder.draft import Draft
+from vktrace.timeline.builder.looks import narrowed_by_looks
 from vktrace.timeline.builder.tallies import has_tally_slot
 from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Measure, Trait, Workgroups
 
 _SLOT_KINDS = [ValueKind.SLOT, ValueKind.LEAN_SLOT]
+_LONG_RUN_TICKS = 2**NARROW_BITS // 2  # a narrow clock could soon wrap unseen in one
 _PIECE_ROWS = 1 << 14
 
 
@@ -126,11 +129,19 @@ def _apply(
     earliest_ns = begin_ns if narrow else work.submitted.submit_ns[commands.submission[rows]]
     lead_ticks = (np.maximum(begin_ns - earliest_ns, 0) / tick_ns).astype(np.uint64)
     earliest_tick = begin_tick - np.minimum(lead_ticks, begin_tick)
+    latest_tick = end_tick.copy() if narrow else end_tick
+    if narrow and len(long := np.flatnonzero(end_ns - begin_ns > _LONG_RUN_TICKS * tick_ns)):
+        own_begin_ns, own_end_ns = begin_ns[long], end_ns[long]
+        after_ns, by_ns = narrowed_by_looks(
+            work, rows[long], slot_start[long], own_begin_ns, own_end_ns
+        )
+        earliest_tick[long] += ((after_ns - own_begin_ns) / tick_ns).astype(np.uint64)
+        latest_tick[long] -= ((own_end_ns - by_ns) / tick_ns).astype(np.uint64)
     values, sample_bits = (
         work.capture[records.Value].view(np.uint64),
         work.field("sample_bits", rows),
     )
-    slots = decode(values, slot_start, sample_bits, earliest_tick, end_tick, narrow)
+    slots = decode(values, slot_start, sample_bits, earliest_tick, latest_tick, narrow)
     trusted = _in_sound_runs(slots, changes(begin))
 
     def to_host(ticks: U64, dispatch: I64) -> I64:
