@@ -79,7 +79,8 @@ def pytest_collection_modifyitems(config, items):
             return config.getoption("gpu")
         if config.getoption("swiftshader"):
             markers = {marker.name for marker in item.iter_markers()}
-            return "gpu" in markers and not markers & {"newest", "statistics"}
+            takes_any_driver = {"stack", "routed"} & set(item.fixturenames)
+            return takes_any_driver and not markers & {"newest", "statistics"}
         return not config.getoption("gpu") or item.get_closest_marker("gpu")
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])

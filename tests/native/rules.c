@@ -201,7 +201,6 @@ CASE(fork_beside_recording) {
     VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
     count_up(rig, commands, 0, 1);
     end(commands);
-    run(rig, rig->queues, commands);
     rig_function(rig, "vkArmFaults")();
     pthread_t recorder;
     int status;

@@ -119,6 +119,12 @@ def test_a_run_with_room_for_an_unseen_wrap_is_not_guessed():
     assert spans(decoded(cut_short, (NOW, NOW + 5_290_000_200))) == [None, None]
 
 
+def test_one_dispatchs_early_end_does_not_vouch_for_a_later_one():
+    cut_short = [lone(NOW, NOW + 50), lone(NOW + 100, NOW + SECOND // 10)]
+    bounds = [(NOW, NOW + SECOND // 5), (NOW, NOW + SECOND // 10 + WRAP + 99)]
+    assert spans(decoded(cut_short, bounds)) == [(NOW, NOW + 50), None]
+
+
 def test_a_narrow_clock_with_no_link_is_not_believed_where_it_happens_to_fit():
     stamps = [(NOW + n * SECOND, NOW + n * SECOND + 1000) for n in range(5)]
     slots = [lone(NOW + 10 + n * 777_777, NOW + 20 + n * 777_777) for n in range(5)]

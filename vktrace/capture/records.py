@@ -160,6 +160,7 @@ class Quirk(IntFlag):
     NARROW_CLOCK = 32  # its shaders read only the clock's low 32 bits
     SIZED_BINARIES = 64  # a shader object's binary holds only for its size of push constants
     FRAGILE_ARRAYS = 128  # it lacks unsized arrays of descriptors, and reads stray memory for them
+    COUNTS_DISCARDED = 256  # it counts the invocations of a dispatch that a condition discards
 
 
 class Rewrite(IntEnum):

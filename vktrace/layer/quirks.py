@@ -10,6 +10,7 @@ class Driver(IntEnum):
     """Values of VkDriverId."""
 
     RADV = 3
+    NVIDIA = 4
     ANV = 6
     POWERVR = 7
     ADRENO = 8
@@ -51,6 +52,7 @@ RULES = (
     Rule(Quirk.FRAGILE_LABELS, _MESA, before_version=26),
     Rule(Quirk.FRAGILE_QUERIES, (Driver.LAVAPIPE,), before_version=24),
     Rule(Quirk.FRAGILE_ARRAYS, (Driver.LAVAPIPE,), before_version=23),
+    Rule(Quirk.COUNTS_DISCARDED, (Driver.NVIDIA, Driver.NVK)),  # seen on NVIDIA's 580
     Rule(Quirk.LATE_STAMPS, (Driver.LAVAPIPE,)),
     Rule(Quirk.MEMORY_IN_FILE, (Driver.LAVAPIPE,), from_version=24),
     Rule(Quirk.DEFERRED_DRAWS, (*_TILERS, Driver.LAVAPIPE)),

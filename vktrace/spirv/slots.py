@@ -179,7 +179,7 @@ def _unwrap(delay: I64, length: I64, room: I64, run_begin: U64) -> tuple[I64, Ma
     gap = np.where(is_first, delay, delay - np.roll(delay + length, 1)) % _WRAP_TICKS
     reach = np.cumsum(gap + length)
     chained = reach - length - (reach - length - gap)[first][run]
-    slack = room[first] - np.add.reduceat(gap + length, first)
+    slack = np.maximum.reduceat(room, first) - np.add.reduceat(gap + length, first)
     longest_gap = np.maximum(np.maximum.reduceat(gap, first), slack)
     sure = short | ((slack >= 0) & (longest_gap < _SILENCE_TICKS))[run]
 

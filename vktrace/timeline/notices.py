@@ -247,7 +247,7 @@ DISCARDED = NoticeKind(
 CONDITIONAL = NoticeKind(
     "conditional",
     "{commands} may have been discarded by conditional rendering, and are marked `conditional`.",
-    "--counters tells for ordinary draws.",
+    "The default timing tells for most dispatches, and --counters for most draws.",
     loss=False,
 )
 FALLBACK = NoticeKind("fallback", "Timed by timestamps: {names} ({reason}).")

@@ -40,12 +40,14 @@ static void begin_statistic(Buffer *buffer, CommandTraits traits, CommandRecord 
     buffer->device->next.CmdBeginQuery(buffer->handle, query.slab->pool, query.first, 0);
 }
 
-/* Stamps are written whether or not a condition discards the command between them. A count of its
-   invocations tells which, and is worth its cost if the command could get a time from stamps. */
-static bool needs_proof_of_running(const Buffer *buffer, bool by_shader) {
+/* Stamps are written whether or not a condition discards a command that has no slot. A count of its
+   invocations tells which, and is worth its cost if the stamps could give the command a time. */
+static bool counts_under_condition(const Buffer *buffer, Stage stage) {
     const RecordingState *state = &buffer->state;
-    return !by_shader && (!state->pass.inside || state->stamps_draws) &&
-           buffer->device->abilities & ABILITY_PIPELINE_STATISTICS;
+    const Device *device = buffer->device;
+    if (stage == STAGE_COMPUTE && device->quirks & QUIRK_COUNTS_DISCARDED) return false;
+    return device->abilities & ABILITY_PIPELINE_STATISTICS &&
+           (state->counters || !state->pass.inside || state->stamps_draws);
 }
 
 void begin_command(Buffer *buffer, CommandTraits traits, Size size) {
@@ -69,7 +71,7 @@ void begin_command(Buffer *buffer, CommandTraits traits, Size size) {
     bool counted = state->counters && traits.counted;
     if (state->conditional && traits.discardable) {
         command.flags |= COMMAND_FLAG_CONDITIONAL;
-        counted |= traits.counted && needs_proof_of_running(buffer, by_shader);
+        if (!address) counted = traits.counted && counts_under_condition(buffer, traits.stage);
     }
     bool alone = !keeps_overlap(state) && !by_shader;
     state->command.counted_outside = counted && alone;

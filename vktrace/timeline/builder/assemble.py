@@ -94,7 +94,7 @@ def _add_process(draft: Draft, capture: ProcessCapture, annotations: list[Proces
     queue, device_rows = hardware.queue_rows[work.submitted.queue], hardware.device_rows
     note_culprits(draft, work, timed.commands, queue, ranges, contexts)
     del hardware, kernels
-    doubtful = mark_discarded(draft, work, timed)
+    doubtful = mark_discarded(draft, work, timed, tally_tables.get("tallies"))
     enclosed = enclose(timed)
     enclosed.commands.traits[enclosed.row(doubtful)] |= np.uint8(Trait.CONDITIONAL)
     enclosed.commands = describe_passes(draft, work, enclosed, ranges)
