@@ -32,6 +32,7 @@ class Shape(NamedTuple):
     kernels: int = 8
     recorded_anew: bool = False
     label_depth: int = 0  # each run of this many dispatches opens a label before every one
+    probed: bool = False  # its dispatches time themselves, between one pair of stamps
 
     @property
     def slices(self) -> int:
@@ -85,10 +86,15 @@ def write_capture(parent: Path, shape: Shape, slices: int) -> tuple[Path, int]:
     def ticks(host_ns: NDArray[Any]) -> NDArray[Any]:
         return host_ns + (host_ns - _START_NS) // 160_000 + _TICK_OFFSET
 
+    values, value_counts = ticks(stamps), {ValueKind.STAMP: each + 1}
+    if shape.probed:
+        slots = np.stack([~values[:, :-1], values[:, 1:]], axis=2).reshape(count, -1)
+        values = np.concatenate([values[:, [0, -1]], slots], axis=1)
+        value_counts = {ValueKind.STAMP: 2, ValueKind.LEAN_SLOT: 2 * each}
     tables = {
         records.Call: calls.ravel(),
         records.Command: np.tile(recording, count if shape.recorded_anew else 1),
-        records.Value: ticks(stamps).ravel(),
+        records.Value: values.ravel(),
     }
     columns: dict[type[Structure], tuple[int, dict[str, Any]]] = {
         records.Submission: (count, {"submit_ns": submit_ns, "serial": number + 1, "queue": 2}),
@@ -100,7 +106,7 @@ def write_capture(parent: Path, shape: Shape, slices: int) -> tuple[Path, int]:
             count,
             {
                 "collected_ns": seen_ns + 900,
-                "first_value": number * (each + 1),
+                "first_value": number * values.shape[1],
                 "submission": number,
             },
         ),
@@ -110,7 +116,7 @@ def write_capture(parent: Path, shape: Shape, slices: int) -> tuple[Path, int]:
                 "first_command": number * len(recording) * shape.recorded_anew,
                 "submission": number,
                 "command_count": len(recording),
-                "value_counts": [(each + 1) * (kind == ValueKind.STAMP) for kind in ValueKind],
+                "value_counts": [value_counts.get(kind, 0) for kind in ValueKind],
             },
         ),
         records.Calibration: (
@@ -165,6 +171,9 @@ def _recording(shape: Shape, label_texts: list[int]) -> NDArray[Any]:
         slot=NO_INDEX,
         size=np.stack([16 << index % 5, 1 + index % 3, np.ones_like(index)], axis=1),
     )
+    if shape.probed:
+        commands["begin_stamp"], commands["end_stamp"] = 0, 1
+        commands["slot"], commands["sample_bits"] = index, records.LEAN_SLOT
     if not (depth := shape.label_depth):
         return commands
     runs = _table(records.Command, 3 * len(index), operation=_END).reshape(-1, 3 * depth)

@@ -1,6 +1,7 @@
 """`last=`: a Tracer that stays open and keeps only the recent past."""
 
 from tests.support.scripts import Scripts
+from vktrace.formats.stored.read import read_trace
 
 LOOP = """
         def disk_bytes():
@@ -82,6 +83,19 @@ def test_threads_that_have_ended_are_forgotten(tmp_path):
         assert not timeline.partial and ids[-1] == "5999"
         assert sorted(names) == sorted(["MainThread", *ids])
     """)
+
+
+def test_the_last_stretch_can_be_saved_as_the_program_exits(tmp_path):
+    trace = tmp_path / "at-exit.pftrace"
+    Scripts(tmp_path).run(f"""
+        import atexit
+        vktrace.enable()
+        sequence = Rig().sequence(0).eval()
+        tracer = Tracer({str(trace)!r}, last=60).__enter__()
+        atexit.register(tracer.__exit__, None, None, None)
+        sequence.eval()
+    """)
+    assert read_trace(trace).commands.timed.sum() == 1
 
 
 def test_an_outer_tracer_keeps_all_that_an_inner_one_forgets(tmp_path):

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -12,11 +12,11 @@ from isal import igzip
 
 from vktrace.errors import VktraceError
 from vktrace.formats.target import is_stream, named_descriptor
+from vktrace.threads import THREADS, workers
 
 T = TypeVar("T")
 
-_ENCODERS = min(os.cpu_count() or 1, 4)  # more would only wait for the interpreter's lock
-_MAX_PENDING = _ENCODERS + 2  # chunks that are not yet written, and so hold memory
+_MAX_PENDING = THREADS + 2  # chunks that are not yet written, and so hold memory
 
 
 class Sink:
@@ -48,7 +48,7 @@ def open_sink(path: Path, gzipped: bool) -> Iterator[Sink]:
         file: BinaryIO | igzip.IGzipFile = stack.enter_context(open_output(path))
         if gzipped:
             file = stack.enter_context(igzip.IGzipFile("", "wb", 1, file, mtime=0))  # type: ignore[no-untyped-call]
-        encoders, writer = (stack.enter_context(ThreadPoolExecutor(n)) for n in (_ENCODERS, 1))
+        encoders, writer = (stack.enter_context(workers(n)) for n in (THREADS, 1))
         sink = Sink(file, encoders, writer)
         yield sink
         sink.drain()

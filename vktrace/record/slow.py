@@ -98,12 +98,12 @@ class SlowSaver:
     def _run(self) -> None:
         is_last, rest_s = False, _SHORTEST_REST_S
         while not is_last:
-            is_last, before_s = self._closing.wait(rest_s), time.thread_time()
+            is_last, before_s = self._closing.wait(rest_s), time.process_time()
             try:
                 self._look(is_last)
             except (VktraceError, MemoryError) as error:
                 self._say(f"could not look for slow steps: {error}")
-            rest_s = max(time.thread_time() - before_s, _SHORTEST_REST_S)
+            rest_s = max(time.process_time() - before_s, _SHORTEST_REST_S)
 
     def _look(self, is_last: bool) -> None:
         capture = read_running(self._capture, self._bookmarks[0][1])

@@ -20,15 +20,15 @@ def keep_rows(
     old = timeline
     while (parents := referred(old.commands.parent[commands], len(commands)) & ~commands).any():
         commands = commands | parents
-    submissions = submissions | referred(old.commands.submission[commands], len(submissions))
+    chosen = old.commands.view_of(commands)
+    submissions = submissions | referred(chosen.submission, len(submissions))
     host = host | referred(old.submissions.call[submissions], len(host))
     host |= referred(old.submissions.wait[submissions], len(host))
 
-    tallies = referred(old.commands.tally[commands], len(old.tallies))
+    tallies = referred(chosen.tally, len(old.tallies))
     kept = {"commands": commands, "submissions": submissions, "host": host, "tallies": tallies}
-    kept["footprints"] = footprints = referred(
-        old.commands.footprint[commands], len(old.footprints)
-    )
+    kept["footprints"] = footprints = referred(chosen.footprint, len(old.footprints))
+    del chosen
     touched = old.accesses.resource[footprints[old.accesses.footprint]]
     kept["resources"] = resources = referred(touched, len(old.resources))
     kept["allocations"] = referred(old.resources.allocation[resources], len(old.allocations))

@@ -3,9 +3,12 @@
 Lanes are given to slices in the order that `sort_for_drawing` leaves them in.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
-from vktrace.columns import ABSENT, I32, I64, Mask, among, stable_order
+from vktrace.columns import ABSENT, I32, I64, Mask, among, changes, stable_order
+from vktrace.threads import in_parallel
 from vktrace.timeline.model import TIMED, Commands
 
 MAX_DEPTH = 500  # Perfetto nests no deeper than 512
@@ -34,6 +37,14 @@ def flat(start_ns: I64, end_ns: I64) -> I32:
         end_ns = end_ns + empty
     if _disjoint(start_ns, end_ns):
         return np.zeros(len(start_ns), np.int32)
+    # Lanes are numbered afresh after a moment with nothing open, so threads can start there.
+    fresh = np.flatnonzero(np.append(True, start_ns[1:] >= np.maximum.accumulate(end_ns[:-1])))
+    cuts = fresh[changes(fresh // _CHUNK_ROWS)]
+    pieces = [slice(*edges) for edges in pairwise([*cuts, len(start_ns)])]
+    return np.concatenate(in_parallel(lambda own: _flat(start_ns[own], end_ns[own]), pieces))
+
+
+def _flat(start_ns: I64, end_ns: I64) -> I32:
     by_end = np.argsort(end_ns, kind="stable").astype(np.int32)
     depth, opening, closing = _pair_as_stack(start_ns, end_ns[by_end])
     # A slice takes the lane that was last freed at its depth. After a moment with nothing

@@ -8,6 +8,7 @@ import numpy as np
 from vktrace.capture import records
 from vktrace.capture.reader import Records
 from vktrace.columns import ABSENT, I32, I64, Mask, changes, firsts_of, number_distinct, starts_of
+from vktrace.threads import in_parallel
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.enclosing import Enclosed
 from vktrace.timeline.builder.work import Work
@@ -39,7 +40,8 @@ def place_barriers(
     names = _stage_names(draft, recorded)
     specs = Barriers.specs().items()
     barriers = Barriers(**{name: np.zeros(firsts[-1], spec.dtype) for name, spec in specs})
-    for first in range(0, len(barriers), _CHUNK_ROWS):
+
+    def fill_from(first: int) -> None:
         rows = np.arange(first, min(first + _CHUNK_ROWS, len(barriers)))
         execution = np.searchsorted(firsts, rows, "right") - 1
         source = first_recorded[execution] + rows - firsts[execution]
@@ -48,6 +50,8 @@ def place_barriers(
         barriers.stages[rows] = names[source]
         barriers.next_command[rows] = np.where(gaps.on_queue(edge, submission), edge, ABSENT)
         barriers.time_ns[rows], barriers.gap_ns[rows] = gaps.times_ns(edge, submission)
+
+    in_parallel(fill_from, range(0, len(barriers), _CHUNK_ROWS))
     # Several barriers in a row make one gap.
     follows_barrier = ~changes(barriers.next_command, barriers.submission)
     barriers.gap_ns[follows_barrier & (barriers.gap_ns > 0)] = 0

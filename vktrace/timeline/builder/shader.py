@@ -1,5 +1,6 @@
 """Gives rewritten dispatches the times that their own workgroups read."""
 
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from vktrace.capture.records import (
 from vktrace.columns import ABSENT, I32, I64, U64, Mask, changes, firsts_of, has_bits, pick
 from vktrace.spirv.probe import NARROW_BITS
 from vktrace.spirv.slots import Slots, decode
+from vktrace.threads import in_parallel
 from vktrace.timeline import notices
 from vktrace.timeline.builder.commands import Timed
 from vktrace.timeline.builder.devices import Stamps
@@ -28,7 +30,7 @@ from vktrace.timeline.model import Measure, Trait, Workgroups
 
 _SLOT_KINDS = [ValueKind.SLOT, ValueKind.LEAN_SLOT]
 _LONG_RUN_TICKS = 2**NARROW_BITS // 2  # a narrow clock could soon wrap unseen in one
-_PIECE_ROWS = 1 << 14
+_PIECE_ROWS = 1 << 16
 
 
 class _Clock(NamedTuple):
@@ -52,17 +54,16 @@ def apply_shader_times(draft: Draft, work: Work, stamps: Stamps, timed: Timed) -
     run_starts = firsts_of(begin)
     queue = work.submitted.queue[timed.commands.submission[rows[run_starts]]]
     devices, edges = work.queues["device"][queue], np.append(run_starts, len(rows))
-    parts, all_trusted = [], True
+    results = []
     for first, stop in pairwise([*firsts_of(devices), len(devices)]):
         own_edges = edges[first : stop + 1]
         clock = _Clock(
             _tick_ns(stamps, timed, rows[own_edges[:-1]]), _has_narrow_clock(work, devices[first])
         )
-        for piece in _pieces(work, rows, own_edges, clock):
-            workgroups, trusted = _apply(work, stamps, timed, *places.find(piece), clock)
-            parts.append(workgroups)
-            all_trusted &= trusted
-    if not all_trusted:
+        apply = partial(_apply, work, stamps, timed, places, clock)
+        results += in_parallel(apply, _pieces(work, rows, own_edges, clock))
+    parts, are_trusted = zip(*results, strict=True)
+    if not all(are_trusted):
         notices.SHADER_CLOCK.add_to(draft.timeline)
     apart = timed.begin[rows] == ABSENT
     _fit_shared_batches(work, timed, rows[apart], begin[apart], len(stamps.ticks))
@@ -70,7 +71,7 @@ def apply_shader_times(draft: Draft, work: Work, stamps: Stamps, timed: Timed) -
 
 
 def _pieces(work: Work, rows: I64, run_edges: I64, clock: _Clock) -> list[I64]:
-    """Cuts one device's runs into pieces whose arrays stay in the processor's cache.
+    """Cuts one device's runs into pieces for threads, whose arrays stay in the cache.
 
     A narrow clock is judged, and workgroups are thinned, over all of a device's runs at once.
     """
@@ -114,9 +115,10 @@ def _has_narrow_clock(work: Work, device_id: int) -> bool:
 
 
 def _apply(
-    work: Work, stamps: Stamps, timed: Timed, rows: I64, slot_start: I64, clock: _Clock
+    work: Work, stamps: Stamps, timed: Timed, places: _SlotPlaces, clock: _Clock, piece: I64
 ) -> tuple[Workgroups, bool]:
     """Also returns whether every run could be trusted."""
+    rows, slot_start = places.find(piece)
     if not len(rows):
         return Workgroups.of(), True
     commands, begin, end = timed.commands, timed.begin[rows], timed.end[rows]
