@@ -277,7 +277,7 @@ def test_a_label_that_repeats_its_kernels_name_is_passed_over():
 
 
 def test_the_manual_names_every_key_of_a_row():
-    manual = (ROOT / "docs/ci.md").read_text()
+    manual = (ROOT / "docs/json.md").read_text()
     row = summarise(timelines.showcase()).to_dict()["kernels"][0]
     assert [key for key in row if f"`{key}`" not in manual] == []
 

@@ -50,3 +50,19 @@ def test_the_package_is_typed_and_the_reference_names_all_of_it():
     methods = [*vars(vktrace.Timeline), *vars(vktrace.Tracer)]
     for name in (*vktrace.__all__, *(name for name in methods if name[0] != "_")):
         assert re.search(rf"`[\w.]*\b{name}\b", reference), name
+
+
+def anchors(page):
+    """Those that GitHub gives to the page's headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_within_the_project_leads_somewhere():
+    broken = []
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []

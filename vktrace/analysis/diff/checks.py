@@ -1,4 +1,4 @@
-"""The figures by which work can be proved slower. docs/ci.md lists them under the same names."""
+"""The figures by which work can be proved slower. docs/gate.md lists them under the same names."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -3,7 +3,7 @@
 The log of a time is its true value, plus noise common to its whole run, plus noise of its own.
 Common noise cannot be divided out, since a slowdown of everything looks the same, but it is drawn
 only once: just the kernels' own noise is widened for the number of comparisons.
-docs/ci.md gives the method in words, and its measured error rates.
+docs/gate.md gives the method in words, and its measured error rates.
 """
 
 from dataclasses import dataclass
