@@ -240,8 +240,10 @@ def test_destroyed_pipelines_and_modules_and_replaced_names_are_forgotten(bench)
         read_until(process.stdout, "reached=400\n")
         capture = read_capture(bench.captures()[0])
         assert capture.control.used_bytes > 6e6
+        (kept,) = capture.processes
         for kind in records.Kernel, records.Module, records.Name, records.Destruction:
-            assert len(capture.processes[0][kind]) < 0.7 * capture.processes[0].count(kind)
+            assert len(kept[kind]) < 0.7 * kept.count(kind)
+        assert len(kept[records.Device]) == len(kept[records.Queue]) == 1
         part = finish_running(read_running(bench.captures()[0]))
         result = bench.finish(process)
     for timeline in part, result.timeline:

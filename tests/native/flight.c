@@ -60,8 +60,10 @@ static VkShaderModule numbered_module(Rig *rig, uint32_t number, const char *nam
 
 /* Until its input ends, each step makes a module and a pipeline, runs that between two old ones,
    and destroys both. One old pipeline has only the name of its module, which went at the start, and
-   the other is renamed at each step. New names have about LENGTH letters. */
+   the other is renamed at each step. New names have about LENGTH letters. Two other devices
+   come and go first. */
 CASE(churning) {
+    REPEAT(i, 2) rig_close(rig_open((Options){0}));
     Rig *rig = rig_open((Options){.labels = true});
     set_name(rig, VK_OBJECT_TYPE_QUEUE, rig->queues->handle, "only queue");
     VkShaderModule module = numbered_module(rig, 0, "veteran");

@@ -45,7 +45,7 @@ def compact(folder: Path, offsets: dict[str, int]) -> int:
 
 
 def _needed(process: ProcessCapture, destroyed: Records) -> dict[type[Structure], Mask]:
-    """A module lasts as long as a kernel that was made from it. The last device always does, so
+    """A module lasts as long as a kernel that was made from it. One device always stays, so
     that the capture still shows that its program reached Vulkan."""
     kernels, modules = process[records.Kernel], process[records.Module]
     devices, queues = process[records.Device], process[records.Queue]
@@ -53,7 +53,7 @@ def _needed(process: ProcessCapture, destroyed: Records) -> dict[type[Structure]
     is_module = ~np.isin(modules["id"], destroyed["object"])
     is_module |= np.isin(modules["id"], kernels["module"][is_kernel])
     is_device = ~np.isin(devices["id"], destroyed["object"])
-    is_device[-1:] = True
+    is_device[-1:] |= not is_device.any()
     is_queue = np.isin(queues["device"], devices["id"][is_device])
 
     spared = np.append(modules["id"][is_module], devices["id"][is_device])
