@@ -36,9 +36,8 @@ install_missing() {
     missing=
 }
 
-# Installs the packages noted so far with vktrace's own, then makes and enters .venv.
-set_up() {
-    need gcc:cc libc6-dev libvulkan1
+# Installs the packages noted so far, then makes and enters .venv.
+enter_venv() {
     python3 -c 'import ensurepip' 2>/dev/null || need python3-venv
     install_missing
     if ! .venv/bin/pip --version >/dev/null 2>&1; then
@@ -47,4 +46,10 @@ set_up() {
         python3 -m venv --clear .venv
     fi
     export PATH="$PWD/.venv/bin:$PATH" PIP_DISABLE_PIP_VERSION_CHECK=1
+}
+
+# The same, with what it takes to compile and run the layer.
+set_up() {
+    need gcc:cc libc6-dev libvulkan1
+    enter_venv
 }

@@ -2,6 +2,7 @@
 
 import email
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,8 @@ from vktrace.timeline.model import Category
 
 UV = [sys.executable, "-m", "uv", "--quiet"]
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+MACHINES = ("x86_64", "aarch64")
+LAYER = "vktrace/layer/libVkLayer_vktrace.so"
 pytestmark = pytest.mark.timeout(900)
 
 
@@ -42,22 +45,40 @@ def sources():
             shutil.copy(file, copy)
         for step in (["init"], ["add", "."], ["commit", "-m", "All"]):
             run(*GIT, *step, cwd=folder)
-        run(*UV, "build", "--python", sys.executable, cwd=folder)
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        run(folder / "scripts/wheels", env=os.environ | {"PATH": path})
         stamp.touch()
 
     make(FOLDER / "distributions", files, build)
     return {
-        "wheel": next(folder.glob("dist/*.whl")),
+        **{machine: next(folder.glob(f"dist/*_{machine}.whl")) for machine in MACHINES},
+        "wheel": next(folder.glob(f"dist/*_{os.uname().machine}.whl")),
+        "pure": next(folder.glob("dist/*-py3-none-any.whl")),
         "sdist": next(folder.glob("dist/*.tar.gz")),
         "git": f"git+{folder.as_uri()}",
     }
 
 
-def test_one_wheel_serves_every_python(sources):
-    assert "-py3-none-linux_" in sources["wheel"].name
-    names = zipfile.ZipFile(sources["wheel"]).namelist()
-    assert {"vktrace/py.typed", "vktrace/layer/libVkLayer_vktrace.so"} <= set(names)
+@pytest.mark.parametrize("machine", MACHINES)
+def test_a_wheel_serves_every_python_on_an_old_glibc(sources, machine):
+    assert sources[machine].name.endswith(f"-py3-none-manylinux_2_28_{machine}.whl")
+    names = zipfile.ZipFile(sources[machine]).namelist()
+    assert {"vktrace/py.typed", LAYER} <= set(names)
     assert not [name for name in names if name.endswith((".c", ".h"))]
+    audit = run(sys.executable, "-m", "auditwheel", "show", sources[machine])
+    needed = re.search(rf'platform\s+tag:\s+"manylinux_2_(\d+)_{machine}"', audit)
+    assert needed and int(needed[1]) <= 28, audit
+
+
+def test_the_pure_wheel_reads_traces_and_says_what_recording_needs(sources, tmp_path):
+    assert LAYER not in zipfile.ZipFile(sources["pure"]).namelist()
+    home, scripts = tmp_path / "home", Scripts(tmp_path)
+    run(*UV, "venv", "--python", CACHE / "python-oldest/bin/python", home)
+    run(*UV, "pip", "install", "--python", home, sources["pure"])
+    vktrace, trace = home / "bin/vktrace", ROOT / "tests/data/llama-h100.pftrace"
+    assert "mul_mat" in scripts.command(vktrace, "summary", trace, PYTHONPATH=None).stdout
+    refusal = scripts.command(vktrace, "record", "--", "true", status=2, PYTHONPATH=None)
+    assert "manylinux wheel" in refusal.stderr
 
 
 @pytest.mark.parametrize("python", ["oldest", "newest"])
@@ -65,8 +86,10 @@ def test_one_wheel_serves_every_python(sources):
 def test_an_installed_copy_traces(sources, source, python, tmp_path):
     home = tmp_path / "Zoë's tools"
     run(*UV, "venv", "--python", CACHE / f"python-{python}/bin/python", home)
-    run(*UV, "pip", "install", "--python", home, sources[source])
-    environment = os.environ | SYSTEM.variables
+    no_compiler = ["--only-binary", ":all:"] * (source == "wheel")
+    run(*UV, "pip", "install", "--python", home, *no_compiler, sources[source])
+    environment = os.environ | SYSTEM.variables | {"PATH": str(home / "bin")}
+    environment["PYTHONWARNINGS"] = "error::FutureWarning"  # which users would see
     environment.pop("PYTHONPATH", None)
     vktrace, here = home / "bin/vktrace", {"cwd": home, "env": environment}
 

@@ -47,7 +47,8 @@ def stop_before_idle(
     ran_shaders = shaders_before[edge] > shaders_before[first[label]]
     only_transfers_follow = shaders_before[stop[label]] == shaders_before[edge]
     # Transfers at the end of a queue prepare nothing, so they are the label's own.
-    queues = np.append(submissions.queue[commands.submission], ABSENT)  # past the last row, none
+    # Past the last row there is no queue.
+    queues = np.append(submissions.queue[commands.submission], np.int32(ABSENT))
     work_follows = (queues[stop] == queues[first])[label]
     prepares_next = ran_shaders & only_transfers_follow & work_follows
 
