@@ -18,7 +18,7 @@ _EMPTY_TYPER = "import sys, typer; typer.run(lambda: None)"
 
 def main(rounds: int = 9) -> None:
     os.environ["VK_LOADER_LAYERS_DISABLE"] = "VK_LAYER_KHRONOS_validation"  # Kompute asks for it
-    clients = {path.stem.removesuffix("_client"): path for path in sorted(_CLIENTS.glob("*.py"))}
+    clients = {name: _CLIENTS / f"{name}_client.py" for name in ("kp", "ncnn", "wgpu")}
     samples: dict[str, list[tuple[float, float, float]]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         record = [*VKTRACE, "record", "-o", f"{folder}/run.pftrace"]
