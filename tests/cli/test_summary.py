@@ -276,6 +276,12 @@ def test_a_label_that_repeats_its_kernels_name_is_passed_over():
     assert rows(timeline)["mul"].first_label == "ffn_up"
 
 
+def test_the_columns_of_0_1_0_keep_their_places():
+    """Scripts may read the CSV by position, so new columns go after that release's last."""
+    columns = list(summarise(timelines.showcase()).to_dict()["kernels"][0])
+    assert columns[35:38] == ["order", "first_label", "fallback"]
+
+
 def test_the_manual_names_every_key_of_a_row():
     manual = (ROOT / "docs/json.md").read_text()
     row = summarise(timelines.showcase()).to_dict()["kernels"][0]

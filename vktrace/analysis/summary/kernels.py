@@ -59,11 +59,11 @@ class KernelSummary:
     statistics: dict[str, float] = field(default_factory=dict)
     created_in: str | None = None
     recorded_in: str | None = None
-    recorded_at: str | None = None
-    module: str | None = None  # its file under --save-shaders
     order: int | None = None  # among the kernels, by first run and queue by queue; from 1
     first_label: str | None = None  # the innermost label or span around its first run
     fallback: str | None = None
+    recorded_at: str | None = None
+    module: str | None = None  # its file under --save-shaders
     draws: int | None = None  # a pass's are those inside it
     vertices: int | None = None  # None if any of the draws is indirect
     # Under --inspect, and only if every one of its dispatches was counted.
