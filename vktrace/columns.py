@@ -70,7 +70,9 @@ class Table:
         columns = {}
         for name, spec in cls.specs().items():
             values = np.asarray(given.pop(name, spec.fill), spec.dtype)
-            columns[name] = values if values.ndim else np.broadcast_to(values, rows)
+            if not values.ndim:  # as `broadcast_to`, which is too slow for many small tables
+                values = np.ndarray(rows, spec.dtype, values.tobytes(), strides=(0,))
+            columns[name] = values
         return cls(**columns, **given)
 
     @classmethod

@@ -38,12 +38,11 @@ def summary_data(
     timeline: TimelineData, by: str = "kernel", step: str | None = None
 ) -> SummaryData:
     """Sum a timeline up. `step` names the span or label that marks a step."""
+    # These come first, since each needs much memory for a moment, and the scope holds on to much.
+    kernels, overview = kernel_rows(timeline), overview_of(timeline)
+    rows = kernels if by in ("kernel", "step") else kernel_rows(timeline, by)
     scope = Scope(analyse_steps(timeline, step))
     steps = summarise_steps(scope)
-    rows = kernels = kernel_rows(timeline)
-    if by != "kernel":
-        rows = step_rows(scope.analysis) if by == "step" else kernel_rows(timeline, by)
-    overview = overview_of(timeline)
     return SummaryData(
         by=by,
         timing=timeline.timing,
@@ -56,7 +55,7 @@ def summary_data(
         barriers=summarise_barriers(timeline),
         memory=peak_memory(timeline),
         heaps=summarise_heaps(timeline),
-        kernels=rows,
+        kernels=step_rows(scope.analysis) if by == "step" else rows,
         findings=find(scope, steps, overview, kernels),
         bounds=costliest_first(diagnose(timeline)[0]),
     )
