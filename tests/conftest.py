@@ -14,6 +14,7 @@ MARKERS = {
     "gpu_only": "runs only under --gpu",
     "alone": "compares times on a GPU, which no other test may be using",
     "newest": "needs the Vulkan 1.4 stack",
+    "rewriting": "needs shaders that time or count themselves, which SwiftShader cannot run",
     "slow": "a unit test that --quick leaves out",
     "statistics": "needs pipeline statistics, which SwiftShader lacks",
     "slowest": "starts first, so that the other tests run beside it",
@@ -30,7 +31,9 @@ def pytest_addoption(parser):
         "--quick", action="store_true", help="run only the unit tests that are not slow"
     )
     parser.addoption("--gpu", action="store_true", help="run the GPU tests on the system's driver")
-    parser.addoption("--swiftshader", action="store_true", help="run the GPU tests on SwiftShader")
+    parser.addoption(
+        "--swiftshader", action="store_true", help="run the program tests on SwiftShader"
+    )
     parser.addoption(
         "--gpu-validation",
         type=Path,
@@ -80,7 +83,7 @@ def pytest_collection_modifyitems(config, items):
         if config.getoption("swiftshader"):
             markers = {marker.name for marker in item.iter_markers()}
             takes_any_driver = {"stack", "routed"} & set(item.fixturenames)
-            return takes_any_driver and not markers & {"newest", "statistics"}
+            return takes_any_driver and not markers & {"newest", "rewriting", "statistics"}
         return not config.getoption("gpu") or item.get_closest_marker("gpu")
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])

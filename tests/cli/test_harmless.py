@@ -5,6 +5,7 @@ import re
 import shlex
 import signal
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -147,18 +148,51 @@ def test_a_forking_server(tmp_path):
     assert len(result.timeline.processes) == 5
 
 
-def test_chromiums_gpu_process(tmp_path):
-    page = tmp_path / "page.html"
+def browse(bench, recorder, *flags):
+    """Starts Chromium on a page that draws with WebGL, and then says so on stderr."""
+    page = bench.root / "page.html"
     page.write_text("""<canvas></canvas><script>
         const gl = document.querySelector("canvas").getContext("webgl");
         gl.clearColor(1, 0, 1, 1), gl.clear(gl.COLOR_BUFFER_BIT), gl.finish();
+        console.log("has drawn");
     </script>""")
-    flags = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--screenshot=shot.png"]
+    flags = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader", *flags]
+    command = [*chromium_command(bench.root / "profile"), *flags, page.as_uri()]
+    # Its socket needs a short path.
+    return bench.start(*recorder, "env", f"TMPDIR={tempfile.gettempdir()}", *command)
 
+
+def signal_masks(group):
+    """What each process of the group that uses Vulkan ignores and catches."""
+    masks = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if os.getpgid(int(process.name)) == group and (
+                "libvulkan" in (process / "maps").read_text()
+            ):
+                masks.append(re.findall(r"Sig(?:Ign|Cgt).*", (process / "status").read_text()))
+    return sorted(masks)
+
+
+@pytest.mark.parametrize(
+    ("send", "number"), [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)], ids=["kill", "^C"]
+)
+def test_chromiums_signals(tmp_path, send, number):
     def observe(bench, recorder):
-        command = [*chromium_command(bench.root / "profile"), *flags, page.as_uri()]
-        # Its socket needs a short path.
-        with bench.start(*recorder, "env", f"TMPDIR={tempfile.gettempdir()}", *command) as browser:
+        with browse(bench, recorder, "--enable-logging=stderr") as it:
+            read_until(it.stderr, "has drawn")
+            masks = signal_masks(it.pid)
+            assert masks
+            send(it.pid, number)
+            return bench.finish(it, it.wait(120)), masks
+
+    result, _ = both_ways(tmp_path, observe)
+    assert result.timeline.commands.timed.any()
+
+
+def test_chromiums_gpu_process(tmp_path):
+    def observe(bench, recorder):
+        with browse(bench, recorder, "--screenshot=shot.png") as browser:
             return [bench.finish(browser)]
 
     result, files = both_ways(tmp_path, observe)

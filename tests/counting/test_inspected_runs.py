@@ -120,6 +120,31 @@ def test_a_kernel_that_is_not_rewritten_is_named_and_has_no_counts():
     assert_told(result, "not_inspected", "push constants", count=2)
 
 
+def past_a_cap(dispatches, distinct):
+    """Which dispatches were counted. Each has a slot of a little over 8 kB."""
+    command = case("kernels", "branching", dispatches, distinct)
+    result = record(NEWEST, command, INSPECT, validate=False)
+    assert result.facts["dispatches"] == dispatches and not result.timeline.partial
+    invocations = counts(result.timeline, "invocations")
+    counted = invocations != ABSENT
+    assert len(counted) == dispatches and (invocations[counted] == LOCAL_SIZE).all()
+    assert_told(result, "not_inspected", "no room", count=np.count_nonzero(~counted))
+    assert summarise(result.timeline).kernels[0].instructions is None
+    return counted
+
+
+def test_dispatches_past_a_buffers_64_mb_of_slots_run_and_have_no_counts():
+    counted = past_a_cap(8300, distinct=1)
+    assert 7700 < counted.argmin() == counted.sum() <= 8192
+
+
+def test_past_32_mb_of_different_counts_only_those_seen_before_are_kept():
+    counted = past_a_cap(4300, distinct=4200)
+    first_lost = counted.argmin()
+    assert 3800 < first_lost <= 4096
+    assert not counted[first_lost:4200].any() and counted[4200:].all()
+
+
 def test_every_output_has_the_counts_and_none_has_the_source(tmp_path):
     saxpy = CASES["saxpy"]
     secret = Case(saxpy.source + " // a private remark", saxpy.groups)

@@ -21,6 +21,7 @@ ORDERS_NOTHING = "barrier 1 8192 0"  # from the top of the pipe to its bottom
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("timing", ["auto", "shader"])
+@pytest.mark.rewriting
 def test_a_straggler_shows_in_every_run_wherever_it_is(routed, timing):
     stack = routed  # on a GPU, one route reads these slots in place and the other copies them
     grid, runs = ((500, 100), 200) if stack.gpu else ((8, 3), 5)
@@ -78,6 +79,7 @@ def test_the_programs_own_hazards_stay_as_they_are(routed, between_buffers):
 
 
 @pytest.mark.gpu
+@pytest.mark.rewriting
 def test_a_transfer_that_may_overlap_a_dispatch_is_in_a_batch_from_the_last_barrier(routed):
     timeline = record(routed, case("probes", "beside_a_transfer")).timeline
     assert rows(timeline).measure.tolist() == [CLOCK, CLOCK, ENCLOSED, CLOCK] * 3
@@ -88,6 +90,7 @@ def test_a_transfer_that_may_overlap_a_dispatch_is_in_a_batch_from_the_last_barr
 
 
 @pytest.mark.gpu
+@pytest.mark.rewriting
 def test_a_kernel_that_reads_every_word_gets_timestamps_and_the_programs_values(stack):
     timeline = traced(stack, case("probes", "every_word_read"))
     assert rows(timeline).measure.tolist() == [CLOCK, STAMPS, CLOCK] * 2
@@ -112,6 +115,7 @@ def test_a_shader_objects_binary_has_no_probe_in_it(stack):
     assert rows(result.timeline).measure.tolist() == [CLOCK, STAMPS]
 
 
+@pytest.mark.rewriting
 def test_a_kernel_that_old_lavapipe_only_happens_to_run_is_left_alone(stack):
     timeline = traced(stack, case("probes", "unsized_array"), validate=False)
     assert measures(timeline) == {STAMPS if "Mesa 22." in timeline.devices[0].driver else CLOCK: 1}

@@ -184,6 +184,7 @@ def own_complaints(stack, name):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", DISPATCHES)
+@pytest.mark.statistics
 def test_counters(stack, name):
     result = record(stack, validatable(name), "--counters", **validated(stack))
     timeline = result.timeline
@@ -204,6 +205,7 @@ def test_counters(stack, name):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", DISPATCHES)
 @pytest.mark.parametrize("timing", ["auto", "shader"])
+@pytest.mark.rewriting
 def test_shader_timing(stack, name, timing, tmp_path):
     result = record(stack, validatable(name), "--timing", timing, **validated(stack, log=tmp_path))
     timeline = result.timeline

@@ -209,21 +209,23 @@ def test_transfer_only_and_stampless_families(route, usage, settings, on_transfe
 def test_a_buffer_on_two_queues_in_order(stack):
     result = record(stack, case("faults", "shared_by_queues", 1), **faulty(queues=1))
     check_accounts(result.timeline, 12)
-    assert measures(result.timeline) == {CLOCK: 12}
-    assert len(set(result.timeline.commands.start_ns)) == 12
+    assert measures(result.timeline) == {stack.in_a_batch: 12}
+    starts_ns = result.timeline.commands.start_ns[result.timeline.commands.timed]
+    assert len(set(starts_ns)) == (4 if stack.basic else 12)
 
 
 def test_a_buffer_on_two_queues_at_once_has_no_time_until_it_runs_alone(stack):
     result = record(stack, case("faults", "shared_by_queues", 0), **faulty(queues=1))
     check_accounts(result.timeline, 12)
-    assert result.timeline.commands.measure.tolist() == ([Measure.RACED] * 3 + [CLOCK] * 3) * 2
+    expected = [Measure.RACED] * 3 + [stack.in_a_batch] * 3
+    assert rows(result.timeline).measure.tolist() == expected * 2
     assert_told(result, "raced", count=6)
 
 
 def test_no_copy_waits_for_a_query_that_nothing_writes(stack):
     result = record(stack, case("faults", "unwritten"), "--counters", **faulty())
     check_accounts(result.timeline, 3)
-    assert measures(result.timeline) == {CLOCK: 3}
+    assert measures(result.timeline) == {stack.by_default: 3}
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,10 @@ def check_against_model(stack, seed, timing, gates=True, **how):
     assert list(found) == [(number, word.rstrip("*")) for number, word in expected]
 
     counted = work.take(work.invocations >= 0)
-    assert (counted.invocations == counted.groups_x * 32).all() and bool(len(counted)) == seed % 2
+    assert (counted.invocations == counted.groups_x * 32).all()
+    assert bool(len(counted)) == (seed % 2 and not stack.basic)
+    if stack.basic:  # it falls back to timestamps
+        timing = {"auto": "batches", "shader": "commands"}.get(timing, timing)
     alone = np.array([not word.endswith("*") for _, word in expected])
     if timing in ("auto", "shader"):
         assert (work.measure[is_dispatch] == Measure.SHADER_CLOCK).all()

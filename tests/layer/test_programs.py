@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from tests.native.build import shaders
-from tests.support.drivers import SWIFTSHADER
 from tests.support.faults import drawing_at_once, faulty
 from tests.support.harness import (
     LOCAL_SIZE,
@@ -29,13 +28,8 @@ COMMANDS = "--timing=commands"
 spellings = pytest.mark.parametrize("aliases", [0, 1], ids=["core", "KHR"])
 
 
-def by_default(stack):
-    """How a dispatch that runs alone is timed."""
-    return TIMED if stack.name == SWIFTSHADER.name else CLOCK
-
-
 def notice_counts(stack, timeline):
-    usual = ("uncalibrated", "timestamps") if stack.name == SWIFTSHADER.name else ()
+    usual = ("uncalibrated", "timestamps") if stack.basic else ()
     return [(notice.kind, notice.count) for notice in timeline.notices if notice.kind not in usual]
 
 
@@ -57,22 +51,22 @@ def test_the_harness_notices_a_synchronisation_hazard(stack):
 def test_every_run_of_a_buffer_is_timed_on_each_vulkan_version(stack, minor, route):
     routed = stack.on(route)
     timeline = traced(routed, case("buffers", "resubmitted", 3, 5, minor))
-    assert measures(timeline) == {by_default(stack): 15}
+    assert measures(timeline) == {stack.by_default: 15}
     assert timeline.commands.submission.tolist() == np.repeat(range(5), 3).tolist()
     assert_one_after_another(timeline.commands)
     (device,) = timeline.devices
-    assert device.clock == ("bounds" if stack is SWIFTSHADER else "calibrated")
+    assert device.clock == ("bounds" if stack.basic else "calibrated")
     assert device.validated == bool(routed.validation) and device.software != stack.gpu
     if device.name.startswith(("llvmpipe", "NVIDIA")):
         assert 0 < device.compute_units < 1024
-    assert device.api_version == f"1.{minor}" or (1, minor) > routed.api or stack is SWIFTSHADER
+    assert device.api_version == f"1.{minor}" or (1, minor) > routed.api or stack.basic
     assert not notice_counts(stack, timeline) and not timeline.partial
 
 
 @pytest.mark.gpu
 def test_100_000_dispatches_in_one_buffer(routed):
     timeline = traced(routed, case("buffers", "resubmitted", 100_000, 1), validate=False)
-    assert measures(timeline) == {by_default(routed): 100_000}
+    assert measures(timeline) == {routed.by_default: 100_000}
     assert_one_after_another(timeline.commands)
 
 
@@ -95,7 +89,7 @@ def test_nested_secondaries(routed):
 @pytest.mark.gpu
 def test_simultaneous_use_also_twice_in_a_batch(routed):
     timeline = traced(routed, case("buffers", "simultaneous"))
-    assert measures(timeline) == {by_default(routed): 100}
+    assert measures(timeline) == {routed.by_default: 100}
     assert np.bincount(timeline.commands.submission).tolist() == [2, 1, 1] * 25
     assert_one_after_another(timeline.commands)
 
@@ -105,7 +99,7 @@ def test_simultaneous_use_behind_a_wait_that_is_signalled_later(routed):
     result = record(routed, case("buffers", "simultaneous", 1))
     timeline = result.timeline
     check_accounts(timeline, result.facts["dispatches"])
-    assert measures(timeline) == {by_default(routed): 100} and result.facts["early"] == 0
+    assert measures(timeline) == {routed.by_default: 100} and result.facts["early"] == 0
     assert_one_after_another(timeline.commands)
     signal_ns = result.facts["signal_ns"]
     assert timeline.submissions.submit_ns.max() < signal_ns
@@ -115,7 +109,7 @@ def test_simultaneous_use_behind_a_wait_that_is_signalled_later(routed):
 @pytest.mark.gpu
 def test_every_kind_of_reset(routed):
     timeline = traced(routed, case("buffers", "resets"))
-    assert measures(timeline) == {by_default(routed): 45}
+    assert measures(timeline) == {routed.by_default: 45}
     assert timeline.commands.groups_x.tolist() == np.repeat(range(10), range(10)).tolist()
     assert_one_after_another(timeline.commands)
 
@@ -130,7 +124,7 @@ def test_runs_that_end_unseen_keep_their_own_times(stack):
 def test_empty_calls_batches_and_buffers(routed):
     timeline = traced(routed, case("buffers", "empty"))
     assert timeline.submissions.state.tolist() == [State.UNTIMED, State.UNTIMED, State.FINISHED]
-    assert measures(timeline) == {by_default(routed): 2}
+    assert measures(timeline) == {routed.by_default: 2}
 
 
 @pytest.mark.gpu
@@ -154,7 +148,7 @@ def test_read_only_structure_chains_gain_the_layers_features(stack):
 def test_direct_indirect_and_base_dispatches(stack, aliases):
     timeline = traced(stack, case("commands", "dispatches", aliases))
     commands = timeline.commands
-    assert measures(timeline) == {by_default(stack): 12}
+    assert measures(timeline) == {stack.by_default: 12}
     names = ["vkCmdDispatch", "vkCmdDispatchIndirect", *["vkCmdDispatchBase"] * 2]
     assert texts(timeline, commands.command) == names * 3
     shapes = np.column_stack([commands.groups_x, commands.groups_y, commands.groups_z])

@@ -15,6 +15,7 @@ def on_old_lavapipe(timeline):
 
 
 @pytest.mark.gpu
+@pytest.mark.statistics
 def test_invocations_are_workgroups_times_local_size_on_every_run(routed):
     timeline = traced(routed, case("commands", "dispatches"), "--counters")
     groups = [24, 5, 14, 4, 24, 10, 14, 4, 24, 15, 14, 4]
@@ -22,6 +23,7 @@ def test_invocations_are_workgroups_times_local_size_on_every_run(routed):
 
 
 @pytest.mark.gpu
+@pytest.mark.statistics
 def test_invocations_under_simultaneous_use(stack):
     command = case("buffers", "simultaneous", 1)
     timeline = traced(stack, command, "--counters", "--timing=commands")
@@ -29,6 +31,7 @@ def test_invocations_under_simultaneous_use(stack):
 
 
 @pytest.mark.parametrize("could_race", [False, True])
+@pytest.mark.statistics
 def test_by_default_a_buffer_that_could_race_holds_no_query(stack, could_race):
     how = faulty(queues=1) if could_race else {}
     timeline = traced(stack, case("buffers", "simultaneous", 1), "--counters", **how)
@@ -37,6 +40,7 @@ def test_by_default_a_buffer_that_could_race_holds_no_query(stack, could_race):
 
 
 @pytest.mark.gpu
+@pytest.mark.statistics
 def test_invocations_in_secondaries_are_absent_only_where_they_repeat(stack):
     timeline = traced(stack, case("buffers", "secondaries"), "--counters")
     expected = [LOCAL_SIZE] * 6 + [ABSENT] * 8 + [LOCAL_SIZE]
@@ -46,6 +50,7 @@ def test_invocations_in_secondaries_are_absent_only_where_they_repeat(stack):
 
 
 @pytest.mark.gpu
+@pytest.mark.statistics
 def test_the_programs_own_statistics_come_first(routed):
     result = record(routed, case("buffers", "own_queries"), "--counters")
     assert result.facts == {"dispatches": 12, "invocations": 3 * 2 * LOCAL_SIZE}
@@ -54,6 +59,7 @@ def test_the_programs_own_statistics_come_first(routed):
 
 
 @pytest.mark.gpu
+@pytest.mark.statistics
 def test_draws_count_their_vertices_and_fragments(routed):
     result = record(routed, case("passes", "passes"), "--counters", "--timing=commands")
     check_accounts(result.timeline, dispatches=4, transfers=2, draws=result.facts["painted"])
@@ -79,7 +85,7 @@ def test_memory_tracks_follow_the_programs_allocations(stack):
     }
     (heap,) = (heap for heap in steps if steps[heap])
     assert steps[heap] == [1, 2, 4, -2, 8, -1, -4, -8]
-    if on_old_lavapipe(timeline):
+    if on_old_lavapipe(timeline) or stack.basic:
         assert ("usage", heap) not in tracks
         assert any("VK_EXT_memory_budget" in notice.message for notice in timeline.notices)
     else:

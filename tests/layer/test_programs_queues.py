@@ -7,7 +7,6 @@ from tests.support.faults import faulty
 from tests.support.harness import case, check_accounts, measures, record, rows, texts, traced
 from vktrace.timeline.model import Activity, Category, Measure, Trait
 
-TIMED = Measure.SHADER_CLOCK
 MILLISECOND_NS = 1_000_000
 
 
@@ -43,7 +42,7 @@ def test_a_minute_on_all_queues_stays_within_the_clocks_error(stack):
 @pytest.mark.parametrize("aliases", [0, 1], ids=["core", "KHR"])
 def test_each_kind_of_wait_is_linked_to_its_submission(routed, aliases):
     timeline = traced(routed, case("waits", "kinds", aliases))
-    assert measures(timeline) == {TIMED: 8}
+    assert measures(timeline) == {routed.by_default: 8}
     assert texts(timeline, timeline.host.name[timeline.submissions.call]) == ["vkQueueSubmit2"] * 8
     assert texts(timeline, timeline.host.name[timeline.submissions.wait]) == [
         *["vkWaitForFences"] * 2,
@@ -96,7 +95,8 @@ def test_a_semaphore_hold_is_queue_latency_with_every_stage_mask(stack, timing):
     assert len(held) == 9 and held.timed.all()
     latency_ms = (held.start_ns - timeline.submissions.submit_ns[1:]) / MILLISECOND_NS
     kernel_ms = held.duration_ns / MILLISECOND_NS
-    assert latency_ms.min() >= 99.9 and kernel_ms.max() < 40, (latency_ms, kernel_ms)
+    error_ms = timeline.devices[0].clock_error_ns / MILLISECOND_NS if stack.basic else 0
+    assert latency_ms.min() + error_ms >= 99.9 and kernel_ms.max() < 40, (latency_ms, kernel_ms)
     assert np.median(kernel_ms) < (0.1 if stack.gpu else 10), kernel_ms
 
 
@@ -111,7 +111,7 @@ def test_many_threads_on_all_queues(routed):
     assert np.count_nonzero(timeline.commands.measure == Measure.NO_READBACK) == unread
     assert np.count_nonzero(timeline.commands.measure == Measure.NO_TIMESTAMPS) == facts["no_clock"]
     assert np.count_nonzero(timeline.commands.lost) == unread + facts["no_clock"]
-    assert Measure.ENCLOSED not in measures(timeline)
+    assert (Measure.ENCLOSED in measures(timeline)) == routed.basic
     submitters = timeline.host.thread[timeline.submissions.call]
     assert np.unique(submitters, return_counts=True)[1].tolist() == [40] * 12
 
@@ -119,7 +119,7 @@ def test_many_threads_on_all_queues(routed):
 @pytest.mark.gpu
 def test_every_device_of_every_instance_is_kept(stack):
     timeline = traced(stack, case("queues", "devices"))
-    assert measures(timeline) == {TIMED: 10}
+    assert measures(timeline) == {stack.by_default: 10}
     devices = np.array([queue.device for queue in timeline.queues])
     ran_on = devices[timeline.submissions.queue[timeline.commands.submission]]
     assert np.bincount(ran_on).tolist() == [1, 2, 3, 4]
@@ -129,13 +129,13 @@ def test_every_device_of_every_instance_is_kept(stack):
 def test_devices_come_and_go_on_several_threads(stack):
     timeline = traced(stack, case("queues", "opening_at_once"), validate=False)
     assert sorted(np.bincount(timeline.commands.submission)) == [1, 2, 3, 4]
-    assert measures(timeline) == {TIMED: 10} and len(timeline.devices) == 4
+    assert measures(timeline) == {stack.by_default: 10} and len(timeline.devices) == 4
 
 
 @pytest.mark.gpu
 def test_children_by_fork_and_exec_share_the_trace(stack):
-    # GPU drivers do not promise to work in a fork of a process that has used them.
-    late_fork = int(not stack.gpu)
+    # Only lavapipe works in a fork of a process that has used it. SwiftShader hangs there untraced.
+    late_fork = int(not stack.gpu and not stack.basic)
     timeline = traced(stack, case("queues", "children", late_fork))
     processes = np.array([timeline.devices[queue.device].process for queue in timeline.queues])
     ran_in = processes[timeline.submissions.queue[timeline.commands.submission]]
@@ -146,14 +146,15 @@ def test_children_by_fork_and_exec_share_the_trace(stack):
 @pytest.mark.gpu
 def test_a_buffer_that_races_on_two_queues_is_reported(routed):
     timeline = traced(routed, case("queues", "shared_buffer", 0), **several_queues(routed))
-    assert rows(timeline).measure.tolist() == [Measure.RACED] * 4 + [TIMED] * 2
+    assert rows(timeline).measure.tolist() == [Measure.RACED] * 4 + [routed.in_a_batch] * 2
 
 
 @pytest.mark.gpu
 def test_a_buffer_on_two_queues_in_turn_is_timed(routed):
     timeline = traced(routed, case("queues", "shared_buffer", 1), **several_queues(routed))
-    assert measures(timeline) == {TIMED: 6}
-    commands, error_ns = timeline.commands, timeline.devices[0].clock_error_ns
+    assert measures(timeline) == {routed.in_a_batch: 6}
+    commands = timeline.commands.take(timeline.commands.timed)
+    error_ns = timeline.devices[0].clock_error_ns
     assert (commands.start_ns[1:] + error_ns >= commands.end_ns[:-1]).all(), commands
 
 
@@ -161,7 +162,7 @@ def test_a_buffer_on_two_queues_in_turn_is_timed(routed):
 def test_work_seen_only_through_another_queue_keeps_its_own_times(routed):
     timeline = traced(routed, case("queues", "seen_from_another_queue"), **several_queues(routed))
     commands = timeline.commands
-    assert measures(timeline) == {TIMED: 60}
+    assert measures(timeline) == {routed.by_default: 60}
     assert (commands.start_ns[1:] >= commands.end_ns[:-1]).all(), commands
 
 
@@ -175,4 +176,4 @@ def test_simultaneous_use_on_a_transfer_queue_is_reported(stack):
 def test_timeline_values_promised_out_of_order_find_their_own_waits(stack):
     timeline = traced(stack, case("queues", "signals_out_of_order"))
     second_ns, first_ns = timeline.host.end_ns[timeline.submissions.wait]
-    assert measures(timeline) == {TIMED: 2} and first_ns < second_ns
+    assert measures(timeline) == {stack.by_default: 2} and first_ns < second_ns

@@ -8,14 +8,13 @@ from tests.support.faults import PRETENDED_EXTENSIONS, drawing_at_once, faulty
 from tests.support.harness import NEWEST, case, check_accounts, measures, record, rows, traced
 from vktrace.timeline.model import Category, Measure
 
-TIMED = Measure.SHADER_CLOCK
 COMMANDS = "--timing=commands"
 
 
 def test_a_program_outlives_an_instance_whose_device_it_leaked(stack):
     """Only on lavapipe: NVIDIA's driver crashes here untraced."""
     timeline = traced(stack, case("rules", "leaked_device"), validate=False)
-    assert measures(timeline) == {TIMED: 2}
+    assert measures(timeline) == {stack.by_default: 2}
 
 
 def test_a_secondarys_wait_belongs_to_no_command(stack):
@@ -23,7 +22,8 @@ def test_a_secondarys_wait_belongs_to_no_command(stack):
     result = record(stack, case("rules", "wait_in_a_secondary"), validate=False)
     check_accounts(result.timeline, 2)
     dispatches = rows(result.timeline)
-    assert dispatches.end_ns[0] < result.facts["set_ns"] < dispatches.start_ns[1]
+    error_ns = result.timeline.devices[0].clock_error_ns if stack.basic else 0
+    assert dispatches.end_ns[0] < result.facts["set_ns"] < dispatches.start_ns[1] + error_ns
 
 
 @pytest.mark.newest

@@ -8,6 +8,7 @@ import pytest
 from tests.support.harness import case, check_accounts, measures, record, rows, run, traced
 from vktrace.timeline.model import Category, Measure, Trait
 
+pytestmark = pytest.mark.rewriting
 SHADER = "--timing=shader"
 either_probe = pytest.mark.parametrize("timing", ["--timing=auto", SHADER])
 CLOCK, STAMPS = Measure.SHADER_CLOCK, Measure.TIMESTAMPS

@@ -25,6 +25,21 @@ CASE(spin) { finish(launch("spin.comp")); }
 CASE(straggler) { finish(launch("straggler.comp")); }
 CASE(heavy) { finish(launch("heavy.comp")); }
 
+/* DISPATCHES DISTINCT: the work of a buffer's dispatches comes round again after so many. */
+CASE(branching) {
+    Rig *rig = rig_open((Options){0});
+    VkPipeline kernel = new_kernel(rig, "branching.comp");
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    REPEAT(i, argument(0, 1)) {
+        bind_kernel(rig, commands, kernel, (Push){0, i % argument(1, 1)});
+        vkCmdDispatch(commands, 1, 1, 1);
+    }
+    barrier(commands);
+    end(commands);
+    run(rig, rig->queues, commands);
+    finish(rig);
+}
+
 CASE(reduce) {
     Rig *rig = launch("reduce.comp");
     uint32_t checksum = 0;

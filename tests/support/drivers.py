@@ -9,6 +9,7 @@ SWIFTSHADER = Stack(
     (1, 4),  # of the loader and the validation layer
     NEWEST.variables | {"VK_DRIVER_FILES": "/usr/lib/chromium/vk_swiftshader_icd.json"},
     NEWEST.validation,
+    basic=True,
 )
 
 _SID = CACHE / "shims" / "usr"

@@ -6,7 +6,6 @@ import time
 from functools import cache
 
 from tests.native.build import FOLDER, library, make
-from tests.support.drivers import SWIFTSHADER
 from tests.support.harness import run
 from vktrace.capture.folder import CaptureFolder
 from vktrace.capture.options import Options
@@ -49,7 +48,7 @@ def faulty(**settings):
 
 def drawing_at_once(stack):
     """Keywords for `record`, under which lavapipe passes for a driver whose draws can be timed."""
-    return {} if stack.gpu or stack.name == SWIFTSHADER.name else faulty(driver=1)
+    return {} if stack.gpu or stack.basic else faulty(driver=1)
 
 
 def capture(stack, command, parent, env=None, below=(), **options):

@@ -34,6 +34,17 @@ class Stack:
     variables: dict[str, str] = field(default_factory=dict)
     validation: Path | None = None  # the folder of the layer's manifest
     route: str = ""  # VKTRACE_READBACK; empty for the layer's own choice
+    basic: bool = False  # as SwiftShader is: no shader clock, calibration, statistics or budget
+
+    @property
+    def by_default(self):
+        """How a dispatch that runs alone is timed."""
+        return Measure.TIMESTAMPS if self.basic else Measure.SHADER_CLOCK
+
+    @property
+    def in_a_batch(self):
+        """How a dispatch is timed that has no stamps of its own."""
+        return Measure.ENCLOSED if self.basic else Measure.SHADER_CLOCK
 
     @property
     def gpu(self):
