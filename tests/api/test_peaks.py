@@ -10,22 +10,30 @@ from tests.support.harness import ROOT, run
 from vktrace.peaks.measure import SHADERS
 
 MEASURE = """
-import json, sys, msgspec, vktrace
+import dataclasses, json, sys, msgspec, vktrace
 from vktrace.peaks import cache
 with vktrace.compute.Device() as device:
     info = device.info
 name, driver = info["device_name"], f"{info['driver_name']} {info['driver_info']}"
 first = cache.peaks_of(name, driver, print)
 assert cache.peaks_of(name, "another driver", print) is None
-cache.measure_peaks = None
-assert cache.peaks_of(name, driver, print) == first
+
+def kept_after(factor):
+    rate = factor * first.operations_per_second["float32"]
+    scaled = dataclasses.replace(first, operations_per_second={"float32": rate})
+    cache.measure_peaks = lambda device: scaled
+    cache.peaks_of(name, driver, print, measure_anew=True)
+    cache.measure_peaks = lambda device: first
+    return cache.peaks_of(name, driver, print) == scaled
+
+assert kept_after(100) and not kept_after(0.01)
 print(msgspec.json.encode(first).decode())
 """
 
 
 @pytest.mark.gpu
 @pytest.mark.newest
-def test_peaks_are_measured_once_for_a_device_and_driver(stack, tmp_path):
+def test_peaks_are_kept_for_a_device_and_driver_until_it_outdoes_them(stack, tmp_path):
     result = run(stack, [sys.executable, "-c", MEASURE], env={"XDG_CACHE_HOME": str(tmp_path)})
     peaks = json.loads(result.stdout.splitlines()[-1])
     rates = peaks["operations_per_second"]

@@ -165,19 +165,23 @@ def test_the_size_limit_holds_wherever_it_falls(tmp_path):
         assert timeline.dropped_commands and "damaged" not in notices(timeline)
 
 
-def with_small_files(stack):
-    limited = ["prlimit", "--fsize=100000", *case("faults", "steady", 3000)]
-    return record(stack, limited, validate=False, env={"MESA_SHADER_CACHE_DISABLE": "true"})
+def with_small_files(stack, program, *options, limit_bytes=100_000):
+    limited = ["prlimit", f"--fsize={limit_bytes}", *program]
+    return record(
+        stack, limited, *options, validate=False, env={"MESA_SHADER_CACHE_DISABLE": "true"}
+    )
 
 
 def test_a_file_size_limit_stops_tracing_and_not_the_program():
-    assert_stopped_early(with_small_files(SYSTEM.on("host")), 9000, "File too large")
+    result = with_small_files(SYSTEM.on("host"), case("faults", "steady", 3000))
+    assert_stopped_early(result, 9000, "File too large")
 
 
 def test_a_file_size_limit_also_binds_lavapipes_memory():
-    result = with_small_files(NEWEST.on("copy"))
-    assert result.facts["dispatches"] == 9000
-    check_accounts(result.timeline, 9000)
+    """Under Vulkan 1.0 the layer can bring no memory of its own."""
+    program = case("buffers", "resubmitted", 3, 5, 0)
+    result = with_small_files(NEWEST.on("copy"), program, "--timing=commands", limit_bytes=1 << 20)
+    check_accounts(result.timeline, 15)
     assert_told(result, "stopped", "File too large")
 
 

@@ -9,7 +9,6 @@ from tests.counting.kernels import CASES, TENSOR_PRODUCT, Case, matrix_product
 from tests.counting.running import inspect
 from tests.spirv_shaders import assemble
 
-
 # Lanes with an odd index run a loop of three turns. Its header has 2 instructions, its body 2.
 LOOP = """
     OpCapability Shader

@@ -1,4 +1,4 @@
-"""Keeps each device's peaks, so that they are measured once for each driver."""
+"""Keeps each device's peaks, so that they are measured again only if they prove too low."""
 
 import hashlib
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import platformdirs
 
 from vktrace import compute
 from vktrace.compute.devices import devices
-from vktrace.peaks.measure import SHADERS, measure_peaks
+from vktrace.peaks.measure import SHADERS, is_outdone, measure_peaks
 from vktrace.timeline.peaks import Peaks
 
 
@@ -18,20 +18,23 @@ def peaks_of(
 ) -> Peaks | None:
     """The peaks of a device and driver as a trace names them; None if this machine has no such."""
     path = platformdirs.user_cache_path("vktrace") / "peaks" / f"{_key(device_name, driver)}.json"
+    kept = None
     if not measure_anew:
         with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode(path.read_bytes(), type=Peaks)
+            kept = msgspec.json.decode(path.read_bytes(), type=Peaks)
     for info in devices():
         its_driver = f"{info['driver_name'] or ''} {info['driver_info'] or ''}"
         if (info["device_name"], its_driver.strip()) == (device_name, driver.strip()):
-            say(f"measuring the peaks of {device_name}, which are kept for later runs")
             with compute.Device(info["index"]) as device:
+                if kept and not is_outdone(kept, device):
+                    return kept
+                say(f"measuring the peaks of {device_name}, which are kept for later runs")
                 peaks = measure_peaks(device)
             with suppress(OSError):  # without a cache, the next run measures again
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(msgspec.json.encode(peaks))
             return peaks
-    return None
+    return kept
 
 
 def _key(device_name: str, driver: str) -> str:

@@ -76,6 +76,12 @@ def measure_peaks(device: compute.Device, shaders: Path = SHADERS) -> Peaks:
     )
 
 
+def is_outdone(peaks: Peaks, device: compute.Device) -> bool:
+    """Whether one quick measurement shows that the device was busy while `peaks` were taken."""
+    rate = _Bench(device, SHADERS).arithmetic_rate("float32")
+    return rate > _CLEARLY_FASTER * peaks.operations_per_second.get("float32", 0)
+
+
 class _Bench:
     def __init__(self, device: compute.Device, shaders: Path) -> None:
         self._device, self._shaders = device, shaders
@@ -86,10 +92,13 @@ class _Bench:
         return self._device.kernel(path, constants=dict(enumerate(constants)))
 
     def arithmetic_rates(self) -> Iterator[tuple[str, float]]:
-        for kind, operations in _OPERATIONS_A_STEP.items():
+        for kind in _OPERATIONS_A_STEP:
             if kind not in _FEATURE_OF or _FEATURE_OF[kind] in self._device.features:
-                groups = self.groups_per_second(self.kernel(kind), [self.report], 8, [_FLOAT_SEED])
-                yield kind, groups * _LOCAL_SIZE * _CHAIN_STEPS * operations
+                yield kind, self.arithmetic_rate(kind)
+
+    def arithmetic_rate(self, kind: str) -> float:
+        groups = self.groups_per_second(self.kernel(kind), [self.report], 8, [_FLOAT_SEED])
+        return groups * _LOCAL_SIZE * _CHAIN_STEPS * _OPERATIONS_A_STEP[kind]
 
     def matrix_rates(self) -> Iterator[tuple[str, float]]:
         """The rate of each pair of types that the device multiplies, at its largest shape."""
