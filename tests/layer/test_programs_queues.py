@@ -17,8 +17,9 @@ def several_queues(stack):
 
 @pytest.mark.gpu_only
 @pytest.mark.slowest
-def test_a_minute_on_all_queues_stays_within_the_clocks_error(stack):
-    result = record(stack, case("queues", "threads", 0, 0, 60))
+@pytest.mark.parametrize("timing", ["auto", "commands"])
+def test_a_minute_on_all_queues_stays_within_the_clocks_error(stack, timing):
+    result = record(stack, case("queues", "threads", 0, 0, 60), f"--timing={timing}")
     timeline, facts = result.timeline, result.facts
     (device,) = timeline.devices
     commands = timeline.commands
@@ -29,7 +30,10 @@ def test_a_minute_on_all_queues_stays_within_the_clocks_error(stack):
     )
     print(figures)
     check_accounts(timeline, facts["dispatches"], facts["transfers"])
-    assert commands.timed.all() and (timeline.submissions.wait >= 0).all(), figures
+    # Under `auto`, the transfers of a buffer that two queues could run at once share one batch.
+    shared = (commands.measure == Measure.ENCLOSED) & (commands.category == Category.GPU_TRANSFER)
+    assert (commands.timed | (shared & (timing == "auto"))).all(), figures
+    assert (timeline.submissions.wait >= 0).all(), figures
     assert device.clock == "calibrated" and device.max_clamp_ns <= device.clock_error_ns, figures
     assert {queue.name.split()[0] for queue in timeline.queues} == {
         "graphics",
