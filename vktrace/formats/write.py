@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -42,12 +41,8 @@ def write_trace(
 def _encodable(timeline: TimelineData) -> TimelineData:
     """Without NumPy's scalars, and without the lone surrogates that file names can hold."""
     plain = {name: getattr(timeline, name) for name in PLAIN_FIELDS}
-    text = json.dumps(plain, ensure_ascii=False, default=_builtin)
+    text = json.dumps(msgspec.to_builtins(plain, enc_hook=np.generic.item), ensure_ascii=False)
     plain = json.loads(text.encode(errors="replace"))
     return replace(
         timeline, **{n: msgspec.convert(plain[n], kind) for n, kind in PLAIN_FIELDS.items()}
     )
-
-
-def _builtin(value: object) -> Any:
-    return value.item() if isinstance(value, np.generic) else vars(value)

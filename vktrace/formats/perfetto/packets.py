@@ -125,7 +125,7 @@ class SliceEncoder:
         texts, sent = self._strings.texts, self._sent[table]
         sent += bytes(len(texts) - len(sent))
         new = numbers[np.frombuffer(sent, np.uint8).take(numbers) == 0]
-        unsent = sorted(set(new[new != ABSENT].tolist()))
+        unsent = np.unique(new[new != ABSENT]).tolist()
         for first in range(0, len(unsent), _STRINGS_IN_A_PACKET):
             interned = pf.InternedData()
             add = getattr(interned, table).add

@@ -88,19 +88,19 @@ class _Describer:
         modules = modules[np.isin(modules["id"], pipelines["module"])]
         statistics = statistics[np.isin(statistics["kernel"], pipelines["id"])]
         self._code_blobs = {id_: blob for blob, id_ in modules.tolist()}
-        self._code = cache(self._read_code)
+        self._code, self._text = cache(self._read_code), cache(capture.text)
         self._statistics: dict[int, list[tuple[str, str, float]]] = defaultdict(list)
         for executable, name, value, kernel_id in statistics.tolist():
             if math.isfinite(value):
-                what = capture.text(name)
+                what = self._text(name)
                 # NVIDIA's driver adds 2**36 to this one.
                 value = value % 2**32 if what == "Local Memory Size" else value
-                self._statistics[kernel_id].append((capture.text(executable), what, value))
+                self._statistics[kernel_id].append((self._text(executable), what, value))
 
     def kernel(self, record: np.void) -> Kernel:
         capture, id_, module = self._capture, int(record["id"]), int(record["module"])
         code, digest = self._code(self._code_blobs.get(module, 0))
-        entry, short_hash = capture.text(record["entry_text"]), f"{int(record['hash']) >> 32:08x}"
+        entry, short_hash = self._text(record["entry_text"]), f"{int(record['hash']) >> 32:08x}"
         description = describe(code, entry, constants_of(capture, record))
         module_name = self._names.get(module, "")
         choices = (
@@ -123,7 +123,7 @@ class _Describer:
             description.constants,
             description.identifiers,
             {f"{part}: {what}" if several else what: value for part, what, value in figures},
-            fallback=FALLBACKS.get(int(record["rewrite"]), capture.text(record["refusal_text"])),
+            fallback=FALLBACKS.get(int(record["rewrite"]), self._text(record["refusal_text"])),
         )
 
     def _read_code(self, blob: int) -> tuple[bytes, str]:
