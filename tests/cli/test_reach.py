@@ -29,8 +29,9 @@ OLDEST = replace(
     | {"LD_LIBRARY_PATH": str(OLD_LOADER), "VK_ICD_FILENAMES": SYSTEM.variables["VK_DRIVER_FILES"]},
 )
 # It may read any file, as the tests' programs may lie in a private home, but write to none of ours.
+# The secure bit extends that to `access`, with which the loader looks for the layer.
 AS_OTHER_USER = (
-    "setpriv --reuid=4321 --regid=4321 --clear-groups "
+    "setpriv --reuid=4321 --regid=4321 --clear-groups --securebits=+no_setuid_fixup "
     "--inh-caps=+dac_read_search --ambient-caps=+dac_read_search"
 )
 
