@@ -13,6 +13,7 @@
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
 #define MILLISECOND_NS 1000000ll
 #define SECOND_NS 1000000000ll
+#define WORD_BYTES sizeof(uint64_t) /* of a stamp, a slot or the journal */
 
 /* For plain fields that other threads or processes share. */
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)

@@ -2,11 +2,24 @@
    and memcpy may make one for every byte. */
 #include "device/bus.h"
 
-typedef uint64_t Words __attribute__((vector_size(BUS_READ_WORDS * sizeof(uint64_t)), may_alias));
+typedef uint64_t Words __attribute__((vector_size(BUS_READ_WORDS * WORD_BYTES), may_alias));
 
 #ifdef __x86_64__
+#define CPUID_FEATURES 1
+#define CPUID_SSE4_1 (1u << 19)
+
+static bool has_streaming_loads;
+
+/* They came with SSE4.1, which a virtual machine's default processor may lack. */
+__attribute__((constructor)) static void look_for_streaming_loads(void) {
+    uint32_t leaf = CPUID_FEATURES, features;
+    __asm__("cpuid" : "+a"(leaf), "=c"(features) : : "ebx", "edx");
+    has_streaming_loads = features & CPUID_SSE4_1;
+}
+
 /* A streaming load fetches its whole cache line, and several can be under way at once. */
 static Words load(const Words *from) {
+    if (!has_streaming_loads) return *(const volatile Words *)from;
     Words words;
     __asm__ volatile("movntdqa %1, %0" : "=x"(words) : "m"(*from));
     return words;

@@ -4,6 +4,7 @@
 #include "containers/containers.h"
 
 #define PUSH_WORDS 64
+#define PUSH_WORD_BYTES sizeof(uint32_t)
 
 typedef struct {
     VkInstance handle;

@@ -1,8 +1,6 @@
 /* Appends to the journal, and describes resources and barriers in it. */
 #include "device/journal.h"
 
-#define WORD_BYTES sizeof(uint64_t)
-
 void journal(const Device *device, Entry entry, const uint64_t *words, size_t count,
              const void *tail, size_t tail_bytes) {
     if (!device->inspected) return;

@@ -2,7 +2,6 @@
    bus at no cost to the device. It reads more slowly, so the device first copies any large number. */
 #include "device/slots.h"
 
-#define WORD_BYTES sizeof(uint64_t)
 #define MOST_REGIONS 32
 #define LEAN_SHEET_WORDS (LEAN_SHEET_SLOTS * LEAN_SLOT_WORDS)
 

@@ -96,7 +96,7 @@ VkResult hook_CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *
         .id = new_object_id(),
         .get_proc = link->get_device_proc,
         .api_version = LESSER(instance->api_version, properties.apiVersion),
-        .push_bytes = LESSER(properties.limits.maxPushConstantsSize, PUSH_WORDS * sizeof(uint32_t)),
+        .push_bytes = LESSER(properties.limits.maxPushConstantsSize, PUSH_WORDS * PUSH_WORD_BYTES),
         .has_vulkan_1_1 = instance->has_vulkan_1_1 && properties.apiVersion >= VK_API_VERSION_1_1,
         .on_cpu = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU,
         .inspected = LOAD(control->inspect),

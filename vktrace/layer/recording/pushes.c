@@ -1,15 +1,14 @@
 /* Pushes a slot's address to its dispatch, and keeps the program's own push constants whole. */
 #include "recording/buffer.h"
 
-#define WORD_BYTES sizeof(uint32_t)
-
 /* A bit for each word that lies before a byte offset. */
 static uint64_t words_before(uint32_t offset) {
-    return offset >= PUSH_WORDS * WORD_BYTES ? UINT64_MAX : (1ull << offset / WORD_BYTES) - 1;
+    return offset >= PUSH_WORDS * PUSH_WORD_BYTES ? UINT64_MAX
+                                                  : (1ull << offset / PUSH_WORD_BYTES) - 1;
 }
 
 static uint64_t address_words(const SlotLayout *slot) {
-    return 1ull << slot->offsets[0] / WORD_BYTES | 1ull << slot->offsets[1] / WORD_BYTES;
+    return 1ull << slot->offsets[0] / PUSH_WORD_BYTES | 1ull << slot->offsets[1] / PUSH_WORD_BYTES;
 }
 
 /* An address of 0 tells the kernel to touch no memory. */
@@ -21,10 +20,10 @@ void push_address(Buffer *buffer, uint64_t address) {
     pushed->overwritten |=
         (pushed->set[BANK_COMPUTE] | pushed->set[BANK_OTHERS]) & address_words(slot);
     uint32_t halves[] = {address, address >> 32};
-    uint32_t at_once = slot->offsets[1] == slot->offsets[0] + WORD_BYTES ? 2 : 1;
+    uint32_t at_once = slot->offsets[1] == slot->offsets[0] + PUSH_WORD_BYTES ? 2 : 1;
     for (uint32_t half = 0; half < LENGTH(halves); half += at_once)
         buffer->device->next.CmdPushConstants(buffer->handle, slot->room.layout, slot->room.stages,
-                                              slot->offsets[half], at_once * WORD_BYTES,
+                                              slot->offsets[half], at_once * PUSH_WORD_BYTES,
                                               &halves[half]);
 }
 
@@ -36,7 +35,8 @@ void note_push(Buffer *buffer, VkPipelineLayout layout, VkShaderStageFlags stage
                            [BANK_OTHERS] = stages != VK_SHADER_STAGE_COMPUTE_BIT};
     buffer->state.graphics_touched |= reaches[BANK_OTHERS];
     if (!buffer->device->times_shaders) return;
-    uint32_t first = offset / WORD_BYTES, end = LESSER((offset + bytes) / WORD_BYTES, PUSH_WORDS);
+    uint32_t first = offset / PUSH_WORD_BYTES,
+             end = LESSER((offset + bytes) / PUSH_WORD_BYTES, PUSH_WORDS);
     uint64_t words = words_before(offset + bytes) & ~words_before(offset), whole_again = words;
     for (int bank = 0; bank < BANKS; bank++) {
         if (!reaches[bank]) {
@@ -48,7 +48,8 @@ void note_push(Buffer *buffer, VkPipelineLayout layout, VkShaderStageFlags stage
             PushedWord *word = &pushed->words[bank][i];
             word->layout = layout;
             word->stages = stages;
-            memcpy(&word->value, (const char *)values + (i - first) * WORD_BYTES, WORD_BYTES);
+            memcpy(&word->value, (const char *)values + (i - first) * PUSH_WORD_BYTES,
+                   PUSH_WORD_BYTES);
         }
     }
     pushed->overwritten &= ~whole_again;
@@ -65,7 +66,8 @@ static void push_again(const Buffer *buffer, int bank, uint32_t index) {
     const PushedWord *word = &pushed->words[bank][index];
     if (pushed->set[bank] >> index & 1)
         buffer->device->next.CmdPushConstants(buffer->handle, word->layout, word->stages,
-                                              index * WORD_BYTES, WORD_BYTES, &word->value);
+                                              index * PUSH_WORD_BYTES, PUSH_WORD_BYTES,
+                                              &word->value);
 }
 
 /* Puts back the words that the next command can read, in the order in which they were pushed.

@@ -3,8 +3,6 @@
    also move out the slots that cannot wait for the host. */
 #include "submission/queue.h"
 
-#define WORD_BYTES sizeof(uint64_t)
-
 typedef struct {
     Queue *queue;
     Pending *pending;
