@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.harness import ROOT, VKTRACE
 from tests.support.scripts import host, kernel_runs
+from vktrace.formats.stored.read import read_trace
 
 
 def test_importing_changes_and_loads_nothing(scripts):
@@ -225,6 +226,30 @@ def test_tracers_nest_and_overlap_across_threads(scripts):
         assert found == [["finished"]] * 30
         assert vktrace.api.tracer.current_session().control.open_tracers == 0
     """)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "threading.Thread(target=work).start()",
+        "import concurrent.futures as futures; futures.ThreadPoolExecutor().submit(work)",
+    ],
+    ids=["thread", "pool"],
+)
+def test_a_thread_can_trace_and_save_after_the_main_one_has_ended(scripts, start):
+    source = f"""
+        import threading, time, vktrace
+
+        def work():
+            while not threading._SHUTTING_DOWN:
+                time.sleep(0.01)
+            with vktrace.Tracer("late.pftrace"), vktrace.compute.Device() as device:
+                device.sequence().upload(device.empty(64, "uint32")).eval()
+
+        {start}
+    """
+    scripts.command(sys.executable, scripts.write(source, prelude=""))
+    assert read_trace(scripts.folder / "late.pftrace").commands.timed.sum() == 1
 
 
 def test_under_record_both_traces_are_whole(scripts):

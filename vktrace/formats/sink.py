@@ -12,7 +12,7 @@ from isal import igzip
 
 from vktrace.errors import VktraceError
 from vktrace.formats.target import is_stream, named_descriptor
-from vktrace.threads import THREADS, workers
+from vktrace.threads import THREADS, Workers
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ def open_sink(path: Path, gzipped: bool) -> Iterator[Sink]:
         file: BinaryIO | igzip.IGzipFile = stack.enter_context(open_output(path))
         if gzipped:
             file = stack.enter_context(igzip.IGzipFile("", "wb", 1, file, mtime=0))  # type: ignore[no-untyped-call]
-        encoders, writer = (stack.enter_context(workers(n)) for n in (THREADS, 1))
+        encoders, writer = (stack.enter_context(Workers(n)) for n in (THREADS, 1))
         sink = Sink(file, encoders, writer)
         yield sink
         sink.drain()
