@@ -190,7 +190,7 @@ def _save(parent: Path, tables: dict[type[Structure], NDArray[Any]]) -> Path:
     process.mkdir()
     header = records.Process(records.CAPTURE_MAGIC, records.CAPTURE_VERSION, 7, _START_NS, b"load")
     for kind, table in tables.items():
-        table.tofile(process / kind.__name__.lower())
+        table.tofile(process / records.stream_name(kind))
         header.stream_bytes[records.STREAMS.index(kind)] = table.nbytes
     (process / "process").write_bytes(header)
     return folder.path

@@ -35,14 +35,13 @@ def write_layouts(folder: Path) -> None:
     for name, value in (vars(records) | vars(journal)).items():
         if isinstance(value, int):
             lines.append(f"#define {name} {value}u")
-        elif getattr(value, "__module__", None) in (records.__name__, journal.__name__):
+        elif isinstance(value, type) and value.__module__ in (records.__name__, journal.__name__):
             lines.append(_enum(value) if issubclass(value, enum.Enum) else _struct(value))
-    streams = [stream.__name__ for stream in records.STREAMS]
-    numbers = ", ".join(f"STREAM_{_upper(stream)}" for stream in streams)
-    splitting = [stream.__name__ for stream in (*records.PASSING, *records.LASTING)]
+    numbers = ", ".join(f"STREAM_{_upper(kind.__name__)}" for kind in records.STREAMS)
+    splitting = *records.PASSING, *records.LASTING
     files = ", ".join(
-        f'{{"{stream.lower()}", sizeof({stream}Record), {int(stream in splitting)}}}'
-        for stream in streams
+        f'{{"{records.stream_name(kind)}", sizeof({kind.__name__}Record), {kind in splitting:d}}}'
+        for kind in records.STREAMS
     )
     lines.append(f"typedef enum {{ {numbers}, STREAM_COUNT }} StreamId;")
     lines.append(f"#define STREAM_FILES {{{files}}}")

@@ -121,8 +121,8 @@ class SharedLock:
     A forked child does not inherit it, and must not release it.
     """
 
-    def __init__(self, path: os.PathLike[str]) -> None:
-        with opened(path) as file:
+    def __init__(self, path: str | os.PathLike[str], borrow: Borrow | None = None) -> None:
+        with opened(path, borrow) as file:
             fcntl.flock(file, fcntl.LOCK_SH)
             self._address = _map(file, path, 0, mmap.PAGESIZE, mmap.PROT_READ)
             _libc.madvise(self._address, mmap.PAGESIZE, mmap.MADV_DONTFORK)
@@ -132,13 +132,26 @@ class SharedLock:
 
 
 def is_unlocked(path: os.PathLike[str], wait: bool = False) -> bool:
-    """Whether nobody holds a SharedLock on the file."""
+    """Whether nobody holds a SharedLock on the file, which is made if need be."""
     with opened(path) as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB * (not wait))
-        except BlockingIOError:
-            return False
-        fcntl.flock(file, fcntl.LOCK_UN)  # another thread may have forked with the descriptor
+        return _can_lock(file, wait)
+
+
+def may_be_locked(path: os.PathLike[str]) -> bool:
+    """Changes nothing. It is true too on a disk that has no locks."""
+    try:
+        with open(path, "rb") as file:
+            return not _can_lock(file.fileno(), wait=False)
+    except OSError as error:
+        return error.errno != errno.ENOENT
+
+
+def _can_lock(file: int, wait: bool) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB * (not wait))
+    except BlockingIOError:
+        return False
+    fcntl.flock(file, fcntl.LOCK_UN)  # another thread may have forked with the descriptor
     return True
 
 

@@ -234,6 +234,20 @@ def test_a_kill_loses_nothing_of_the_window(bench, victim):
     assert victim == "program" or bounds_ns(timeline)[0] <= killed_ns - 0.5 * SECOND_NS
 
 
+def test_a_process_in_a_sandbox_is_not_taken_to_have_ended(bench):
+    """Its pid there is one that no process has outside."""
+    unused = next(pid for pid in range(3, 2**22) if not Path(f"/proc/{pid}").exists())
+    script = f'for _ in $(seq {unused - 3}); do /bin/true; done; "$@"; exit'
+    sandbox = ["unshare", "--map-root-user", "--pid", "--fork", "sh", "-c", script, "sh"]
+    recorder = bench.recorder("--last=300ms", "--max-size=6MB")
+    with bench.start(*recorder, *sandbox, *case("flight", "serving", 8000)) as process:
+        read_until(process.stdout, "reached=700\n")
+        (kept,) = read_capture(bench.captures()[0]).processes
+        assert kept.header.pid == unused and kept.is_running
+        result = bench.finish(process)
+    assert steps_in(result.timeline)[-1] == result.facts["steps"] - 1
+
+
 def test_destroyed_pipelines_and_modules_and_replaced_names_are_forgotten(bench):
     options = "--last=300ms", "--max-size=4MB"
     with serving(bench, *options, letters=8000, name="churning") as process:

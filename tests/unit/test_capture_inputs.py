@@ -27,7 +27,7 @@ from vktrace.timeline.model import Measure
 
 # Only stuck work and inspection write the others.
 WRITTEN = [kind for kind in records.STREAMS if kind not in (records.Progress, records.Journal)]
-LAYOUTS = {kind.__name__.lower(): kind for kind in (*records.STREAMS, records.Process)}
+LAYOUTS = {records.stream_name(kind): kind for kind in (*records.STREAMS, records.Process)}
 ROUNDS = int(os.environ.get("VKTRACE_FUZZ_ROUNDS", "12"))  # for each file
 MOST_BYTES = 64 << 20
 # Seeds that once gave a traceback.
@@ -229,7 +229,7 @@ def test_corruption_of_the_survivors(churned, tmp_path):
 @pytest.mark.slow
 def test_corruption_of_what_python_wrote(annotated, tmp_path, kind):
     folder = shutil.copytree(annotated, tmp_path / "capture")
-    path = max(folder.glob(f"python-*/{kind.__name__.lower()}"))
+    path = max(folder.glob(f"python-*/{records.stream_name(kind)}"))
     data = path.read_bytes()
     used = -(-len(data.rstrip(b"\0")) // sizeof(kind)) * sizeof(kind)
     for seed in range(ROUNDS):
@@ -252,7 +252,7 @@ def test_truncation_gives_a_partial_trace_with_no_other_times(originals, tmp_pat
     folder = shutil.copytree(originals[0], tmp_path / "capture")
     whole = load(folder)
     assert measures(whole) == {Measure.SHADER_CLOCK: 16} and not whole.partial
-    path, data = used_part(folder, kind.__name__.lower())
+    path, data = used_part(folder, records.stream_name(kind))
     for length in len(data) - 1, len(data) // 2, None:
         path.unlink() if length is None else path.write_bytes(data[:length])
         timeline = survive(folder)

@@ -9,6 +9,7 @@ from threading import RLock
 from weakref import WeakSet
 
 from ..capture.annotations import MAX_WINDOW_BYTES
+from ..capture.records import stream_name
 
 _LENGTH = struct.Struct("I")
 _WORD_BYTES = 8
@@ -35,7 +36,7 @@ class Window:
 
 class Stream:
     def __init__(self, layout: type[Structure], mapper: Mapper) -> None:
-        self._name, self._record_bytes = layout.__name__.lower(), sizeof(layout)
+        self._name, self._record_bytes = stream_name(layout), sizeof(layout)
         self._mapper = mapper
         self._lock = RLock()  # a signal handler or a finaliser may open a span at any point
         self._windows: WeakSet[Window] = WeakSet()

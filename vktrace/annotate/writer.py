@@ -19,7 +19,7 @@ from .streams import Stream, Window, packer
 _CELL_BYTES = ctypes.sizeof(records.ThreadContext)
 _CACHED_TEXTS = 10_000
 _PAUSED_STREAMS = ("event", "sample")  # names go on, since later work may refer to them
-_PASSING_STREAMS = [kind.__name__.lower() for kind in annotations.PASSING]
+_PASSING_STREAMS = [records.stream_name(kind) for kind in annotations.PASSING]
 _pack_event = packer(Event).pack_into
 _pack_name = packer(annotations.SpanPath).pack
 _pack_sample = packer(annotations.Sample).pack
@@ -254,6 +254,8 @@ class Writer:
             os.mkdir(folder, 0o700)
         header_bytes = ctypes.sizeof(records.Process)
         data = system.grow_and_map(f"{folder}/process", 0, header_bytes, self._borrow)
+        with suppress(OSError):  # on a disk that has no locks
+            system.SharedLock(f"{folder}/process", self._borrow)  # until this process ends
         header = self._header = records.Process.from_buffer(data)
         program = os.path.basename(sys.orig_argv[0] if sys.orig_argv else sys.executable)
         header.name = os.fsencode(program)[: records.Process.name.size - 1]

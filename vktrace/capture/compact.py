@@ -21,7 +21,7 @@ def compact(folder: Path, offsets: dict[str, int]) -> int:
     All survivors are written anew each time, so this waits until as many bytes can go.
     """
     segments, held_bytes = Segments(folder), survivors_bytes(folder)
-    streams = {kind.__name__.lower(): kind for kind in records.LASTING}
+    streams = {records.stream_name(kind): kind for kind in records.LASTING}
     old = [(name, start) for name in streams for start in segments.before(name, offsets[name])]
     old_bytes = sum(segments.path(*each).stat().st_size for each in old)
     if old_bytes < max(held_bytes, _LEAST_GAIN_BYTES):

@@ -104,9 +104,12 @@ def captures_parent() -> Path:
     return Path("/tmp")
 
 
-def is_running(header: Process, folder: Path) -> bool:
-    """Whether the process that made a folder of the capture can still add to it."""
-    return header.pid == os.getpid() or system.is_mapping(header.pid, folder.name)
+def is_running(folder: Path) -> bool:
+    """Whether the process that made a folder of the capture can still add to it.
+
+    Its pid would not tell, since a sandbox numbers its processes anew.
+    """
+    return system.may_be_locked(folder / HEADER_FILE)
 
 
 def left_by_killed_records() -> list[Path]:

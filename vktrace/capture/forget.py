@@ -15,10 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
-from vktrace import system
 from vktrace.capture import annotations, records
 from vktrace.capture.compact import compact
-from vktrace.capture.folder import PROCESS_PREFIX, CaptureFolder
+from vktrace.capture.folder import PROCESS_PREFIX, CaptureFolder, is_running
 from vktrace.capture.segments import Segments
 from vktrace.columns import among, is_last_of_its_value
 from vktrace.units import NEVER_NS
@@ -28,9 +27,9 @@ _SHORTEST_TICK_NS, _LONGEST_TICK_NS = 50_000_000, 1_000_000_000
 _SEGMENTS_IN_LIMIT = 128  # so that the segments in use take a small share of the size limit
 _MOST_HELD_BYTES = 32 << 20  # that the capture may grow by, while it holds on to some trouble
 _SPAN_KINDS = annotations.EventKind.SPAN, annotations.EventKind.FUNCTION
-_STREAMS = [kind.__name__.lower() for kind in records.STREAMS]
-_PASSING = [kind.__name__.lower() for kind in records.PASSING]
-_PASSING_ANNOTATIONS = [kind.__name__.lower() for kind in annotations.PASSING]
+_STREAMS = [records.stream_name(kind) for kind in records.STREAMS]
+_PASSING = [records.stream_name(kind) for kind in records.PASSING]
+_PASSING_ANNOTATIONS = [records.stream_name(kind) for kind in annotations.PASSING]
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ class Forgetter:
         for path in self._folder.path.glob(f"{annotations.FOLDER_PREFIX}*"):
             starts = Segments(path).starts
             offsets[path] = {name: max(starts[name], default=0) for name in _PASSING_ANNOTATIONS}
-        ended = {path for path in offsets if not system.name_of(int(path.name.split("-")[1]))}
+        ended = {path for path in offsets if not is_running(path)}
         self._folder.control.window_serial += 1
         return _Mark(time.monotonic_ns(), offsets, ended)
 
@@ -137,7 +136,7 @@ class Forgetter:
         for path, offsets in mark.offsets.items():
             if not path.exists():
                 continue
-            if path in mark.ended:
+            if path in mark.ended and not is_running(path):  # it may only have been starting
                 freed_bytes = sum(file.stat().st_size for file in path.iterdir())
                 shutil.rmtree(path.rename(path.with_name(f"forgotten-{path.name}")))
             else:

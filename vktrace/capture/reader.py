@@ -71,7 +71,7 @@ class ProcessCapture:
 
     @property
     def is_running(self) -> bool:
-        return is_running(self.header, self.path)
+        return is_running(self.path)
 
     @property
     def truncated(self) -> bool:
@@ -239,7 +239,7 @@ def _read_header(path: Path, layout: type[S]) -> S | None:
 
 
 def _stream_path(folder: Path, kind: type[Structure]) -> Path:
-    return folder / kind.__name__.lower()
+    return folder / records.stream_name(kind)
 
 
 def _read_process(folder: Path, header: records.Process, since: Bookmark) -> ProcessCapture:

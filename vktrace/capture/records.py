@@ -540,8 +540,16 @@ LASTING: tuple[type[Structure], ...] = (
 OF_A_SUBMISSION: tuple[type[Structure], ...] = (Completion, Progress, Execution)
 
 
+def stream_name(kind: type[Structure]) -> str:
+    """The name of its file."""
+    return kind.__name__.lower()
+
+
 class Process(Structure):
-    """The file `process`, beside one file for each stream in a process's own folder."""
+    """The file `process`, beside one file for each stream in a process's own folder.
+
+    The process holds a shared lock on it for as long as it can write there.
+    """
 
     _fields_ = (
         ("magic", c_uint64),

@@ -101,7 +101,7 @@ class Watch:
         self._window_is_open = False
         self._capture.control.outlasted_window = not self._capture.control.exited
         for folder, header in self._capture.process_headers().items():
-            header.outlasted_window = is_running(header, folder)
+            header.outlasted_window = is_running(folder)
         self._window_closed()
 
     def _look(self) -> None:

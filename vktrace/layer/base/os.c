@@ -188,6 +188,7 @@ int file_grow(File file, uint64_t start, size_t bytes) {
 
 int file_map(File file, uint64_t start, size_t bytes, void **mapped) {
     int program_errno = errno, descriptor = open_file(file, 0);
+    while (descriptor >= 0 && file.locks && flock(descriptor, LOCK_SH) && errno == EINTR) continue;
     void *address = MAP_FAILED;
     if (descriptor >= 0)
         address = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, start);

@@ -51,6 +51,7 @@ typedef struct {
     const char *folder, *name;
     /* May be NULL. Gives a descriptor or -1, once the process can no longer open the file. */
     int (*borrow)(const char *folder, const char *name);
+    bool locks; /* a mapping of it holds a shared lock, by which others know that it is in use */
 } File;
 size_t page_bytes(void);
 uint64_t file_limit_bytes(void);

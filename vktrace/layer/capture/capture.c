@@ -66,7 +66,7 @@ static void begin_near_wrap(StreamId id) {
 static void start_process(const char *root) {
     snprintf(root_folder, sizeof root_folder, "%s", root);
     snprintf(folder, sizeof folder, "%s/vulkan-%u-XXXXXX", root, process_id());
-    File file = {.folder = folder, .name = "process"};
+    File file = {.folder = folder, .name = "process", .locks = true};
     ProcessRecord *fresh = NULL;
     if (!folder_create(folder) || file_grow(file, 0, sizeof *fresh) ||
         file_map(file, 0, sizeof *fresh, (void **)&fresh)) {
