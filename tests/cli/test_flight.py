@@ -219,8 +219,8 @@ def test_a_window_too_big_for_the_size_limit_is_shortened(bench):
 @pytest.mark.parametrize("victim", ["program", "record"])
 def test_a_kill_loses_nothing_of_the_window(bench, victim):
     with serving(bench, "--last=500ms", letters=LONG_LABELS) as process:
-        control = control_of(bench)
-        eventually(lambda: control.kept_from_ns)
+        control, serving_ns = control_of(bench), time.monotonic_ns()
+        eventually(lambda: control.kept_from_ns > serving_ns)  # so that the window is full
         killed_ns = time.monotonic_ns()
         os.kill(control.program_pid if victim == "program" else process.pid, signal.SIGKILL)
         result = bench.finish(process, -signal.SIGKILL)
