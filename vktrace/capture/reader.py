@@ -42,6 +42,7 @@ RELEASED_FILE = "released"  # a bookmark, before which a Tracer gave the disk sp
 
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 _LENGTH_BYTES = 4
+_TRIES_FOR_A_STILL_VIEW = 100
 _SMALL_BYTES = 64 << 10  # read, not mapped: a process may have only so many mappings
 
 
@@ -218,9 +219,14 @@ def _process_header(folder: Path) -> records.Process | None:
         return None
     # The lengths must be read in order. One copy may take its bytes in any, above all on Arm.
     with (folder / HEADER_FILE).open("rb", buffering=0) as file:
-        file.seek(records.Process.stream_bytes.offset)
-        for index in range(len(records.STREAMS)):
-            header.stream_bytes[index] = int.from_bytes(file.read(sizeof(c_uint64)), "little")
+        # If the program went on meanwhile, work that has ended would seem unfinished.
+        for _ in range(_TRIES_FOR_A_STILL_VIEW):
+            before = list(header.stream_bytes)
+            file.seek(records.Process.stream_bytes.offset)
+            for index in range(len(records.STREAMS)):
+                header.stream_bytes[index] = int.from_bytes(file.read(sizeof(c_uint64)), "little")
+            if list(header.stream_bytes) == before:
+                break
     return header
 
 
