@@ -340,7 +340,7 @@ SNAPSHOT = NoticeKind("snapshot", "This is a snapshot, and the program ran on.",
 SUBSET = NoticeKind("subset", "This is only the work with {conditions}.")
 WINDOW = NoticeKind(
     "window",
-    "This is only the selected time. Totals hold what lies in it, and counts what begins in it. "
+    "Totals hold only what lies in this stretch of the run, and counts what begins in it. "
     "Medians and maxima are of whole slices.",
     loss=False,
 )
