@@ -6,7 +6,7 @@ Damaged code shows as one of DAMAGE, from whichever look-up meets it first.
 import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from vktrace.spirv.grammar import GL_COMPUTE, HEADER_WORDS, MAGIC, Decoration, Op
@@ -62,12 +62,22 @@ class Module:
         self._read_decorations()
         self.entry_points = [_entry_point(operands) for operands in self.by_op[Op.EntryPoint]]
 
-    def _read_declarations(self) -> int:
-        words, at, function = self.words, HEADER_WORDS, int(Op.Function)
-        while at < len(words) and (op := words[at] & 0xFFFF) != function:
-            end = at + (words[at] >> 16)
-            if not at < end <= len(words):
+    def walk(self, at: int) -> Iterator[tuple[int, int, int]]:
+        """From a word on, each instruction's opcode, its first word and the word after its last."""
+        words, count = self.words, len(self.words)
+        while at < count:
+            first = words[at]
+            end = at + (first >> 16)
+            if not at < end <= count:
                 raise ValueError("an instruction has an impossible length")
+            yield first & 0xFFFF, at, end
+            at = end
+
+    def _read_declarations(self) -> int:
+        words, function = self.words, int(Op.Function)
+        for op, at, end in self.walk(HEADER_WORDS):
+            if op == function:
+                return at
             operands = tuple(words[at + 1 : end])
             instruction = Instruction(op, operands)
             self.declarations.append(instruction)
@@ -76,8 +86,7 @@ class Module:
                 self.by_id[operands[1]] = instruction
             elif op in _RESULT_FIRST:
                 self.by_id[operands[0]] = instruction
-            at = end
-        return at
+        return len(words)
 
     def _read_decorations(self) -> None:
         for operands in self.by_op[Op.Decorate]:

@@ -151,15 +151,10 @@ def _find_uses(module: Module, root: int) -> tuple[dict[int, dict[int, Instructi
     variables = push_variables(module)
     uses: dict[int, dict[int, Instruction]] = defaultdict(dict)
     refers_to: dict[int, set[int]] = defaultdict(set)
-    words, at, function = module.words, module.functions_at, 0
-    end = len(words) if variables else 0
-    notable = {*_POINTER_OPERANDS, Op.Function}
-    while at < end:
-        op, length = words[at] & 0xFFFF, words[at] >> 16
-        if not length:
-            raise ValueError("an instruction has no length")
+    function, notable = 0, {*_POINTER_OPERANDS, Op.Function}
+    for op, at, end in module.walk(module.functions_at) if variables else ():
         if op in notable:
-            operands = words[at + 1 : at + length]
+            operands = module.words[at + 1 : end]
             if op == Op.Function:
                 function = operands[1]
             else:
@@ -168,7 +163,6 @@ def _find_uses(module: Module, root: int) -> tuple[dict[int, dict[int, Instructi
                 for variable in variables.intersection(operands[_POINTER_OPERANDS[op]]):
                     uses[variable][at] = Instruction(op, tuple(operands))
                     refers_to[function].add(variable)
-        at += length
     reached, pending = {root}, [root]
     while pending:
         found = refers_to[pending.pop()] - reached

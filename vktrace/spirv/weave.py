@@ -13,9 +13,9 @@ from vktrace.spirv.module import Instruction, Module, text_of
 
 # A function's variables must come first in its first block, and these may stand among them.
 _PREAMBLE = {Op.Variable, Op.UntypedVariableKHR, Op.Line, Op.NoLine}
-# The first words of some instructions, which hold their lengths too.
-_FUNCTION, _LABEL = 5 << 16 | Op.Function, 2 << 16 | Op.Label
-_RETURN, _FUNCTION_END = 1 << 16 | Op.Return, 1 << 16 | Op.FunctionEnd
+# Plain numbers, since every instruction of a module is compared with them.
+_FUNCTION, _LABEL, _FUNCTION_END = int(Op.Function), int(Op.Label), int(Op.FunctionEnd)
+_RETURN = 1 << 16 | Op.Return  # the whole instruction, which holds its length too
 
 
 class ProbeCode(NamedTuple):
@@ -43,17 +43,16 @@ def weave(editor: Editor, function: int, code: ProbeCode) -> None:
 
 def _body_offsets(module: Module, function: int) -> list[int]:
     """The word offset of each of a function's instructions, from its first label on."""
-    words, at, current = module.words, module.functions_at, 0
+    current = 0
     offsets: list[int] = []
-    while words[at] != _FUNCTION_END or not offsets:
-        if not words[at] >> 16:
-            raise ValueError("an instruction has no length")
-        if words[at] == _FUNCTION:
-            current = words[at + 2]
-        elif offsets or (words[at] == _LABEL and current == function):
+    for op, at, _ in module.walk(module.functions_at):
+        if op == _FUNCTION_END and offsets:
+            return offsets
+        if op == _FUNCTION:
+            current = module.words[at + 2]
+        elif offsets or (op == _LABEL and current == function):
             offsets.append(at)
-        at += words[at] >> 16
-    return offsets
+    raise ValueError("the entry function has no whole body")
 
 
 def _is_preamble(module: Module, at: int) -> bool:

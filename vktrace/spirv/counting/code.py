@@ -115,7 +115,8 @@ class Code:
         functions: dict[int, Function] = {}
         function, block = Function(0), Block()
         line: Line | None = None
-        for at, op, operands in self._instructions():
+        for op, at, end in self.module.walk(self.module.functions_at):
+            operands = tuple(self.module.words[at + 1 : end])
             if len(operands) > 1 and operands[0] in self.types:
                 self.values[operands[1]] = Instruction(op, operands)
             if op == Op.Function:
@@ -138,15 +139,6 @@ class Code:
                 if op not in _NOT_EXECUTED:
                     block.steps.append(Step(op, operands, at, line))
         return functions
-
-    def _instructions(self) -> Iterator[tuple[int, int, Words]]:
-        words, at = self.module.words, self.module.functions_at
-        while at < len(words):
-            end = at + (words[at] >> 16)
-            if not at < end <= len(words):
-                raise ValueError("an instruction has an impossible length")
-            yield at, words[at] & 0xFFFF, tuple(words[at + 1 : end])
-            at = end
 
     def _debug_line(self, operands: Words, line: Line | None) -> Line | None:
         """The line that holds after a non-semantic instruction."""

@@ -6,20 +6,20 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from vktrace.capture import records
 from vktrace.capture.journal import Entry, Semaphores
-from vktrace.capture.reader import DamagedError
-from vktrace.columns import ABSENT, Growing, StringTable, Table, among
+from vktrace.capture.reader import DamagedError, ProcessCapture
+from vktrace.columns import ABSENT, U64, Growing, StringTable, Table
 from vktrace.spirv.push_fields import Field
 from vktrace.spirv.push_values import push_fields, push_values, with_known_names
 from vktrace.timeline.audit.dataflow import Dataflow
 from vktrace.timeline.audit.ordering import Ordering
 from vktrace.timeline.audit.terms import ANYTHING, Access, Barrier
-from vktrace.timeline.builder.work import CATEGORY_OF_KIND, Work
 from vktrace.timeline.journal.descriptors import Descriptors
 from vktrace.timeline.journal.entries import read_entries
 from vktrace.timeline.journal.objects import Objects
@@ -44,6 +44,17 @@ _REMEMBERED = 1 << 15
 _READ, _WRITE, _EXACT = int(Use.READ), int(Use.WRITE), int(Use.EXACT)
 
 
+class Traced(NamedTuple):
+    """What the timeline has of the process, and where."""
+
+    commands: Commands
+    barriers: Barriers
+    serials: U64  # of the submissions, which lie queue by queue
+    submissions_of: dict[int, tuple[int, int]]  # by a queue's id, the start and stop of its rows
+    device_rows: dict[int, int]
+    work_operations: set[int]  # those that make a command
+
+
 @dataclass(eq=False)
 class _Queue:
     ordering: Ordering = field(default_factory=Ordering)
@@ -63,16 +74,10 @@ class Follower:
     """Spans in its tables are still the process's own numbers."""
 
     def __init__(
-        self,
-        work: Work,
-        commands: Commands,
-        barriers: Barriers,
-        reach: Reach,
-        device_rows: dict[int, int],
-        strings: StringTable,
+        self, capture: ProcessCapture, traced: Traced, reach: Reach, strings: StringTable
     ) -> None:
-        self._work, self._commands, self._barriers = work, commands, barriers
-        self._reach, self._device_rows, self._strings = reach, device_rows, strings
+        self._capture, self._traced, self._reach, self._strings = capture, traced, reach, strings
+        self._commands, self._barriers = commands, barriers = traced.commands, traced.barriers
         self._allocations, self._resources = Growing(Allocations), Growing(Resources)
         self._footprints, self._accesses = Growing(Footprints), Growing(Accesses)
         self._footprint_column = np.full(len(commands), ABSENT, np.int32)
@@ -85,23 +90,17 @@ class Follower:
         self._constants = lru_cache(_REMEMBERED)(self._add_constants)
         self._fields = cache(self._read_fields)
 
-        operations = work.capture[records.Operation]
-        self._work_operations = {*np.flatnonzero(among(operations["kind"], CATEGORY_OF_KIND))}
-        names = map(work.capture.text, operations["name_text"].tolist())
+        names = map(capture.text, capture[records.Operation]["name_text"].tolist())
         self._dispatches = {n for n, name in enumerate(names) if name in _PLAIN_DISPATCHES}
         self._rows = np.flatnonzero(commands.category != Category.GPU_BATCH).astype(np.int32)
-        numbers = np.arange(len(work.submitted.queue) + 1, dtype=np.int32)
+        numbers = np.arange(len(traced.serials) + 1, dtype=np.int32)
         self._first_rows = np.searchsorted(commands.submission[self._rows], numbers)
         self._first_barriers = np.searchsorted(barriers.submission, numbers)
-        edges = np.searchsorted(work.submitted.queue, np.arange(len(work.queues) + 1)).tolist()
-        self._submissions_of = dict(
-            zip(work.queues["id"].tolist(), itertools.pairwise(edges), strict=True)
-        )
 
     def tables(self) -> dict[str, Table]:
         handlers = cache(self._handlers)
         try:
-            for device, entry, words in read_entries(self._work.capture):
+            for device, entry, words in read_entries(self._capture):
                 handlers(device)[entry](*words)
         except (LookupError, TypeError, ValueError, OverflowError) as error:
             raise DamagedError("its journal is corrupt") from error
@@ -128,10 +127,12 @@ class Follower:
         }
 
     def _handlers(self, device: int) -> dict[int, Callable[..., None]]:
-        row = self._device_rows.get(device, ABSENT)
+        row = self._traced.device_rows.get(device, ABSENT)
         objects = Objects(row, self._allocations, self._resources, self._strings)
         descriptors = Descriptors(objects)
-        recordings = Recordings(objects, descriptors, self._work_operations, self._site_numbers)
+        recordings = Recordings(
+            objects, descriptors, self._traced.work_operations, self._site_numbers
+        )
 
         def submit(queue: int, serial: int, thread: int, semaphores: int, *buffers: int) -> None:
             held = [recordings.by_handle[buffer] for buffer in buffers]
@@ -209,8 +210,8 @@ class Follower:
 
     def _traced_submission(self, queue_id: int, serial: int, held: list[Recording]) -> int:
         """Its row, if the timeline has it with just the commands and barriers of the journal."""
-        first, stop = self._submissions_of.get(queue_id, (0, 0))
-        serials = self._work.submitted.serial
+        first, stop = self._traced.submissions_of.get(queue_id, (0, 0))
+        serials = self._traced.serials
         row = first + int(serials[first:stop].searchsorted(np.uint64(serial)))
         if row == stop or serials[row] != serial:
             return ABSENT
@@ -271,7 +272,7 @@ class Follower:
         return self._strings.add(msgspec.json.encode(values).decode()) if values else ABSENT
 
     def _read_fields(self, kernel_id: int, name: int) -> list[Field]:
-        capture = self._work.capture
+        capture = self._capture
         kernels, modules = capture[records.Kernel], capture[records.Module]
         for kernel in kernels[kernels["id"] == kernel_id]:
             for module in modules[modules["id"] == kernel["module"]]:
