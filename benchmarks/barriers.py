@@ -12,9 +12,9 @@ from statistics import median
 
 import typer
 
+from benchmarks.children import VKTRACE
 from benchmarks.report import print_table
 from benchmarks.rounds import UNTRACED, Figures, Setup, medians, run
-from tests.support.harness import VKTRACE
 from tests.support.plans import (
     APART,
     SHADER_READ,

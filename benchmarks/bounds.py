@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.bound_kernels import KERNELS
+from benchmarks.children import VKTRACE
 from benchmarks.report import print_table
 from vktrace.units import format_rate, format_share, format_time
 
@@ -70,7 +71,7 @@ def main() -> int:
     parser.add_argument("--keep", default=os.devnull, metavar="TRACE")
     parser.add_argument("--cuda", action="store_true")
     arguments = parser.parse_args()
-    explain = [sys.executable, "-m", "vktrace", "explain", "--json", "-o", arguments.keep]
+    explain = [*VKTRACE, "explain", "--json", "-o", arguments.keep]
     program = [sys.executable, "-m", "benchmarks.bound_kernels"]
     explanation = json.loads(subprocess.check_output([*explain, "--", *program]))
 

@@ -26,6 +26,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import gate_program
+from benchmarks.children import VKTRACE
 from vktrace.analysis.diff.comparison import compare
 from vktrace.analysis.diff.results import Gate
 from vktrace.analysis.diff.runs import Run, reduce_run
@@ -48,7 +49,7 @@ def record_pool(folder: Path, runs: int, seconds: float, timing: str | None) -> 
         if number >= LEAST_RUNS and time.monotonic() - began > seconds:
             return
         kind = "slowed" if number % 3 == 2 else "same"
-        command = [sys.executable, "-m", "vktrace", "record", *["--timing", timing] * bool(timing)]
+        command = [*VKTRACE, "record", *["--timing", timing] * bool(timing)]
         command += ["-o", folder / f"{kind}-{number:03}.pftrace", "--", sys.executable]
         command += [gate_program.__file__, kind, str(gate_program.ROUNDS), folder / "turn"]
         done = subprocess.run(command, capture_output=True, text=True)

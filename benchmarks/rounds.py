@@ -13,6 +13,7 @@ from typing import Annotated
 
 import typer
 
+from benchmarks.children import VKTRACE
 from vktrace.formats.stored.read import read_trace
 from vktrace.timeline.model import Category, Measure
 
@@ -39,7 +40,7 @@ UNTRACED = Setup("untraced")
 
 
 def under_vktrace(options: str) -> Setup:
-    record = [sys.executable, "-m", "vktrace", "record", "-o", TRACE]
+    record = [*VKTRACE, "record", "-o", TRACE]
     return Setup(f"vktrace {options}".strip(), [*record, *options.split(), "--"])
 
 

@@ -14,6 +14,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from benchmarks.children import VKTRACE
 from benchmarks.llama_models import SHAPES, model_file
 from benchmarks.report import print_table
 from benchmarks.rounds import under_vktrace
@@ -76,7 +77,7 @@ def _measure(recorder: "subprocess.Popen[bytes]", folder: Path, last_s: float) -
 
 def _snapshot(pid: int, path: Path) -> tuple[int, int]:
     start_ns = time.monotonic_ns()
-    command = [sys.executable, "-m", "vktrace", "snapshot", str(pid), "-o", str(path)]
+    command = [*VKTRACE, "snapshot", str(pid), "-o", str(path)]
     subprocess.run(command, check=True, capture_output=True)
     return start_ns, time.monotonic_ns()
 

@@ -4,17 +4,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support.runs import kernel, run_of, vktrace
-from vktrace.analysis.diff.comparison import compare
+from tests.support.runs import diff_of, kernel, run_of, vktrace
 from vktrace.analysis.diff.results import Gate
-from vktrace.analysis.diff.runs import reduce_run
 from vktrace.errors import VktraceError
 from vktrace.formats.write import write_trace
 from vktrace.report.diff_blocks import diff_blocks
 from vktrace.report.tables import as_text
 from vktrace.timeline.model import Category, Measure, TimelineData
 
-TEN_PERCENT = Gate(fail_above=0.1)
 AB = [kernel("a"), kernel("b")]
 
 
@@ -28,10 +25,6 @@ def runs(kernels, calls, count=5, rounds=10, **columns):
         table[np.unique(table[:, 0], return_index=True)[1], 1] += random.uniform(0, 1e8)
         timelines.append(run_of(kernels, table, **columns))
     return timelines
-
-
-def diff_of(base, new, gate=TEN_PERCENT):
-    return compare(*([reduce_run(run, "run") for run in side] for side in (base, new)), gate)
 
 
 def verdicts(diff):

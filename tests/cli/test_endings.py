@@ -18,6 +18,7 @@ from tests.support.harness import (
     measures,
     record,
     run,
+    run_vktrace,
     texts,
 )
 from tests.support.recording import eventually, line, read_until, timed_dispatches
@@ -110,7 +111,7 @@ def test_only_a_death_before_the_window_closes_counts(bench, shape, closed):
 
 
 def export(source, output):
-    result = run(SYSTEM, [*VKTRACE, "export", source, "-o", output], validate=False)
+    result = run_vktrace("export", source, "-o", output)
     result.timeline = read_trace(output)
     return result
 

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from tests.support.faults import notices
-from tests.support.harness import SYSTEM, VKTRACE, case, check_order, rows, run, texts
+from tests.support.harness import case, check_order, rows, run_vktrace, texts
 from tests.support.perfetto_sql import query
 from tests.support.recording import eventually, line, read_until
 from vktrace.capture import records
@@ -40,12 +40,8 @@ def serving(bench, *options, letters=1, before=(), name="serving"):
         yield process
 
 
-def vktrace(*arguments, status=0):
-    return run(SYSTEM, [*VKTRACE, *map(str, arguments)], validate=False, status=status)
-
-
 def snapshot(bench, pid):
-    vktrace("snapshot", pid, "-o", bench.root / "now.pftrace")
+    run_vktrace("snapshot", pid, "-o", bench.root / "now.pftrace")
     return read_trace(bench.root / "now.pftrace")
 
 
@@ -175,9 +171,9 @@ def test_equal_recordings_are_stored_once_and_no_others(bench, kinds):
 
 def test_a_snapshot_needs_to_know_which_recording(bench):
     with serving(bench) as one, serving(bench) as other:
-        listed = vktrace("snapshot", status=2).stderr
+        listed = run_vktrace("snapshot", status=2).stderr
         assert f"{one.pid} (flight" in listed and f"{other.pid} (flight" in listed
-        assert "not recording process" in vktrace("snapshot", os.getpid(), status=2).stderr
+        assert "not recording process" in run_vktrace("snapshot", os.getpid(), status=2).stderr
 
 
 def test_a_duration_is_written_as_it_ends(bench):
@@ -225,7 +221,7 @@ def test_a_kill_loses_nothing_of_the_window(bench, victim):
         os.kill(control.program_pid if victim == "program" else process.pid, signal.SIGKILL)
         result = bench.finish(process, -signal.SIGKILL)
     if victim == "record":
-        vktrace("export", bench.captures()[0], "-o", bench.trace)
+        run_vktrace("export", bench.captures()[0], "-o", bench.trace)
     timeline = read_trace(bench.trace)
     assert steps_in(timeline)[-1] >= int(
         re.findall(r"reached=(\d+)", "reached=100" + result.stdout)[-1]

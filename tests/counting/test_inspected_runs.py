@@ -14,11 +14,10 @@ from tests.support.harness import (
     NEWEST,
     ROOT,
     SYSTEM,
-    VKTRACE,
     case,
     record,
     rows,
-    run,
+    run_vktrace,
     traced,
 )
 from tests.support.perfetto_sql import query
@@ -162,7 +161,7 @@ def test_every_output_has_the_counts_and_none_has_the_source(tmp_path):
         arguments = ", ".join(f"extract_arg(arg_set_id, '{group}.{n}') as {n}" for n in names)
         sql = f"select {arguments} from slice where category = 'gpu.dispatch'"
         assert query(path, sql) == [[expected]]
-    summary = json.loads(run(SYSTEM, [*VKTRACE, "summary", "--json", path], validate=False).stdout)
+    summary = json.loads(run_vktrace("summary", "--json", path).stdout)
     (kernel,) = (each for each in summary["kernels"] if each["name"] == "saxpy")
     assert expected.items() <= kernel.items() and kernel["active_lanes"] == 1
     assert summary["inspected"] and "Counted work" in str(timeline.summary())

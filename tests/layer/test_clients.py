@@ -20,6 +20,7 @@ from tests.support.harness import (
     record,
     rows,
     run,
+    run_vktrace,
     texts,
 )
 from tests.support.perfetto_sql import query
@@ -58,7 +59,7 @@ def client(name, *options):
 
 
 def convert(source, output):
-    run(SYSTEM, [*VKTRACE, "export", source, "-o", output], validate=False)
+    run_vktrace("export", source, "-o", output)
     return output
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.faults import faulty
-from tests.support.harness import SYSTEM, VKTRACE, case, record, run
+from tests.support.harness import SYSTEM, case, record, run_vktrace
 from tests.support.scripts import Scripts
 from vktrace.analysis.explain.explanation import explain
 from vktrace.analysis.explain.join import join_runs
@@ -16,10 +16,6 @@ from vktrace.report.tables import plain
 
 MIB = 1 << 20
 RIG_BYTES = 4 * 16384
-
-
-def vktrace(*arguments):
-    return run(SYSTEM, [*VKTRACE, *map(str, arguments)], validate=False).stdout
 
 
 def sizes(holdings):
@@ -52,12 +48,14 @@ def test_the_peak_is_shared_out_and_what_is_unused_or_unfreed_is_named(stack, tm
 def test_every_output_has_the_holders_unless_it_is_cut(tmp_path):
     trace, page = tmp_path / "run.pftrace", tmp_path / "run.html"
     heap = arena(SYSTEM, output=trace, validate=False)
-    told = json.loads(vktrace("summary", trace, "--json"))
+    told = json.loads(run_vktrace("summary", trace, "--json").stdout)
     assert told["heaps"][0]["peak_bytes"] == told["memory"][0]["peak_bytes"] == heap.peak_bytes
-    vktrace("summary", trace, "--html", page)
-    for text in vktrace("summary", trace), page.read_text():
+    run_vktrace("summary", trace, "--html", page)
+    for text in run_vktrace("summary", trace).stdout, page.read_text():
         assert "spare (storage buffer)" in text and "never freed" in text
-    assert json.loads(vktrace("summary", trace, "--to", "1000s", "--json"))["heaps"] == []
+    assert (
+        json.loads(run_vktrace("summary", trace, "--to", "1000s", "--json").stdout)["heaps"] == []
+    )
 
 
 def test_a_killed_program_is_not_blamed_for_what_it_had_no_time_for():

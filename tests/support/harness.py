@@ -165,6 +165,11 @@ def run(
     return result
 
 
+def run_vktrace(*arguments, status=0):
+    """A command of vktrace's that needs no validation."""
+    return run(SYSTEM, [*VKTRACE, *map(str, arguments)], validate=False, status=status)
+
+
 def record(stack, command, *options, output=None, **how):
     """Run `vktrace record OPTIONS -- COMMAND` as `run` does, and read the trace."""
     from vktrace.formats.stored.read import read_trace

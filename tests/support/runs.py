@@ -6,7 +6,12 @@ import numpy as np
 
 from tests.support import timelines
 from tests.support.harness import VKTRACE
+from vktrace.analysis.diff.comparison import compare
+from vktrace.analysis.diff.results import Gate
+from vktrace.analysis.diff.runs import reduce_run
 from vktrace.timeline.model import Commands, Kernel, Submissions
+
+TEN_PERCENT = Gate(fail_above=0.1)
 
 
 def kernel(name, code=None, **more):
@@ -32,6 +37,11 @@ def run_of(kernels, calls, **columns):
             1, submit_ns=timelines.ORIGIN_NS, start_ns=start_ns[0], end_ns=end_ns[-1], queue=0
         ),
     )
+
+
+def diff_of(base, new, gate=TEN_PERCENT):
+    """Each side is a list of timelines."""
+    return compare(*([reduce_run(run, "run") for run in side] for side in (base, new)), gate)
 
 
 def vktrace(*arguments):

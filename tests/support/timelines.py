@@ -9,6 +9,10 @@ from vktrace.timeline.model import Activity, Category, Measure, State, TimelineD
 ORIGIN_NS = 12_345_678_901_234_567  # past what a float64 holds exactly
 
 
+def at(microseconds):
+    return ORIGIN_NS + 1000 * microseconds
+
+
 def machine(threads=1, queues=1, **fields):
     """One process with one device."""
     return TimelineData(

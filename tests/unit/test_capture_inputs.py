@@ -13,7 +13,7 @@ import pytest
 
 from tests.support import plans
 from tests.support.faults import capture, faulty, notices
-from tests.support.harness import NEWEST, SYSTEM, VKTRACE, case, measures, record, run
+from tests.support.harness import NEWEST, SYSTEM, case, measures, record, run_vktrace
 from tests.support.recording import Bench, eventually
 from vktrace.api.summary import summarise
 from vktrace.capture import annotations, records
@@ -305,7 +305,7 @@ def test_something_else_in_a_files_place(folder, name, make):
 
 def export_error(folder):
     output = folder.with_name("out.json")
-    result = run(SYSTEM, [*VKTRACE, "export", folder, "-o", output], validate=False, status=2)
+    result = run_vktrace("export", folder, "-o", output, status=2)
     assert len(result.stderr.splitlines()) == 1 and not output.exists(), result.stderr
     return result.stderr
 

@@ -6,15 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support.runs import kernel, run_of
-from vktrace.analysis.diff.comparison import compare
+from tests.support.runs import TEN_PERCENT, diff_of, kernel, run_of
 from vktrace.analysis.diff.results import Gate
 from vktrace.analysis.diff.runs import Known, reduce_run
 from vktrace.report.diff_blocks import diff_blocks
 from vktrace.report.tables import as_text
 from vktrace.timeline.model import Category, Measure
 
-TEN_PERCENT = Gate(0.1)
 BIG = (0, 2e6, 8)  # with this in each round, the total cannot show a slowdown of the other kernel
 
 
@@ -31,10 +29,6 @@ def sides(program, runs=5, seed=0, software=False):
         return replace(made, devices=on_cpu) if software else made
 
     return [[timeline(new, run) for run in range(runs)] for new in (False, True)]
-
-
-def diff_of(base, new, gate=TEN_PERCENT):
-    return compare(*([reduce_run(run, "run") for run in side] for side in (base, new)), gate)
 
 
 def beside_big(kernels, calls):

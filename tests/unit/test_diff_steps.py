@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.runs import vktrace
+from tests.support.runs import TEN_PERCENT, vktrace
 from tests.support.simulation import Program
 from vktrace.analysis.diff.comparison import compare
 from vktrace.analysis.diff.results import Gate
@@ -12,8 +12,6 @@ from vktrace.analysis.diff.runs import reduce_run
 from vktrace.formats.write import write_trace
 from vktrace.report.diff_blocks import diff_blocks
 from vktrace.report.tables import as_text
-
-TEN_PERCENT = Gate(0.1)
 
 
 def timeline(

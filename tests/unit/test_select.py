@@ -6,7 +6,7 @@ import typer
 
 from tests.support import timelines
 from tests.support.runs import kernel, run_of
-from tests.support.timelines import ORIGIN_NS
+from tests.support.timelines import ORIGIN_NS, at
 from vktrace.api.summary import summarise
 from vktrace.cli.selection import apply_selection, parse_duration_ns
 from vktrace.columns import ABSENT
@@ -19,10 +19,6 @@ from vktrace.timeline.titles import title_commands
 from vktrace.timeline.window import counted_commands
 
 TABLES = ("commands", "submissions", "labels", "host", "workgroups")
-
-
-def at(microseconds):
-    return ORIGIN_NS + 1000 * microseconds
 
 
 def names(timeline, table="commands"):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.native.build import ROOT
 from tests.support import timelines
-from tests.support.timelines import ORIGIN_NS
+from tests.support.timelines import at
 from vktrace.analysis.summary.overview import overview_of
 from vktrace.api.summary import summarise
 from vktrace.columns import ABSENT
@@ -33,10 +33,6 @@ HOST_TIMES = tuple(f"{work}_ns" for work in HOST_WORK)
 TIMES = ("wall_ns", "gpu_busy_ns", *HOST_TIMES)
 COUNTS = ("commands", "submissions", "enclosed_commands", "untimed_commands", "transfer_bytes")
 ROW_SUMS = ("count", "enclosed", "untimed", "total_ns", "workgroups", "bytes", "invocations")
-
-
-def at(microseconds):
-    return ORIGIN_NS + 1000 * microseconds
 
 
 def example(seed):
