@@ -287,6 +287,15 @@ def slice_count(timeline):
     return int(timed) + len(timeline.labels) + len(timeline.host)
 
 
+def holds(found, kept):
+    """Equal, but for the members that a later release has added."""
+    if isinstance(kept, dict):
+        return all(key in found and holds(found[key], value) for key, value in kept.items())
+    if isinstance(kept, list):
+        return len(found) == len(kept) and all(map(holds, found, kept))
+    return found == kept
+
+
 def assert_same(actual, expected):
     for name, value in vars(expected).items():
         if hasattr(value, "columns"):

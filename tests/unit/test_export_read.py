@@ -17,7 +17,7 @@ from google.protobuf import descriptor_pb2
 
 from tests.support import timelines
 from tests.support.harness import ROOT
-from tests.support.timelines import assert_same
+from tests.support.timelines import assert_same, holds
 from vktrace.columns import ABSENT
 from vktrace.errors import VktraceError
 from vktrace.formats.stored import codec, read, timeline_pb2
@@ -96,15 +96,6 @@ def test_files_as_users_save_them(written, load):
         json.dumps(dict(reversed(document.items()))).encode(),
     ):
         assert_same(load(content), timeline)
-
-
-def holds(found, kept):
-    """Equal, but for the members that a later release has added."""
-    if isinstance(kept, dict):
-        return all(key in found and holds(found[key], value) for key, value in kept.items())
-    if isinstance(kept, list):
-        return len(found) == len(kept) and all(map(holds, found, kept))
-    return found == kept
 
 
 @pytest.mark.parametrize("name", ["version-1.pftrace", "version-1.json.gz"])
