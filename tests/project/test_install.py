@@ -77,7 +77,7 @@ def test_the_pure_wheel_reads_traces_and_says_what_recording_needs(sources, tmp_
     run(*UV, "pip", "install", "--python", home, sources["pure"])
     vktrace, trace = home / "bin/vktrace", ROOT / "tests/data/llama-h100.pftrace"
     assert "mul_mat" in scripts.command(vktrace, "summary", trace, PYTHONPATH=None).stdout
-    refusal = scripts.command(vktrace, "record", "--", "true", status=2, PYTHONPATH=None)
+    refusal = scripts.command(vktrace, "record", "--", "true", status=126, PYTHONPATH=None)
     assert "manylinux wheel" in refusal.stderr
 
 
@@ -88,12 +88,12 @@ def test_an_installed_copy_traces(sources, source, python, tmp_path):
     run(*UV, "venv", "--python", CACHE / f"python-{python}/bin/python", home)
     no_compiler = ["--only-binary", ":all:"] * (source == "wheel")
     run(*UV, "pip", "install", "--python", home, *no_compiler, sources[source])
-    environment = os.environ | SYSTEM.variables | {"PATH": str(home / "bin")}
+    environment = os.environ | SYSTEM.variables
     environment["PYTHONWARNINGS"] = "error::FutureWarning"  # which users would see
     environment.pop("PYTHONPATH", None)
     vktrace, here = home / "bin/vktrace", {"cwd": home, "env": environment}
 
-    run(vktrace, "demo", **here)
+    run(vktrace, "demo", cwd=home, env=environment | {"PATH": str(home / "bin")})  # no compiler
     assert "bilateral" in run(vktrace, "summary", "vktrace.pftrace", "--json", **here)
     client = Path(__file__).parents[1] / "clients" / "kp_client.py"
     options = ["--timing", "shader", "--python", "-o", "ein Lauf ü.json"]
