@@ -116,7 +116,7 @@ def test_every_kind_of_reset(routed):
 
 def test_runs_that_end_unseen_keep_their_own_times(stack):
     timeline = traced(stack.on("host"), case("buffers", "unseen_completions"), validate=False)
-    assert measures(timeline) == {CLOCK: 30}
+    assert measures(timeline) == {stack.by_default: 30}
     assert_one_after_another(timeline.commands)
 
 

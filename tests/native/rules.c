@@ -13,12 +13,17 @@ static void finish(Rig *rig) {
     rig_close(rig);
 }
 
+static VkCommandBuffer counting(Rig *rig, uint32_t dispatches) {
+    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
+    count_up(rig, commands, 0, dispatches);
+    end(commands);
+    return commands;
+}
+
 /* Destroys the instance before its device, which drivers put up with, and lives on. */
 CASE(leaked_device) {
     Rig *rig = rig_open((Options){0});
-    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
-    count_up(rig, commands, 0, 2);
-    end(commands);
+    VkCommandBuffer commands = counting(rig, 2);
     run(rig, rig->queues, commands);
     report("dispatches", rig->data.words[0]);
     sleep_ms(200); /* for the driver's own threads to come to rest */
@@ -71,9 +76,7 @@ CASE(heap_shader) {
         .codeType = VK_SHADER_CODE_TYPE_SPIRV_EXT, .codeSize = code.codeSize, .pCode = code.pCode,
         .pName = "main"), NULL, &shader));
     rig_own(rig, VK_OBJECT_TYPE_SHADER_EXT, shader);
-    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
-    count_up(rig, commands, 0, 2);
-    end(commands);
+    VkCommandBuffer commands = counting(rig, 2);
     run(rig, rig->queues, commands);
     finish(rig);
 }
@@ -86,9 +89,7 @@ CASE(exported_fence) {
     CHECK(vkCreateFence(rig->device, INFO(VkFenceCreateInfo, FENCE_CREATE_INFO,
         INFO(VkExportFenceCreateInfo, EXPORT_FENCE_CREATE_INFO, .handleTypes = SYNC_FILE)), NULL, &fence));
     rig_own(rig, VK_OBJECT_TYPE_FENCE, fence);
-    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
-    count_up(rig, commands, 0, 2);
-    end(commands);
+    VkCommandBuffer commands = counting(rig, 2);
     submit(rig->queues, (Batch){&commands, 1, .fence = fence});
     int file;
     CHECK(FN(rig, vkGetFenceFdKHR)(rig->device,
@@ -122,9 +123,7 @@ CASE(transition_in_an_event) {
 /* One dispatch, on a device with the extension that the variable EXTENSION names. */
 CASE(with_extension) {
     Rig *rig = rig_open((Options){.extensions = {getenv("EXTENSION")}});
-    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
-    count_up(rig, commands, 0, 1);
-    end(commands);
+    VkCommandBuffer commands = counting(rig, 1);
     run(rig, rig->queues, commands);
     finish(rig);
 }
@@ -172,9 +171,7 @@ CASE(second_family) {
 /* The wait for one dispatch comes long after its end, so the layer's own thread sees that first. */
 CASE(late_wait) {
     Rig *rig = rig_open((Options){0});
-    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
-    count_up(rig, commands, 0, 1);
-    end(commands);
+    VkCommandBuffer commands = counting(rig, 1);
     VkFence fence = new_fence(rig);
     submit(rig->queues, (Batch){&commands, 1, .fence = fence});
     while (!__atomic_load_n(rig->data.words, __ATOMIC_ACQUIRE)) sleep_ms(1);
@@ -198,9 +195,7 @@ CASE(fork_beside_recording) {
     sigaddset(&cue, SIGUSR1);
     sigprocmask(SIG_BLOCK, &cue, NULL);
     Rig *rig = rig_open((Options){0});
-    VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
-    count_up(rig, commands, 0, 1);
-    end(commands);
+    VkCommandBuffer commands = counting(rig, 1);
     rig_function(rig, "vkArmFaults")();
     pthread_t recorder;
     int status;
