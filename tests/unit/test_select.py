@@ -69,7 +69,8 @@ def test_a_selection_is_a_sound_trace_of_unaltered_rows(choice, tmp_path):
     assert_part_of(part, whole)
     write_trace(part, tmp_path / "part.pftrace")
     timelines.assert_same(read_trace(tmp_path / "part.pftrace"), part)
-    assert summarise(part).notices[-1].message.startswith("This is only")
+    is_window = choice.keys() & {"from_ns", "to_ns"}
+    assert summarise(part).notices[-1].kind == ("window" if is_window else "subset")
 
 
 @pytest.mark.parametrize("seed", range(10))
