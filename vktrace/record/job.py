@@ -24,7 +24,6 @@ from vktrace.formats.target import (
     output_or_unused_name,
 )
 from vktrace.record.closing import Closing
-from vktrace.record.preload import Preloader
 from vktrace.record.recorder import CannotRunError, Ending, record_program
 
 if TYPE_CHECKING:
@@ -84,7 +83,7 @@ class Job:
     @contextmanager
     def _beside_program(self, folder: CaptureFolder, early: Closing) -> Iterator[None]:
         control, options = folder.control, self.options
-        with closing(early), closing(Preloader(folder)), ExitStack() as stack:
+        with closing(early), ExitStack() as stack:
             forgetter = None
             if options.last_ns:
                 from vktrace.capture.forget import Forgetter
