@@ -392,7 +392,7 @@ def test_the_name_picks_the_format(tmp_path):
         assert query(tmp_path / name, "select count(*) as n from flow") == [[{"n": 8}]]
 
 
-@pytest.mark.parametrize("shape", [(10, 10_000), (20_000, 1), (10, 10_000, 3000, 32, 50)])
+@pytest.mark.parametrize("shape", [(10, 10_000), (40_000, 1), (10, 10_000, 3000, 32, 50)])
 def test_size_and_progress(shape, tmp_path):
     timeline, path, fractions = timelines.workload(*shape), tmp_path / "run.pftrace", []
     write_trace(timeline, path, fractions.append)
