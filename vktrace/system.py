@@ -219,12 +219,20 @@ def is_mapping(pid: int, name: str) -> bool:
     return True
 
 
-def children_of(pid: int) -> list[int]:
-    children: list[int] = []
+def _read_about_threads(pid: int, name: str) -> list[str]:
+    texts = []
     with suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
-            children += map(int, _read_about(pid, f"task/{thread}/children").split())
-    return children
+            texts.append(_read_about(pid, f"task/{thread}/{name}"))
+    return texts
+
+
+def children_of(pid: int) -> list[int]:
+    return [int(child) for text in _read_about_threads(pid, "children") for child in text.split()]
+
+
+def thread_names_of(pid: int) -> list[str]:
+    return [text.strip() for text in _read_about_threads(pid, "comm")]
 
 
 def own_processes_naming(word: str) -> list[int]:

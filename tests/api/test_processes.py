@@ -109,6 +109,22 @@ def test_a_pool_older_than_the_tracer_is_named_if_it_uses_vulkan(scripts):
     """)
 
 
+def test_a_driver_that_stays_mapped_is_no_older_device(scripts, stack):
+    """As Debian 13's lavapipe does by itself."""
+    source = """
+        import ctypes
+        old = vktrace.compute.Device()
+        driver = next(line for line in open("/proc/self/maps") if "libvulkan_lvp" in line)
+        ctypes.CDLL(driver.split()[-1])
+        old.close()
+        with Tracer() as tracer:
+            new = vktrace.compute.Device()
+            new.sequence().upload(new.empty(64)).eval()
+        assert "older_device" not in {each.kind for each in tracer.timeline.notices}
+    """
+    scripts.run(source, stack=stack)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("keeps_it", [True, False])
 def test_a_device_older_than_the_tracer_is_named(scripts, stack, keeps_it):

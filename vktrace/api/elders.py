@@ -1,6 +1,7 @@
 """What existed before the layer was switched on, and so cannot be traced: devices and workers."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,6 +11,10 @@ from vktrace.record.census import maps_driver
 from vktrace.text import some
 from vktrace.timeline.model import Notice
 from vktrace.timeline.notices import OLDER_DEVICE, OLDER_PROCESSES
+
+_MESA_DRIVER = re.compile(r"/libvulkan_\w+\.so")
+# Mesa's layer for choosing a device, and a GPU's memory.
+_MESA_AT_WORK = re.compile(r"/libVkLayer_MESA_device_select|/dev/dri/|i915\.gem")
 
 
 class Elders:
@@ -44,5 +49,13 @@ class Elders:
 
 def _has_instance(pid: int) -> bool:
     with suppress(PermissionError):
-        return maps_driver(system.mappings_of(pid))
+        mappings = system.mappings_of(pid)
+        others, mesa_mappings = _MESA_DRIVER.subn("", mappings)
+        return maps_driver(others) or (mesa_mappings > 0 and _is_mesa_at_work(pid, mappings))
     return False
+
+
+def _is_mesa_at_work(pid: int, mappings: str) -> bool:
+    """Some builds of its drivers cannot be unloaded, so that they are mapped proves nothing."""
+    runs_lavapipe = any(name.startswith("llvmpipe-") for name in system.thread_names_of(pid))
+    return runs_lavapipe or bool(_MESA_AT_WORK.search(mappings))

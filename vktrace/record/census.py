@@ -70,5 +70,5 @@ class Census:
 
 
 def maps_driver(mappings: str) -> bool:
-    """The loader keeps its drivers mapped only while the process has an instance."""
+    """The loader maps its drivers for an instance. Some of Mesa's then stay for good."""
     return bool(_DRIVER.search(mappings) or (_LOADER.search(mappings) and _NVIDIA.search(mappings)))
