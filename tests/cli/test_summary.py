@@ -10,7 +10,7 @@ from tests.support.harness import ROOT
 from tests.support.perfetto_sql import query
 from tests.support.runs import kernel, run_of, vktrace
 from tests.support.timelines import ORIGIN_NS
-from vktrace.analysis.summary.grouping import GROUPINGS
+from vktrace.analysis.totals.grouping import GROUPINGS
 from vktrace.api.summary import summarise
 from vktrace.columns import SortedGroups, number_distinct
 from vktrace.errors import VktraceError

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.faults import assert_told, capture, faulty, notices
 from tests.support.harness import NEWEST, SYSTEM, case, check_accounts, measures, record, rows, run
-from vktrace.analysis.summary.kernels import kernel_rows
+from vktrace.analysis.totals.kernels import kernel_rows
 from vktrace.capture.reader import read_capture
 from vktrace.clock.samples import MAX_DRIFT
 from vktrace.record.finish import finish_recorded

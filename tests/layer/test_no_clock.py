@@ -8,7 +8,7 @@ import pytest
 from tests.support.drivers import SWIFTSHADER
 from tests.support.faults import assert_told, faulty, notices
 from tests.support.harness import NEWEST, VKTRACE, case, check_accounts, measures, record, rows, run
-from vktrace.analysis.summary.kernels import kernel_rows
+from vktrace.analysis.totals.kernels import kernel_rows
 from vktrace.timeline.model import Category, Measure, Trait
 from vktrace.timeline.notices import is_loss
 from vktrace.units import format_time

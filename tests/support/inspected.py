@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from tests.support.timelines import ORIGIN_NS, machine, table
-from vktrace.analysis.explain.bounds import with_bounds
+from vktrace.analysis.bounds.diagnosis import with_bounds
 from vktrace.analysis.explain.join import join_runs
 from vktrace.columns import ABSENT, StringTable
 from vktrace.timeline import model

@@ -6,7 +6,7 @@ import pytest
 
 import vktrace
 from tests.support.inspected import PEAKS, Dispatch, joined, run_of
-from vktrace.analysis.explain.bounds import diagnose
+from vktrace.analysis.bounds.diagnosis import diagnose
 from vktrace.analysis.explain.join import join_runs
 from vktrace.api.summary import summarise
 from vktrace.columns import ABSENT, pick

@@ -9,7 +9,7 @@ import pytest
 from tests.native.build import ROOT
 from tests.support import timelines
 from tests.support.timelines import at
-from vktrace.analysis.summary.overview import overview_of
+from vktrace.analysis.totals.overview import overview_of
 from vktrace.api.summary import summarise
 from vktrace.columns import ABSENT
 from vktrace.formats.stored.read import read_trace

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vktrace.analysis.summary.summary import SummaryData, summary_data
+from vktrace.analysis.summary import SummaryData, summary_data
 from vktrace.report.summary import blocks_of
 from vktrace.report.tables import as_html, as_text, plain
 from vktrace.timeline.model import TimelineData

@@ -81,8 +81,8 @@ def explain(
         with starting_threads():
             import numpy  # noqa: F401
 
+    from vktrace.analysis.bounds.diagnosis import with_bounds
     from vktrace.analysis.explain import explanation
-    from vktrace.analysis.explain.bounds import with_bounds
     from vktrace.peaks.attach import with_peaks
     from vktrace.report.explain_blocks import explanation_blocks
     from vktrace.report.sources import Sources

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from vktrace.analysis.explain.bounds import Diagnosis
+from vktrace.analysis.bounds.diagnosis import Diagnosis
 from vktrace.report.tables import Block, tabulate
 from vktrace.timeline.model import Device
 from vktrace.units import (

@@ -1,6 +1,6 @@
 """The work that kernels counted under --inspect, as a table."""
 
-from vktrace.analysis.summary.kernels import KernelSummary
+from vktrace.analysis.totals.kernels import KernelSummary
 from vktrace.report.tables import GROUP, SHOWN_ROWS, Block, tabulate
 from vktrace.units import format_bytes, format_count, format_share
 

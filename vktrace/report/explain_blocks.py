@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from vktrace.analysis.explain.bounds import Diagnosis
+from vktrace.analysis.bounds.diagnosis import Diagnosis
 from vktrace.analysis.explain.explanation import Explanation, Listing
 from vktrace.analysis.explain.lines import Line
 from vktrace.report.barrier_blocks import audit_blocks

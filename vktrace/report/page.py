@@ -6,8 +6,8 @@ from dataclasses import replace
 from vktrace.analysis.steps.analysis import StepAnalysis, analyse_steps
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.steady import StepSummary, summarise_steps
-from vktrace.analysis.summary.kernels import kernel_rows
-from vktrace.analysis.summary.summary import SummaryData
+from vktrace.analysis.summary import SummaryData
+from vktrace.analysis.totals.kernels import kernel_rows
 from vktrace.report import step_blocks
 from vktrace.report.bound_blocks import bound_blocks, peak_blocks
 from vktrace.report.pictures.distributions import distribution_figure

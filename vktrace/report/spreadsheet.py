@@ -4,7 +4,7 @@ import csv
 import io
 from dataclasses import fields
 
-from vktrace.analysis.summary.kernels import KernelSummary
+from vktrace.analysis.totals.kernels import KernelSummary
 from vktrace.text import printable
 
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # and their full-width forms

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from vktrace.analysis.steps.parts import Part
-from vktrace.analysis.steps.rows import StepRow
 from vktrace.analysis.steps.steady import StepSummary
-from vktrace.analysis.summary.kernels import KernelSummary
+from vktrace.analysis.totals.kernels import KernelSummary
+from vktrace.analysis.totals.step_rows import StepRow
 from vktrace.report.tables import SHOWN_ROWS, Block, tabulate
 from vktrace.units import format_count, format_share, format_time, plural
 

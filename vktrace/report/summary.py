@@ -1,6 +1,6 @@
 """Puts the blocks of a summary in their order."""
 
-from vktrace.analysis.summary.summary import SummaryData
+from vktrace.analysis.summary import SummaryData
 from vktrace.report import bound_blocks, step_blocks, summary_blocks
 from vktrace.report.count_blocks import counts_block
 from vktrace.report.memory_blocks import memory_blocks

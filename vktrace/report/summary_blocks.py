@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from vktrace.analysis.findings.finding import Finding
-from vktrace.analysis.summary.barriers import BarrierSummary
-from vktrace.analysis.summary.kernels import KernelSummary, kernel_rows
-from vktrace.analysis.summary.overview import Overview, PeakMemory
+from vktrace.analysis.totals.barriers import BarrierSummary
+from vktrace.analysis.totals.kernels import KernelSummary, kernel_rows
+from vktrace.analysis.totals.overview import Overview, PeakMemory
 from vktrace.report.tables import GROUP, SHOWN_ROWS, Block, as_text, tabulate
 from vktrace.timeline.model import Category, Notice, TimelineData
 from vktrace.units import (

@@ -8,7 +8,7 @@ from vktrace.analysis.barriers.carry import neighbours
 from vktrace.analysis.barriers.gain import gains_ns
 from vktrace.analysis.steps.analysis import analyse_steps
 from vktrace.analysis.steps.scope import Scope
-from vktrace.analysis.summary.barriers import counted_barriers
+from vktrace.analysis.totals.barriers import counted_barriers
 from vktrace.analysis.workloads import titles
 from vktrace.columns import ABSENT, number_distinct, pick, sum_by
 from vktrace.timeline.intervals import covered_ns

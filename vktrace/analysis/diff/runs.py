@@ -9,7 +9,7 @@ from vktrace.analysis.diff.figures import Adder, Figures
 from vktrace.analysis.diff.lines import LineWork, in_a_dispatch
 from vktrace.analysis.explain.lines import lines_by_group
 from vktrace.analysis.steps.analysis import analyse_steps
-from vktrace.analysis.summary.overview import peak_memory
+from vktrace.analysis.totals.overview import peak_memory
 from vktrace.analysis.workloads import Identity, Workload, identify_workloads, lost_timings
 from vktrace.columns import ABSENT, F64, I64, Mask, number_distinct, pick
 from vktrace.text import encodable

@@ -1,1 +1,1 @@
-"""Why a kernel is slow: its counted work, over its measured time, against the device's peaks."""
+"""Joining a timed run with an inspected one, and all that the two tell together."""

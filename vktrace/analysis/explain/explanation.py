@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vktrace.analysis.barriers.audit import BarrierAudit, audit_barriers
-from vktrace.analysis.explain.bounds import Diagnosis, costliest_first, diagnose
+from vktrace.analysis.bounds.diagnosis import Diagnosis, costliest_first, diagnose
 from vktrace.analysis.explain.join import Join
 from vktrace.analysis.explain.lines import Line, lines_by_group
 from vktrace.analysis.findings.finding import Finding

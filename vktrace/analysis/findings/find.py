@@ -10,8 +10,8 @@ from vktrace.analysis.findings.idling import idling
 from vktrace.analysis.steps.parts import Part
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.steady import StepSummary
-from vktrace.analysis.summary.kernels import KernelSummary
-from vktrace.analysis.summary.overview import Overview
+from vktrace.analysis.totals.kernels import KernelSummary
+from vktrace.analysis.totals.overview import Overview
 from vktrace.timeline.window import holds_all_work, is_cut
 from vktrace.units import format_share, format_time
 

@@ -7,7 +7,7 @@ import numpy as np
 from vktrace.analysis.findings.finding import Finding, about_scope, time_in_scope
 from vktrace.analysis.steps.parts import Part
 from vktrace.analysis.steps.scope import Scope
-from vktrace.analysis.summary.kernels import KernelSummary
+from vktrace.analysis.totals.kernels import KernelSummary
 from vktrace.analysis.workloads import titles, workgroup_counts
 from vktrace.columns import ABSENT, I64, Mask, pick, referred, sum_by
 from vktrace.timeline.model import Category

@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from vktrace.analysis.steps.parts import Part
-from vktrace.analysis.summary.grouping import group_commands
-from vktrace.analysis.summary.kernels import KernelSummary
+from vktrace.analysis.totals.grouping import group_commands
+from vktrace.analysis.totals.kernels import KernelSummary
 from vktrace.columns import SortedGroups
 from vktrace.report.pictures.style import (
     LANE_IN,

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from vktrace.analysis.explain.bounds import Diagnosis
+from vktrace.analysis.bounds.diagnosis import Diagnosis
 from vktrace.report.pictures.style import WIDTH_IN, own_style, short
 from vktrace.timeline.peaks import Peaks
 from vktrace.units import format_rate

@@ -6,7 +6,7 @@ import numpy as np
 
 from vktrace.analysis.steps.parts import Part, parts_of_commands
 from vktrace.analysis.steps.path import Path
-from vktrace.analysis.summary.grouping import queue_titles
+from vktrace.analysis.totals.grouping import queue_titles
 from vktrace.analysis.workloads import identify_workloads, titles
 from vktrace.columns import Integers, sum_by
 from vktrace.report.pictures.lanes import Bounds, Caption, Lane, cover, wide_enough

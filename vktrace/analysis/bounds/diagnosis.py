@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vktrace.analysis.explain import roofs
-from vktrace.analysis.explain.cohorts import Cohort, find_cohorts
-from vktrace.analysis.explain.occupancy import Occupancy, occupancy_of
-from vktrace.analysis.explain.roofs import Use
+from vktrace.analysis.bounds import roofs
+from vktrace.analysis.bounds.cohorts import Cohort, find_cohorts
+from vktrace.analysis.bounds.occupancy import Occupancy, occupancy_of
+from vktrace.analysis.bounds.roofs import Use
 from vktrace.columns import ABSENT, I64, StringTable, optional, pick
 from vktrace.timeline.attributes import Choices, with_attributes
 from vktrace.timeline.model import TimelineData

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from vktrace.analysis.explain.cohorts import Cohort
-from vktrace.analysis.explain.roofs import workgroups_of
+from vktrace.analysis.bounds.cohorts import Cohort
+from vktrace.analysis.bounds.roofs import workgroups_of
 from vktrace.units import format_bytes, plural
 
 # What Vulkan does not tell of NVIDIA's compute units, from the technical specifications in the CUDA

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from vktrace.analysis.explain.cohorts import Cohort
+from vktrace.analysis.bounds.cohorts import Cohort
 from vktrace.timeline.peaks import Peaks
 from vktrace.units import format_bytes, format_rate
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from vktrace.analysis.steps.analysis import StepAnalysis
 from vktrace.analysis.steps.parts import Part
-from vktrace.analysis.summary.grouping import Grouping, Heading
-from vktrace.analysis.summary.kernels import KernelSummary, as_rows, group_columns
+from vktrace.analysis.totals.grouping import Grouping, Heading
+from vktrace.analysis.totals.kernels import KernelSummary, as_rows, group_columns
 from vktrace.timeline.steps.table import Phase
 
 _OUTSIDE = "(no step)"

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from vktrace.analysis.explain.bounds import bound_columns
-from vktrace.analysis.summary.grouping import Grouping, Heading, group_commands
-from vktrace.analysis.summary.occupancy import tails_ns
+from vktrace.analysis.bounds.diagnosis import bound_columns
+from vktrace.analysis.totals.grouping import Grouping, Heading, group_commands
+from vktrace.analysis.totals.occupancy import tails_ns
 from vktrace.analysis.workloads import Workload, first_runs, workgroup_counts
 from vktrace.columns import ABSENT, I64, SortedGroups, number_distinct, optional, pick, sum_by
 from vktrace.timeline.model import Category, Commands, Kernel, Measure, TimelineData, Trait

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from vktrace.analysis.explain.bounds import Diagnosis, costliest_first, diagnose
+from vktrace.analysis.bounds.diagnosis import Diagnosis, costliest_first, diagnose
 from vktrace.analysis.findings.find import find
 from vktrace.analysis.findings.finding import Finding
 from vktrace.analysis.memory import HeapSummary, summarise_heaps
 from vktrace.analysis.steps.analysis import analyse_steps
-from vktrace.analysis.steps.rows import step_rows
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.steady import StepSummary, summarise_steps
-from vktrace.analysis.summary.barriers import BarrierSummary, summarise_barriers
-from vktrace.analysis.summary.kernels import KernelSummary, kernel_rows
-from vktrace.analysis.summary.overview import Overview, PeakMemory, overview_of, peak_memory
+from vktrace.analysis.totals.barriers import BarrierSummary, summarise_barriers
+from vktrace.analysis.totals.kernels import KernelSummary, kernel_rows
+from vktrace.analysis.totals.overview import Overview, PeakMemory, overview_of, peak_memory
+from vktrace.analysis.totals.step_rows import step_rows
 from vktrace.timeline.model import Device, Notice, TimelineData
 
 
