@@ -8,13 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vktrace.analysis.slow_start import slow_starts
 from vktrace.analysis.workloads import first_runs, identify_workloads, titles, workgroup_counts
-from vktrace.columns import ABSENT, I32, I64, number_distinct, pick, sum_by
+from vktrace.columns import ABSENT, I32, I64, SortedGroups, number_distinct, pick, sum_by
 from vktrace.timeline.model import Device, Kernel, Measure, TimelineData
 from vktrace.timeline.owners import device_of_commands
 from vktrace.timeline.window import counted_commands, inside_ns
 
 _SIZES_IN_A_DOUBLING = 4  # so the dispatches of a cohort differ by less than a fifth
+_QUICK_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Cohort:
     device: Device
     count: int
     total_ns: int
+    quick_ns: float  # the time that a tenth of its dispatches stay within
     # The rest describe its typical dispatch.
     time_ns: int | None  # None if no dispatch has a time of its own
     groups: tuple[int, ...]  # empty for an indirect dispatch
@@ -32,6 +35,7 @@ class Cohort:
     overlapped: bool  # other commands ran for most of its time
     others_bytes: float  # the distinct bytes that other dispatches moved meanwhile
     is_first_run: bool
+    in_slow_start: bool
 
 
 def find_cohorts(timeline: TimelineData) -> tuple[list[Cohort], I64]:
@@ -50,8 +54,14 @@ def find_cohorts(timeline: TimelineData) -> tuple[list[Cohort], I64]:
     is_first = np.zeros(len(commands), bool)
     timed_rows = np.flatnonzero(timed)
     is_first[timed_rows[first_runs(timeline, workload_of[timed_rows], timed_rows)]] = True
-    # A first run may hold compilation, so it stands for its cohort only if no other can.
-    unfitness = np.where(timed, is_first, 2)[rows]
+    in_slow_start = np.zeros(len(commands), bool)
+    for start in slow_starts(timeline, workload_of):
+        in_slow_start[start.rows] = True
+    # A first run may hold compilation, and a slow start says more of the device than of the kernel.
+    # Either stands for its cohort only if no other dispatch can.
+    unfitness = np.select([~timed, is_first, in_slow_start], [3, 2, 1])[rows]
+    times = SortedGroups(numbers[timed[rows]], commands.duration_ns[rows][timed[rows]], count)
+    quick_ns = times.quantile(_QUICK_SHARE).tolist()
     typical = rows[_median_of_fittest(numbers, unfitness, commands.duration_ns[rows], count)]
 
     own_ns = inside_ns(timeline, commands.start_ns, commands.end_ns) * timed
@@ -72,6 +82,7 @@ def find_cohorts(timeline: TimelineData) -> tuple[list[Cohort], I64]:
                 device=timeline.devices[devices[row]],
                 count=counts[number],
                 total_ns=totals_ns[number],
+                quick_ns=quick_ns[number],
                 time_ns=time_ns if timed[row] else None,
                 groups=() if ABSENT in groups else groups,
                 work={name: amount for name, amount in work.items() if amount != ABSENT},
@@ -79,6 +90,7 @@ def find_cohorts(timeline: TimelineData) -> tuple[list[Cohort], I64]:
                 overlapped=2 * others_ns > time_ns,
                 others_bytes=others_bytes,
                 is_first_run=bool(is_first[row]),
+                in_slow_start=bool(in_slow_start[row]),
             )
         )
     of_commands = np.full(len(commands), ABSENT)

@@ -28,6 +28,8 @@ _BRIEF, _BRIEF_WITH_STAMPS = 1.5, 4
 _FASTEST_CLOCK_HZ = 3e9  # of any GPU, so that a peak gives the fewest lanes that it can have
 _INVOCATIONS_A_LANE = 2  # fewer cannot cover even the latency of arithmetic
 _MOSTLY_IDLE = 0.5  # of a subgroup's lanes
+_UNEVEN = 2  # times the quick runs
+_WAKING_NS = 1_000_000_000  # of work, in which a GPU may keep its idle clock; an H200 took a fifth
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,23 @@ def diagnose(timeline: TimelineData) -> tuple[list[Diagnosis], I64]:
     cohorts, of_commands = find_cohorts(timeline)
     commands = timeline.commands
     gpu_ns = int(inside_ns(timeline, commands.start_ns, commands.end_ns)[commands.in_totals].sum())
-    return [_diagnosis(c, timeline.devices.index(c.device), gpu_ns) for c in cohorts], of_commands
+    diagnoses = [_diagnosis(c, timeline.devices.index(c.device), gpu_ns) for c in cohorts]
+    if gpu_ns < _WAKING_NS:
+        diagnoses = _doubting_the_clock(timeline, diagnoses)
+    return diagnoses, of_commands
+
+
+def _doubting_the_clock(timeline: TimelineData, diagnoses: list[Diagnosis]) -> list[Diagnosis]:
+    """After little work, only a kernel near some peak shows that the GPU had its full clock."""
+    awake = {each.device for each in diagnoses if each.bound in ("memory", "compute")}
+    doubt = " The GPU also worked so briefly that it may have kept its idle clock: run it longer."
+
+    def is_doubtful(each: Diagnosis) -> bool:
+        is_gpu = not timeline.devices[each.device].software
+        has_far_roof = each.bound == UNCLEAR and each.roof_ns is not None
+        return has_far_roof and is_gpu and each.device not in awake
+
+    return [replace(d, remedy=d.remedy + doubt) if is_doubtful(d) else d for d in diagnoses]
 
 
 def costliest_first(diagnoses: list[Diagnosis]) -> list[Diagnosis]:
@@ -233,10 +251,15 @@ def _unclear(cohort: Cohort, uses: list[Use], instructions: Use | None) -> _Verd
     evidence = "It is near no peak"
     if uses:
         evidence += f": the nearest is that of {_nearest(uses).name}, at {_nearest(uses).share:.0%}"
-    if cohort.overlapped:
+    if cohort.in_slow_start:
+        remedy = "It ran only before the device reached its full speed. Run it again later."
+    elif cohort.overlapped:
         remedy = "It shared the device with other commands; `--timing commands` runs it alone."
     elif cohort.is_first_run:
         remedy = "This was its first run, which may hold compilation. Run it several times."
+    elif (cohort.time_ns or 0) >= _UNEVEN * cohort.quick_ns:
+        evidence += f". But a tenth of its runs do the same work in {format_time(cohort.quick_ns)}"
+        remedy = "Look for what differs in the others: the data, other programs or the GPU's clock."
     elif instructions and instructions.share >= _NEAR:
         evidence += f". But it {instructions.evidence}"
         remedy = f"That may be its limit. {instructions.remedy}"

@@ -9,8 +9,9 @@ from vktrace.analysis.bounds.diagnosis import Diagnosis, costliest_first, diagno
 from vktrace.analysis.explain.join import Join
 from vktrace.analysis.explain.lines import Line, lines_by_group
 from vktrace.analysis.findings.finding import Finding
+from vktrace.analysis.findings.gpu_work import slow_start
 from vktrace.analysis.findings.host_memory import host_memory
-from vktrace.analysis.memory import HeapSummary, in_host_memory, summarise_heaps
+from vktrace.analysis.memory import HeapSummary, summarise_heaps
 from vktrace.analysis.steps.analysis import analyse_steps
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.workloads import identify_workloads, titles
@@ -32,7 +33,7 @@ class Explanation:
     devices: list[Device]
     partial: bool
     notices: list[Notice]
-    findings: list[Finding]  # those that need both runs; largest gain first
+    findings: list[Finding]  # those that bear on the bounds; largest gain first
     bounds: list[Diagnosis]  # costliest first
     barriers: BarrierAudit
     listings: list[Listing]  # of the kernels that were asked for
@@ -45,19 +46,23 @@ def explain(timeline: TimelineData, join: Join | None, kernel: str | None = None
     bounds = costliest_first(diagnose(timeline)[0])
     if listings:
         bounds = [each for each in bounds if any(each.title == own.title for own in listings)]
-    findings: list[Finding] = []
-    if kernel is None and in_host_memory(timeline).any():
-        findings += host_memory(Scope(analyse_steps(timeline)))
+    findings = _findings(timeline) if kernel is None else []
     return Explanation(
         devices=timeline.devices,
         partial=timeline.partial,
         notices=timeline.notices,
-        findings=sorted(findings, key=lambda finding: -finding.gain_ns),
+        findings=findings,
         bounds=bounds,
         barriers=audit_barriers(timeline),
         listings=listings,
         heaps=summarise_heaps(timeline) if kernel is None else [],
     )
+
+
+def _findings(timeline: TimelineData) -> list[Finding]:
+    scope = Scope(analyse_steps(timeline))
+    findings = [*host_memory(scope), *(each for each in slow_start(scope) if each.gain_ns)]
+    return sorted(findings, key=lambda finding: -finding.gain_ns)
 
 
 def _listings(timeline: TimelineData, name: str) -> list[Listing]:

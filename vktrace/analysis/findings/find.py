@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from vktrace.analysis.findings.compiling import compiling, late_first_runs
 from vktrace.analysis.findings.finding import Finding, about_scope
-from vktrace.analysis.findings.gpu_work import copies_and_gaps, few_workgroups, tails
+from vktrace.analysis.findings.gpu_work import copies_and_gaps, few_workgroups, slow_start, tails
 from vktrace.analysis.findings.host_memory import host_memory
 from vktrace.analysis.findings.idling import idling
 from vktrace.analysis.steps.parts import Part
@@ -37,6 +37,7 @@ def find(
         *host_memory(scope),
         *late_first_runs(scope),
         *few_workgroups(scope),
+        *slow_start(scope),
         *tails(scope, kernels),
         *(_warm_up(scope, kernels) if is_whole and not steps else ()),  # steps set it apart
     ]

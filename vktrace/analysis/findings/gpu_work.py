@@ -1,10 +1,12 @@
 """Findings on what the GPU runs."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from vktrace.analysis.findings.finding import Finding, about_scope, time_in_scope
+from vktrace.analysis.slow_start import slow_starts
 from vktrace.analysis.steps.parts import Part
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.totals.kernels import KernelSummary
@@ -110,6 +112,21 @@ def few_workgroups(scope: Scope) -> Iterator[Finding]:
             f"{plural(int(np.median(groups[own])), 'workgroup')}, too few to fill {device}.",
             "Split its work among more workgroups.",
             scope.gpu_gain_ns(rows[own], spare_ns[own]),
+        )
+
+
+def slow_start(scope: Scope) -> Iterator[Finding]:
+    for start in slow_starts(scope.timeline, scope.analysis.workloads[0]):
+        end_ms = math.ceil((start.end_ns - scope.analysis.bounds_ns[0]) / 1e6)
+        spare_ns = (scope.on_path_ns[start.rows] * (1 - 1 / start.ratio)).astype(np.int64)
+        yield about_scope(
+            scope,
+            "slow_start",
+            f"{start.kernels} kernels took {start.ratio:.1f} times as long until "
+            f"{format_time(end_ms * 1e6)} into the trace as afterwards. A GPU that was idle can "
+            "keep a low clock for a while.",
+            f"Let the program run longer, and leave that part out with --from {end_ms}ms.",
+            scope.gpu_gain_ns(start.rows, spare_ns),
         )
 
 
