@@ -17,8 +17,8 @@ _SMALL_HOST_NS = 250_000  # any longer is the program doing something, which few
 _LEAST_ROUND_TRIPS = 10
 
 _HOST_REMEDIES = {
-    Part.OWN_CODE: "Unless it sleeps on purpose, as a limiter does, make that code faster, or run "
-    "it while the GPU works on the {} before.",
+    Part.OWN_CODE: "If it sleeps there on purpose, as a limiter does, there is nothing to gain. "
+    "Otherwise make that code faster, or run it while the GPU works on the {} before.",
     Part.RECORDING: "Record the command buffers once, and submit them again in each {}.",
     Part.ALLOCATING: "Allocate memory once, and use it again in each {}.",
     Part.HOST_COPIES: "Copy those images while the GPU works on the {} before.",

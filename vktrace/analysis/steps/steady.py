@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from vktrace.analysis.steps.pace import is_paced
 from vktrace.analysis.steps.parts import BOUNDS, GPU_PARTS, HOST_PARTS, Part
 from vktrace.analysis.steps.scope import Scope
 from vktrace.analysis.steps.slow import SlowStep, slowest_steps, typical_steps
@@ -47,7 +48,7 @@ class StepSummary:
     median_ns: float
     p99_ns: float
     per_s: float | None  # None under --inspect, whose times are inflated
-    bound: str  # a key of BOUNDS
+    bound: str  # a key of BOUNDS, or "pace"
     verdict: str
     parts: dict[str, int]  # of the critical path, by Part; they add up to `mean_ns`
     own_code: dict[str, int]  # of that part, what lay in each span or Python function
@@ -80,6 +81,8 @@ def summarise_steps(scope: Scope) -> StepSummary | None:
     # Rounding the running sum keeps the parts adding up exactly.
     parts_ns = np.diff((np.cumsum(scope.parts_ns) + count // 2) // count, prepend=0).tolist()
     bound = max(BOUNDS, key=lambda name: scope.of_parts_ns(*BOUNDS[name]))
+    if bound != "present" and is_paced(scope):
+        bound = "pace"
     typical, warming = typical_steps(analysis), steps.phase == Phase.WARM_UP
     pause_ns = steps.start_ns[1:] - steps.end_ns[:-1]
     before_steps_ns = max(int(steps.start_ns[0]) - analysis.bounds_ns[0], 0)
@@ -151,6 +154,11 @@ def _hidden(scope: Scope) -> dict[str, int]:
 
 def _verdict(steps: StepSummary) -> str:
     noun, bound = steps.noun, steps.bound
+    if bound == "pace":
+        return (
+            f"A {noun} is held to a fixed pace by a limiter, vsync, its input or another thread. "
+            "Time that is saved in its work would be spent waiting."
+        )
     times_ns = {part: steps.parts[part.key] for part in BOUNDS[bound]}
     share = format_share(sum(times_ns.values()) / steps.mean_ns)
     if bound == "present":
@@ -166,7 +174,8 @@ def _verdict(steps: StepSummary) -> str:
         name, time_ns = named, steps.own_code[named]
     subject = {"gpu": "the GPU", "host": "the host", "launch": "launching"}[bound]
     largest = f"{name} ({format_share(time_ns / steps.mean_ns)})"
-    return f"A {noun} is bound by {subject}, which takes {share} of it, above all in {largest}."
+    verdict = f"A {noun} is bound by {subject}, which takes {share} of it, above all in {largest}."
+    return verdict + (" That may be work or sleep." if part == Part.OWN_CODE else "")
 
 
 def _other_kinds(scope: Scope) -> list[OtherKind]:
