@@ -1,8 +1,9 @@
 """Deletes a capture's old records while the program runs, so that it keeps only the recent past.
 
-At each tick it notes how long every stream is, and then begins a new window. The layer writes a
-recording anew in each window, so no later submission needs anything from before that mark. Once a
-mark is old enough, the segments before it go, and so do the objects that were destroyed by then.
+At each tick it sets a mark: it notes how long every stream is, and begins a new era by raising
+`window_serial`. In each era the layer writes recordings, texts and threads' names anew as they come
+up, so no later submission needs anything from before the mark. Once a mark is old enough, the
+segments before it go, and so do the objects that were destroyed by then.
 """
 
 import shutil
