@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support.harness")
+pytest.register_assert_rewrite("tests.support")
 
 from tests.support.drivers import SWIFTSHADER  # noqa: E402
 from tests.support.harness import NEWEST, SYSTEM, gpu_stack  # noqa: E402

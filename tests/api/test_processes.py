@@ -1,9 +1,8 @@
 """Daemons, pools and devices that are older than the Tracer."""
 
-import time
-
 import pytest
 
+from tests.support.recording import eventually
 from tests.support.scripts import host, kernel_runs
 
 CLOSES_ALL = """
@@ -69,6 +68,11 @@ def test_tracers_in_workers_leave_no_capture(scripts, method):
         def work(name):
             with Tracer(name):
                 Rig().sequence(0).eval()
+
+        def stay_busy():
+            open("cue", "w").close()
+            time.sleep(600)
+
         if __name__ == "__main__":
             context = multiprocessing.get_context("{method}")
             worker = context.Process(target=work, args=["joined.pftrace"])
@@ -76,13 +80,12 @@ def test_tracers_in_workers_leave_no_capture(scripts, method):
             assert not [name for name in os.listdir(os.environ["TMPDIR"]) if "capture" in name]
             pool = context.Pool(1)
             pool.apply(work, ["killed.pftrace"])
-            pool.apply_async(time.sleep, [60]), time.sleep(0.2)
+            os.mkfifo("cue")
+            pool.apply_async(stay_busy)  # so that it ends by a signal
+            open("cue").read()
             pool.terminate()
     """)
-    deadline_s = time.monotonic() + 30
-    while scripts.captures() and time.monotonic() < deadline_s:
-        time.sleep(0.02)
-    assert not scripts.captures()
+    eventually(lambda: not scripts.captures())
     for name in "joined.pftrace", "killed.pftrace":
         assert len(kernel_runs(scripts.load(name))) == 1
 

@@ -59,8 +59,9 @@ subprocess.run([sys.executable, __file__, "child"], check=True, env=dict(os.envi
 
 
 def _other_pythons():
-    """Versions differ in how they report calls, so take each one that pyenv has, too."""
-    found = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv").glob("versions/3.1[0-9]*")
+    """Versions differ in how they report calls. To the oldest and newest, add any of pyenv's."""
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    found = [CACHE / "python-oldest", CACHE / "python-newest", *pyenv.glob("versions/3.1[0-9]*")]
     return [path / "bin/python" for path in sorted(found)]
 
 

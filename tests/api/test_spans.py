@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import vktrace
@@ -178,6 +178,7 @@ def test_arguments_of_any_type_reach_perfetto(scripts):
 _VALUES = st.sampled_from([0, 1, 2, 1.0, 0.0, -0.0, True, None, "x", "y:", -(2**63), 10**6])
 
 
+@settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(st.lists(st.dictionaries(st.sampled_from(["", "a", "b", '"']), _VALUES, min_size=1)))
 def test_a_reused_text_never_shows_earlier_arguments(calls):
     name = Name("step")

@@ -83,6 +83,8 @@ def test_no_device_is_an_error_that_never_masks_another(scripts):
 def test_work_in_flight_at_the_end_is_timed_and_blocked_work_is_given_up(scripts, stack):
     source = f"""
         import pytest
+        from vktrace.api import waiting
+        waiting._SILENT_PATIENCE_S = float("inf")  # so it must know that the work is held
         vktrace.enable()
         sequence = Rig().sequence(*[0, 1] * 200)
         with Tracer() as tracer:
@@ -104,6 +106,8 @@ def test_work_in_flight_at_the_end_is_timed_and_blocked_work_is_given_up(scripts
 def test_work_behind_blocked_work_from_before_the_block_is_given_up_as_soon(scripts):
     scripts.run(f"""
         import pytest
+        from vktrace.api import waiting
+        waiting._SILENT_PATIENCE_S = float("inf")  # so it must know that the work is held
         sample = open({str(ROOT / "samples/with_vulkan.py")!r}).read()
         usage = "flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT"
         exec(sample.partition("with vktrace.Tracer")[0].replace("BeginInfo(", "BeginInfo(" + usage))
@@ -330,17 +334,29 @@ def test_options_that_come_too_late_are_errors_and_do_not_linger(scripts):
 
 @pytest.mark.parametrize("around", ["contextlib.nullcontext()", "Tracer()"])
 def test_delay_and_duration_keep_only_their_window(scripts, around):
+    """Each round is judged by the times around it, so it does not matter how late it comes."""
     scripts.run(f"""
         import contextlib
         vktrace.enable()
         sequence = Rig().sequence(0).eval()
-        with {around}, Tracer(delay=0.5, duration=1) as tracer:
-            for name, pause_s in ("early", 0.6), ("inside", 1), ("late", 0):
-                with span(name):
-                    sequence.eval()
-                time.sleep(pause_s)
-        assert [each.span for each in tracer.submissions()] == ["inside"]
-        assert [name for name, _ in host(tracer.timeline)] == ["inside"]
+        rounds_s = []
+        with {around}:
+            earliest_s = time.monotonic()
+            with Tracer(delay=0.5, duration=1) as tracer:
+                latest_s = time.monotonic()
+                while not rounds_s or rounds_s[-1][0] <= latest_s + 1.5:
+                    start_s = time.monotonic()
+                    with span(str(len(rounds_s))):
+                        sequence.eval()
+                    rounds_s.append((start_s, time.monotonic()))
+                    time.sleep(0.02)
+        start_s, end_s = np.transpose(rounds_s)
+        inside = (start_s > latest_s + 0.5) & (end_s < earliest_s + 1.5)
+        outside = (end_s < earliest_s + 0.5) | (start_s > latest_s + 1.5)
+        submitted_in = [each.span for each in tracer.submissions()]
+        for names in submitted_in, [name for name, _ in host(tracer.timeline)]:
+            times_kept = np.bincount(list(map(int, names)), minlength=len(rounds_s))
+            assert names and (times_kept[inside] == 1).all() and not times_kept[outside].any()
     """)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from vktrace.compute import Device
 
 percents = [100, 4000 if sys.argv[1] == "slowed" else 100] * 20
-random.shuffle(percents)
+random.Random(sys.argv[2]).shuffle(percents)
 with Device() as device:
     code = Path({str(ROOT / "benchmarks/gate.spv")!r}).read_bytes()
     solve = device.kernel(code, name="solve", constants={{0: 3000}})
@@ -55,7 +55,7 @@ def test_the_gate_on_real_traces_of_a_slowed_program(tmp_path):
         (tmp_path / side).mkdir()
     for run in range(3):
         for side in "same", "slowed":
-            program = [sys.executable, "-c", PROGRAM, side]
+            program = [sys.executable, "-c", PROGRAM, side, str(run)]
             record(SYSTEM, program, output=tmp_path / side / f"{run}.pftrace", validate=False)
     gate = ("--fail-above", "10%", "--json")
     done = vktrace("diff", tmp_path / "same", tmp_path / "slowed", *gate)

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -99,12 +100,13 @@ def test_skipping_exit_handlers_is_no_death(bench, unheard):
 @pytest.mark.parametrize("shape", ['exec "$@"', '"$@" | cat'], ids=["alone", "in a pipeline"])
 @pytest.mark.parametrize("closed", [True, False])
 def test_only_a_death_before_the_window_closes_counts(bench, shape, closed):
-    options = ["--duration", "4s" if closed else "1h"]
     command = ["sh", "-c", shape, "sh", *case("faults", "pausing")]
-    with bench.start(*bench.recorder(*options), *command) as recorder:
+    with bench.start(*bench.recorder("--duration=1h"), *command) as recorder:
         read_until(recorder.stdout, "ready")
         (path,) = bench.captures()
-        eventually(lambda: not closed or read_capture(path).processes[0].header.outlasted_window)
+        if closed:
+            bench.close_window()
+            eventually(lambda: read_capture(path).processes[0].header.outlasted_window)
         os.kill(read_capture(path).processes[0].header.pid, signal.SIGKILL)
         timeline = bench.finish(recorder, 0 if "|" in shape else -signal.SIGKILL).timeline
     assert timed_dispatches(timeline) == 6 and timeline.partial != closed
@@ -232,11 +234,23 @@ def test_a_disk_that_fills_before_the_first_submit(tmp_path):
 
 
 @either_route
-def test_a_window_has_buffers_and_names_from_before_it(route):
-    command = case("faults", "timed_rounds", 2500)
-    result = record(route, command, "--delay", "1.5", "--duration", "500ms", validate=False)
-    timeline = result.timeline
-    rounds_ns = np.loadtxt(result.stdout.splitlines()[:-1], np.int64)
+def test_a_window_has_buffers_and_names_from_before_it(bench, route):
+    """Once the program is under way, the test moves the window from an hour hence to soon."""
+    command = [*bench.recorder("--delay=1h", "--duration=500ms"), *case("faults", "timed_rounds")]
+    launched_ns = time.monotonic_ns()
+    with bench.start(*command, stack=route) as recorder:
+        said = read_until(recorder.stdout, "after_ns")
+        control, now_ns = bench.control(), time.monotonic_ns()
+        assert launched_ns < control.from_ns - 3600 * 10**9 < now_ns
+        # The end comes forward first, so that the window is never longer than it was.
+        sooner_ns = control.from_ns - now_ns - 500_000_000
+        control.until_ns -= sooner_ns
+        control.from_ns -= sooner_ns
+        while int(re.findall(r"before_ns=(\d+)", said)[-1]) < control.until_ns:
+            said += read_until(recorder.stdout, "after_ns")
+        result = bench.finish(recorder)
+    result.stdout, timeline = said + result.stdout, result.timeline
+    rounds_ns = np.column_stack([result.reported("before_ns"), result.reported("after_ns")])
     submit_ns = timeline.submissions.submit_ns
     # The window holds an unbroken stretch of the program's rounds, and could hold no more.
     traced = np.searchsorted(rounds_ns[:, 0], submit_ns, "right") - 1

@@ -19,7 +19,6 @@ from tests.support.harness import case, check_order, rows, run_vktrace, texts
 from tests.support.perfetto_sql import query
 from tests.support.recording import eventually, line, read_until
 from vktrace.capture import records
-from vktrace.capture.folder import CaptureFolder
 from vktrace.capture.reader import read_capture
 from vktrace.formats.stored.read import read_trace
 from vktrace.formats.write import write_trace
@@ -43,10 +42,6 @@ def serving(bench, *options, letters=1, before=(), name="serving"):
 def snapshot(bench, pid):
     run_vktrace("snapshot", pid, "-o", bench.root / "now.pftrace")
     return read_trace(bench.root / "now.pftrace")
-
-
-def control_of(bench):
-    return CaptureFolder(bench.captures()[0]).control
 
 
 def steps_in(timeline):
@@ -115,15 +110,18 @@ def linking_all(capture, copy):
     linking.result()
 
 
-def unbroken(copy):
-    """The capture, unless its newest files have yet to be linked."""
+def unbroken(copy, past_ns):
+    """The capture, once its newest files are linked and all work from before `past_ns` is over."""
     capture = read_capture(copy)
-    return None if capture.processes[0].truncated else capture
+    (process,) = capture.processes
+    # The program waits for each submission before it makes the next.
+    has_gone_on = (process[records.Submission]["submit_ns"] > past_ns).any()
+    return capture if has_gone_on and not process.truncated else None
 
 
 def test_a_snapshot_agrees_with_the_whole_trace(bench):
     with serving(bench) as process:
-        parts = [snapshot(bench, pid) for pid in (process.pid, control_of(bench).program_pid)]
+        parts = [snapshot(bench, pid) for pid in (process.pid, bench.control().program_pid)]
         result = bench.finish(process)
     whole = result.timeline
     assert steps_in(whole) == list(range(result.facts["steps"]))
@@ -139,14 +137,14 @@ def test_snapshots_at_random_moments_open_and_agree_with_the_whole_run(bench, la
     program = case("flight", "serving", 1000 if last else 1)
     with bench.start(*bench.recorder(*last), *program) as process:
         read_until(process.stdout, "reached=0\n")
-        capture, control = bench.captures()[0], control_of(bench)
+        capture, control = bench.captures()[0], bench.control()
         with linking_all(capture, bench.root / "whole"):
             eventually(lambda: control.kept_from_ns or not last)
             for trace in traces:
                 time.sleep(rng.uniform(0.05, 0.25))
                 write_trace(finish_running(read_running(capture)), trace)
-            time.sleep(0.2)  # for work in flight
-            whole = finish(eventually(lambda: unbroken(bench.root / "whole")))
+            taken_ns = time.monotonic_ns()
+            whole = finish(eventually(lambda: unbroken(bench.root / "whole", taken_ns)))
     for trace in traces:
         part = read_trace(trace)
         assert steps_in(part) and not part.partial
@@ -177,7 +175,8 @@ def test_a_snapshot_needs_to_know_which_recording(bench):
 
 
 def test_a_duration_is_written_as_it_ends(bench):
-    with serving(bench, "--duration=3s") as process:
+    with serving(bench, "--duration=1h") as process:
+        bench.close_window()
         read_until(process.stderr, "wrote")
         steps = steps_in(early := read_trace(bench.trace))
         assert not early.partial and process.poll() is None
@@ -215,7 +214,7 @@ def test_a_window_too_big_for_the_size_limit_is_shortened(bench):
 @pytest.mark.parametrize("victim", ["program", "record"])
 def test_a_kill_loses_nothing_of_the_window(bench, victim):
     with serving(bench, "--last=500ms", letters=LONG_LABELS) as process:
-        control, serving_ns = control_of(bench), time.monotonic_ns()
+        control, serving_ns = bench.control(), time.monotonic_ns()
         eventually(lambda: control.kept_from_ns > serving_ns)  # so that the window is full
         killed_ns = time.monotonic_ns()
         os.kill(control.program_pid if victim == "program" else process.pid, signal.SIGKILL)
@@ -284,7 +283,7 @@ def test_the_capture_stays_small_after_record_is_killed(bench, writer):
     program = program if writer == "layer" else [sys.executable, "-c", SPANS_FOR_EVER]
     with bench.start(*bench.recorder("--last=300ms"), *program) as process:
         read_until(process.stdout, "reached=100\n")
-        control = control_of(bench)
+        control = bench.control()
         assert not control.orphaned
         process.kill()
         process.wait()

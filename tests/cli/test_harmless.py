@@ -76,12 +76,9 @@ def test_a_signal_during_the_export_loses_nothing_and_leaves_nothing(bench, stea
     """The writer is made to wait with its file open, and half written."""
     stall = """if True:
         import time, vktrace.formats.sink as sink
-        from vktrace.cli.main import main
-        sink.Sink.drain = lambda *_: print("writing", flush=True) or time.sleep(600)
-        main()
-    """
+        sink.Sink.drain = lambda *_: print("writing", flush=True) or time.sleep(600)"""
     bench.trace = bench.folder / "run.pftrace"
-    command = [VKTRACE[0], "-c", stall, *bench.recorder()[len(VKTRACE) :], "sh", "-c", steady]
+    command = [*bench.recorder(patch=stall), "sh", "-c", steady]
     with bench.start(*command) as recorder:
         read_until(recorder.stdout, "writing")
         recorder.send_signal(number)

@@ -7,7 +7,6 @@ import shlex
 import signal
 import socket
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -83,19 +82,20 @@ def test_a_launcher_that_exits_first(bench, steady):
 
 
 def test_only_leftovers_that_use_vulkan_are_awaited_for_long(tmp_path, steady):
-    """Both run at once, as each takes the whole of that patience."""
+    """The server's recorder begins to wait first, and still waits when the agent's gives up."""
+    assert PATIENCE_S == 10  # as the manual says
+    impatient = "from vktrace.record import watch; watch.PATIENCE_S, watch._GRACE_S = 1, 600"
     for name in "ab":
         (tmp_path / name).mkdir()
     agent, server = Bench(tmp_path / "a"), Bench(tmp_path / "b")
-    with (
-        agent.start(*agent.recorder(), "sh", "-c", f"{steady}; sleep 600 >&- 2>&- &") as idle,
-        server.start(*server.recorder(), "sh", "-c", in_background("faults", "pausing")) as busy,
-    ):
+    launcher = f"{in_background('faults', 'pausing')} until [ -e ready ]; do sleep 0.02; done"
+    with server.start(*server.recorder(patch=impatient), "sh", "-c", launcher) as busy:
+        read_until(busy.stdout, "ready")
+        (server.folder / "ready").touch()
         read_until(busy.stderr, "waiting for")
-        began_s = time.monotonic()
-        given_up = agent.finish(idle)
-        assert time.monotonic() - began_s < 3 * PATIENCE_S
-        time.sleep(max(began_s + PATIENCE_S + 1 - time.monotonic(), 0))
+        launcher = f"{steady}; sleep 600 >&- 2>&- &"
+        with agent.start(*agent.recorder(patch=impatient), "sh", "-c", launcher) as idle:
+            given_up = agent.finish(idle)
         assert busy.poll() is None
         awaited = server.finish(busy)
     assert timed_dispatches(given_up.timeline) == 12 and not given_up.timeline.partial
@@ -121,8 +121,10 @@ def test_ctrl_c_stops_the_wait_and_spares_the_leftover(bench):
 
 
 def test_a_leftover_is_not_awaited_past_the_window(bench):
-    command = [*bench.recorder("--duration=4s"), "sh", "-c", in_background("faults", "pausing")]
+    command = [*bench.recorder("--duration=1h"), "sh", "-c", in_background("faults", "pausing")]
     with bench.start(*command) as recorder:
+        read_until(recorder.stdout, "ready")
+        bench.close_window()
         recorder.wait(60)
         timeline = bench.finish(recorder).timeline
     assert timed_dispatches(timeline) == 6 and not timeline.partial
@@ -134,16 +136,15 @@ def test_children_that_record_had_before_are_not_awaited(bench, steady):
 
 
 @pytest.mark.parametrize(
-    ("loader", "closes", "timing", "measure"),
-    [(SYSTEM, 1, "commands", Measure.TIMESTAMPS), (SYSTEM, 1, "auto", Measure.SHADER_CLOCK)],
+    ("timing", "measure"), [("commands", Measure.TIMESTAMPS), ("auto", Measure.SHADER_CLOCK)]
 )
-def test_a_service_that_drops_to_another_user(bench, loader, closes, timing, measure):
-    service = line("services", "drops_user", 3000, closes)
-    result = bench.record(service, "--timing", timing, before=AS_ROOT, stack=loader)
+def test_a_service_that_drops_to_another_user(bench, timing, measure):
+    service = line("services", "drops_user", 3000)
+    result = bench.record(service, "--timing", timing, before=AS_ROOT)
     assert measures(result.timeline) == {measure: 3000} and not result.timeline.partial
 
 
-def test_its_spans_are_traced_too(bench):
+def test_the_spans_of_a_program_that_drops_to_another_user(bench):
     source = """if True:
         import os, vktrace
         span, device = vktrace.span, vktrace.compute.Device()

@@ -17,6 +17,7 @@ import pytest
 from tests.support import timelines
 from tests.support.browser import chromium
 from tests.support.perfetto_sql import TOOLS
+from tests.support.recording import eventually
 from vktrace.errors import VktraceError
 from vktrace.formats.write import write_trace
 from vktrace.report.viewer import open_trace
@@ -157,7 +158,8 @@ def test_the_browser_is_given_the_link_and_waiting_ends(trace, ui, tmp_path, mon
     done = subprocess.run([sys.executable, "-c", code, trace, ui], capture_output=True, text=True)
     assert "no browser fetched the trace in 2 s" in done.stderr
     assert "click the button" in done.stderr and "Ctrl-C gives up" in done.stderr
-    assert f"  {(tmp_path / 'browser.link').read_text()}" in done.stderr
+    link = tmp_path / "browser.link"
+    assert f"  {eventually(lambda: link.exists() and link.read_text())}" in done.stderr
 
 
 def test_bad_arguments_are_refused_at_once(trace, ui):

@@ -65,20 +65,22 @@ def traced_polls(stack, polls, gap_ms):
     waits = timeline.host.take(timeline.host.activity == Activity.WAIT)
     waits = waits.take(np.array(texts(timeline, waits.name)) == "vkGetFenceStatus")
     assert np.maximum(waits.count, 1).sum() == result.facts["polls"]
-    return len(waits), (waits.end_ns - waits.start_ns).sum() / result.facts["polling_ns"]
+    return waits, result.facts
 
 
 @pytest.mark.gpu
 def test_spinning_on_a_fence_is_one_wait(stack):
-    slices, waiting_share = traced_polls(stack, 200_000, 0)
+    waits, facts = traced_polls(stack, 200_000, 0)
     # A thread that loses its core for long enough starts another slice.
-    assert slices <= 5 and (waiting_share > 0.9 or slices > 1), (slices, waiting_share)
+    assert len(waits) <= 1 + facts["pauses"]
+    assert waits.start_ns.min() <= facts["after_first_ns"] or facts["pauses"]
+    assert waits.end_ns.max() >= facts["before_last_ns"]
 
 
 @pytest.mark.gpu
 def test_gaps_between_sparse_polls_are_not_waiting(stack):
-    slices, waiting_share = traced_polls(stack, 30, 5)
-    assert slices == 1 and waiting_share < 0.2, (slices, waiting_share)
+    waits, facts = traced_polls(stack, 30, 5)
+    assert len(waits) == 1 and waits.start_ns[0] >= facts["before_last_ns"]
 
 
 @pytest.mark.gpu
@@ -86,22 +88,29 @@ def test_a_buffer_that_merely_stays_open_is_not_recording(stack):
     result = record(stack, case("waits", "idle_recording"), validate=False)
     host = result.timeline.host
     recording = host.take(host.activity == Activity.RECORD)
-    total_ns = (recording.end_ns - recording.start_ns).sum()
-    assert recording.count.sum() == 400
-    assert 0 < total_ns < result.facts["recording_ns"] + 50 * MILLISECOND_NS
+    assert recording.count.sum() == 400 and (recording.end_ns > recording.start_ns).any()
+    idle_ns = np.column_stack([result.reported("idle_from_ns"), result.reported("idle_until_ns")])
+    assert len(idle_ns) == 3
+    for from_ns, until_ns in idle_ns:
+        assert ((recording.end_ns <= from_ns) | (recording.start_ns >= until_ns)).all()
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("timing", ["auto", "commands", "batches", "shader"])
 def test_a_semaphore_hold_is_queue_latency_with_every_stage_mask(stack, timing):
-    timeline = traced(stack, case("waits", "held"), f"--timing={timing}")
+    result = record(stack, case("waits", "held"), f"--timing={timing}")
+    timeline = result.timeline
+    check_accounts(timeline, result.facts["dispatches"])
     held = timeline.commands.take(slice(1, None))
     assert len(held) == 9 and held.timed.all()
     latency_ms = (held.start_ns - timeline.submissions.submit_ns[1:]) / MILLISECOND_NS
-    kernel_ms = held.duration_ns / MILLISECOND_NS
-    error_ms = timeline.devices[0].clock_error_ns / MILLISECOND_NS if stack.basic else 0
-    assert latency_ms.min() + error_ms >= 99.9 and kernel_ms.max() < 40, (latency_ms, kernel_ms)
-    assert np.median(kernel_ms) < (0.1 if stack.gpu else 10), kernel_ms
+    error_ns = timeline.devices[0].clock_error_ns
+    assert latency_ms.min() + stack.basic * error_ns / MILLISECOND_NS >= 99.9, latency_ms
+    # With `check_accounts`, this puts each kernel between its signal and the end of its wait.
+    assert (held.start_ns >= result.reported("signal_ns") - error_ns).all()
+    if stack.gpu:  # whose kernels take no longer when the host is busy
+        kernel_ms = held.duration_ns / MILLISECOND_NS
+        assert kernel_ms.max() < 40 and np.median(kernel_ms) < 0.1, kernel_ms
 
 
 @pytest.mark.gpu

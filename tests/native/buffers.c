@@ -1,11 +1,6 @@
 /* The lives of command buffers. */
 #include "rig.h"
 
-static void finish(Rig *rig) {
-    report("dispatches", rig->data.words[0]);
-    rig_close(rig);
-}
-
 static VkCommandBuffer counting(Rig *rig, bool secondary, VkCommandBufferUsageFlags usage, uint32_t times) {
     VkCommandBuffer commands = new_commands(rig, rig->queues->pool, secondary);
     begin(commands, usage);
@@ -20,7 +15,7 @@ CASE(resubmitted) {
     Rig *rig = rig_open((Options){.api = minor < 0 ? 0 : VK_MAKE_API_VERSION(0, 1, minor, 0), .bare = minor >= 0});
     VkCommandBuffer commands = counting(rig, false, 0, argument(0, 3));
     REPEAT(i, argument(1, 5)) run(rig, rig->queues, commands);
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* Three runs of: 1 dispatch, ordinary secondaries of 2, 0 and 3, a shared one of 4 twice, then 1.
@@ -38,7 +33,7 @@ CASE(secondaries) {
     count_up(rig, outer, 0, 1);
     end(outer);
     REPEAT(i, 3) run(rig, rig->queues, outer);
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* Two runs of a secondary with 1 dispatch on each side of another, which has 2. */
@@ -56,7 +51,7 @@ CASE(nested_secondaries) {
     vkCmdExecuteCommands(outer, 1, &middle);
     end(outer);
     REPEAT(i, 2) run(rig, rig->queues, outer);
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* [HELD]: one buffer runs 100 times in 75 batches, perhaps behind a signal that comes last. */
@@ -75,7 +70,7 @@ CASE(simultaneous) {
         signal_timeline(rig, gate, 1);
     }
     wait_fence(rig, fence);
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* Recording number N has N dispatches of N workgroups, and each ends in a different way. */
@@ -107,7 +102,7 @@ CASE(resets) {
             CHECK(vkResetCommandBuffer(commands, 0));
         }
     }
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* A call without batches, then one with three: no buffers, an empty buffer, and 2 dispatches. */
@@ -122,7 +117,7 @@ CASE(empty) {
         batches[i] = *INFO(VkSubmitInfo, SUBMIT_INFO, .commandBufferCount = i > 0, .pCommandBuffers = buffers + i / 2);
     CHECK(vkQueueSubmit(rig->queues->handle, 3, batches, fence));
     wait_fence(rig, fence);
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* Three runs of 4 dispatches, the middle two inside the program's own stamps and statistics. */
@@ -150,7 +145,7 @@ CASE(own_queries) {
         REQUIRE(earlier < ticks[0] && ticks[0] < ticks[1]);
         report("invocations", invocations);
     }
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* The loader maps these read-only. The layer wants features that they leave off. */
@@ -168,7 +163,7 @@ CASE(read_only_chains) {
     CHECK(vkQueueSubmit(rig->queues->handle, 1, INFO(VkSubmitInfo, SUBMIT_INFO, .pNext = &UNPROTECTED,
         .commandBufferCount = 2, .pCommandBuffers = (VkCommandBuffer[]){commands, commands}), VK_NULL_HANDLE));
     CHECK(vkQueueWaitIdle(rig->queues->handle));
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* Breaks a rule that only synchronisation validation knows, to show that it is on. */
@@ -177,7 +172,7 @@ CASE(hazard) {
     VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
     REPEAT(i, 2) vkCmdFillBuffer(commands, rig->data.handle, 0, 4, i);
     end(commands);
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* The program learns of each run's end in a way that the layer cannot see, as with a semaphore
@@ -193,5 +188,5 @@ CASE(unseen_completions) {
         sleep_ms(3);
     }
     CHECK(vkQueueWaitIdle(rig->queues->handle));
-    finish(rig);
+    rig_finish(rig);
 }

@@ -1,4 +1,4 @@
-/* A layer that goes just above lavapipe and makes it an odd device. In Python: tests/faults.py.
+/* A layer that goes just above lavapipe and makes it an odd device. In Python: tests/support/faults.py.
 
    With no setting it changes nothing, and only checks the rules in fault_rules.h, which validation
    misses. Each setting is an environment variable with the prefix FAULT_:

@@ -18,11 +18,6 @@ static void open_rig(void) {
     fence = new_fence(rig);
 }
 
-static void close_rig(void) {
-    report("dispatches", rig->data.words[0]);
-    rig_close(rig);
-}
-
 /* From here on the fault layer, if there is one, refuses calls. Returns when its counter wraps. */
 static int64_t arm(void) {
     int64_t (*arm_faults)(void) = (void *)vkGetDeviceProcAddr(rig->device, "vkArmFaults");
@@ -64,7 +59,7 @@ CASE(steady) {
         play(rig->queues, commands, 1);
         sleep_ms(argument(1, 0));
     }
-    close_rig();
+    rig_finish(rig);
 }
 
 static void sleep_until(int64_t time_ns) {
@@ -81,7 +76,7 @@ CASE(around_the_wrap) {
     play(rig->queues, heavy, 1);
     sleep_until(wrap_ns);
     play(rig->queues, light, 3);
-    close_rig();
+    rig_finish(rig);
 }
 
 /* Two rounds, then one buffer that needs a second query pool, then two rounds. */
@@ -94,7 +89,7 @@ CASE(growing) {
     end(large);
     play(rig->queues, large, 1);
     play(rig->queues, small, 2);
-    close_rig();
+    rig_finish(rig);
 }
 
 /* Queries that are taken or near at hand, but never written. */
@@ -111,7 +106,7 @@ CASE(unwritten) {
     wait_fence(rig, fence);
     submit(rig->queues, (Batch){.fence = fence});
     wait_fence(rig, fence);
-    close_rig();
+    rig_finish(rig);
 }
 
 /* WRITES WAITS ORDERS: copies a query, and leaves out each step whose number is 0. */
@@ -142,7 +137,7 @@ CASE(every_queue) {
         REQUIRE(to.words[0] == i + 1);
         report("transfers", 2);
     }
-    close_rig();
+    rig_finish(rig);
 }
 
 /* One buffer is pending on two queues at once. If ORDERED, a semaphore keeps the runs apart.
@@ -157,7 +152,7 @@ CASE(shared_by_queues) {
     wait_fence(rig, fence);
     wait_timeline(rig, second, 1);
     REPEAT(i, 2) play(&rig->queues[i], commands, 1);
-    close_rig();
+    rig_finish(rig);
 }
 
 /* Two rounds finish. Two more, on queue number QUEUE, are in flight when the device is lost. */
@@ -172,7 +167,7 @@ CASE(losing) {
     VkResult result = try_submit(queue, (Batch){rounds + 2, 1, .fence = fence});
     if (!result) result = vkWaitForFences(rig->device, 1, &fence, VK_TRUE, UINT64_MAX);
     REQUIRE(result == VK_ERROR_DEVICE_LOST);
-    close_rig();
+    rig_finish(rig);
 }
 
 /* The layer's allocations fail from number FIRST on, COUNT times. Others' never do. */
@@ -212,7 +207,7 @@ CASE(starved) {
     VkSemaphore done = new_timeline(rig);
     submit(rig->queues, (Batch){&primary, 1, .signal = done, .signal_value = 1, .submit2 = true});
     wait_timeline(rig, done, 1);
-    close_rig();
+    rig_finish(rig);
     report("allocations", allocations);
 }
 
@@ -229,7 +224,7 @@ CASE(starved_for_long) {
         begin(buffers[LENGTH(buffers) - 1], 0);
         play(rig->queues, fill_round(buffers[LENGTH(buffers) - 1], 1), 1);
     }
-    close_rig();
+    rig_finish(rig);
 }
 
 /* Five rounds are awaited, each in another way. With STUCK, a sixth is submitted and never runs. */
@@ -259,7 +254,7 @@ CASE(sigkill) { work_before_the_end(), raise(SIGKILL); }
 static void last_round(void) {
     CHECK(vkResetFences(rig->device, 1, &fence));
     play(rig->queues, new_round(rig->queues, 0), 1);
-    close_rig();
+    rig_finish(rig);
 }
 
 /* Like a static object's destructor, this handler is older than the layer's, so it runs later. */
@@ -273,20 +268,20 @@ CASE(pausing) {
     report("ready", 1);
     getchar();
     play(rig->queues, commands, 2);
-    close_rig();
+    rig_finish(rig);
 }
 
-/* Records once, then runs a round every 10 ms for MILLISECONDS. Prints the times around each. */
+/* Records once, then runs a round every 10 ms until its input ends. Reports the times around each. */
 CASE(timed_rounds) {
     open_rig();
     set_name(rig, VK_OBJECT_TYPE_PIPELINE, rig->spin, "early name");
     VkCommandBuffer commands = new_round(rig->queues, 0);
-    for (int64_t until_ns = now_ns() + argument(0, 0) * 1000000; now_ns() < until_ns; sleep_ms(10)) {
-        int64_t before_ns = now_ns();
+    for (; !input_ended(); sleep_ms(10)) {
+        report("before_ns", now_ns());
         play(rig->queues, commands, 1);
-        printf("%lld %lld\n", (long long)before_ns, (long long)now_ns());
+        report("after_ns", now_ns());
     }
-    close_rig();
+    rig_finish(rig);
 }
 
 static int64_t resident_bytes(void) {
@@ -312,7 +307,7 @@ CASE(churning) {
     }
     report("heap_growth", mallinfo2().uordblks - heap_bytes);
     report("resident_growth", resident_bytes() - resident);
-    close_rig();
+    rig_finish(rig);
 }
 
 /* The variable TEXT names a kernel, a queue, a buffer and two labels. */
@@ -332,7 +327,7 @@ CASE(named) {
     FN(rig, vkQueueBeginDebugUtilsLabelEXT)(rig->queues->handle, label);
     play(rig->queues, fill_round(commands, 1), 4);
     FN(rig, vkQueueEndDebugUtilsLabelEXT)(rig->queues->handle);
-    close_rig();
+    rig_finish(rig);
 }
 
 /* TIMES ONE_TIME: records a round anew each time, whose light and heavy dispatch may overlap.
@@ -356,7 +351,7 @@ CASE(overlapping) {
         play(rig->queues, commands, 1);
     }
     report("dispatches", rig->data.words[1] + rig->data.words[2]);
-    close_rig();
+    rig_finish(rig);
 }
 
 /* In the next case, the disk stalls when the layer's own thread grows a file. */
@@ -384,5 +379,5 @@ CASE(stalled_disk) {
     while (!disk_stalled) sleep_ms(1);
     play(rig->queues, second, 2);
     disk_stalls = false;
-    close_rig();
+    rig_finish(rig);
 }

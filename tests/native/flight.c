@@ -1,15 +1,7 @@
 /* Programs that run on and on, have slow steps, or get stuck. */
-#include <poll.h>
 #include <unistd.h>
 
 #include "rig.h"
-
-static bool input_ended(void) { return poll(&(struct pollfd){0, POLLIN, 0}, 1, 0) > 0; }
-
-static void tell(const char *name, int64_t value) {
-    report(name, value);
-    fflush(stdout);
-}
 
 static void begin_label(Rig *rig, VkCommandBuffer commands, const char *text) {
     FN(rig, vkCmdBeginDebugUtilsLabelEXT)(commands, INFO(VkDebugUtilsLabelEXT, DEBUG_UTILS_LABEL_EXT, .pLabelName = text));
@@ -40,7 +32,7 @@ CASE(serving) {
         end(buffers[1]);
         submit(queue, (Batch){buffers, 2, .fence = fence});
         wait_fence(rig, fence);
-        if (step % 100 == 0) tell("reached", step);
+        if (step % 100 == 0) report("reached", step);
         sleep_ms(1);
     }
     report("steps", step);
@@ -94,7 +86,7 @@ CASE(churning) {
         submit(rig->queues, (Batch){&commands, 1, .fence = fence});
         wait_fence(rig, fence);
         vkDestroyPipeline(rig->device, pipelines[1], NULL);
-        if (step % 100 == 0) tell("reached", step);
+        if (step % 100 == 0) report("reached", step);
         sleep_ms(2);
     }
     report("steps", step);
@@ -158,7 +150,7 @@ static void run_with_culprit(Rig *rig, uint32_t place, uint32_t groups, Push pus
     if (getenv("FAULT_LOSE_AFTER_MS")) ((int64_t(*)(void))rig_function(rig, "vkArmFaults"))();
     VkFence fence = new_fence(rig);
     submit(rig->queues, (Batch){&commands, 1, .fence = fence});
-    tell("submitted", 1);
+    report("submitted", 1);
     if (vkWaitForFences(rig->device, 1, &fence, VK_TRUE, UINT64_MAX)) _exit(0);
 }
 
@@ -170,7 +162,7 @@ CASE(stuck) {
     set_name(rig, VK_OBJECT_TYPE_PIPELINE, rig->spin, "culprit");
     Push push = {1, 60000};
     uint32_t groups = groups_lasting(rig, push, argument(1, 1000));
-    tell("groups", groups);
+    report("groups", groups);
     REPEAT(round, argument(2, 1)) run_with_culprit(rig, (argument(0, 0) + 7 * round) % 20, groups, push);
     rig_close(rig);
 }
@@ -195,7 +187,7 @@ CASE(held) {
     bool empty = argument(0, 0);
     if (empty) submit(queue, (Batch){.wait = gate, .wait_value = 7});
     submit(queue, (Batch){buffers + 1, 1, .wait = empty ? NULL : gate, .wait_value = 7});
-    tell("submitted", 1);
+    report("submitted", 1);
     while (!input_ended()) sleep_ms(10);
     signal_timeline(rig, gate, 7);
     CHECK(vkQueueWaitIdle(queue->handle));

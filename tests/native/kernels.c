@@ -16,14 +16,9 @@ static Rig *launch(const char *shader) {
     return rig;
 }
 
-static void finish(Rig *rig) {
-    report("dispatches", rig->data.words[0]);
-    rig_close(rig);
-}
-
-CASE(spin) { finish(launch("spin.comp")); }
-CASE(straggler) { finish(launch("straggler.comp")); }
-CASE(heavy) { finish(launch("heavy.comp")); }
+CASE(spin) { rig_finish(launch("spin.comp")); }
+CASE(straggler) { rig_finish(launch("straggler.comp")); }
+CASE(heavy) { rig_finish(launch("heavy.comp")); }
 
 /* DISPATCHES DISTINCT: the work of a buffer's dispatches comes round again after so many. */
 CASE(branching) {
@@ -37,7 +32,7 @@ CASE(branching) {
     barrier(commands);
     end(commands);
     run(rig, rig->queues, commands);
-    finish(rig);
+    rig_finish(rig);
 }
 
 CASE(reduce) {
@@ -71,5 +66,5 @@ CASE(full_push_constants) {
     run(rig, rig->queues, commands);
     REQUIRE(rig->data.words[1] == 14);
     report("dispatches", 2);
-    finish(rig);
+    rig_finish(rig);
 }

@@ -26,6 +26,5 @@ CASE(unlocked_labels) {
     count_up(rig, commands, 0, 1);
     end(commands);
     run(rig, rig->queues, commands);
-    report("dispatches", rig->data.words[0]);
-    rig_close(rig);
+    rig_finish(rig);
 }

@@ -5,11 +5,6 @@
 #define OPEN(commands, text) FN(rig, vkCmdBeginDebugUtilsLabelEXT)(commands, LABEL(text))
 #define CLOSE(commands) FN(rig, vkCmdEndDebugUtilsLabelEXT)(commands)
 
-static void finish(Rig *rig) {
-    report("dispatches", rig->data.words[0]);
-    rig_close(rig);
-}
-
 /* Dispatches by number: frame( 0 step( 1 | 2 inner( 3 4 ) | 5 ) 6 ), in three submissions. */
 CASE(spanning_labels) {
     Rig *rig = rig_open((Options){.labels = true});
@@ -34,7 +29,7 @@ CASE(spanning_labels) {
     FN(rig, vkQueueBeginDebugUtilsLabelEXT)(rig->queues->handle, LABEL("frame"));
     REPEAT(i, 3) run(rig, rig->queues, parts[i]);
     FN(rig, vkQueueEndDebugUtilsLabelEXT)(rig->queues->handle);
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* ON_QUEUE: 10,000 submissions of one dispatch, each after a label that never closes. */
@@ -49,7 +44,7 @@ CASE(open_labels) {
         submit(rig->queues, (Batch){&commands, .count = 1});
         if (i % 100 == 99) CHECK(vkQueueWaitIdle(rig->queues->handle));
     }
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* One dispatch of each kernel, each with one source of names fewer than the one before. */
@@ -141,5 +136,5 @@ CASE(sources) {
     }
     end(commands);
     run(rig, rig->queues, commands);
-    finish(rig);
+    rig_finish(rig);
 }

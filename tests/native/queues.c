@@ -129,8 +129,7 @@ CASE(shared_buffer) {
     signal_timeline(rig, gate, 1);
     CHECK(vkDeviceWaitIdle(rig->device));
     run(rig, &rig->queues[1], commands);
-    report("dispatches", rig->data.words[0]);
-    rig_close(rig);
+    rig_finish(rig);
 }
 
 /* The program learns that a buffer has finished only from another queue's fence, and at once runs
@@ -151,8 +150,7 @@ CASE(seen_from_another_queue) {
         submit(&rig->queues[1], (Batch){.wait = timeline, .wait_value = i + 1, .fence = fence});
         wait_fence(rig, fence);
     }
-    report("dispatches", rig->data.words[0]);
-    rig_close(rig);
+    rig_finish(rig);
 }
 
 /* A fill for simultaneous use on a transfer-only queue, which can neither reset nor copy queries. */

@@ -1,6 +1,7 @@
 #include "rig.h"
 
 #include <libgen.h>
+#include <poll.h>
 #include <sys/auxv.h>
 #include <time.h>
 #include <unistd.h>
@@ -62,6 +63,8 @@ int64_t now_ns(void) {
 }
 
 void sleep_ms(double milliseconds) { usleep(milliseconds * 1000); }
+
+bool input_ended(void) { return poll(&(struct pollfd){0, POLLIN, 0}, 1, 0) > 0; }
 
 PFN_vkVoidFunction rig_function(const Rig *rig, const char *name) {
     PFN_vkVoidFunction function = vkGetDeviceProcAddr(rig->device, name);
@@ -214,6 +217,11 @@ void rig_close(Rig *rig) {
         }
     }
     free(rig);
+}
+
+void rig_finish(Rig *rig) {
+    report("dispatches", rig->data.words[0]);
+    rig_close(rig);
 }
 
 Queue *find_queue(Rig *rig, VkQueueFlags wanted, VkQueueFlags unwanted) {

@@ -97,9 +97,11 @@ long argument(int index, long fallback); /* the numbers after the case's name, f
 void report(const char *name, int64_t value); /* prints a fact for the test to read */
 int64_t now_ns(void);
 void sleep_ms(double milliseconds);
+bool input_ended(void); /* never waits */
 
 Rig *rig_open(Options options);
 void rig_close(Rig *rig);
+void rig_finish(Rig *rig); /* reports data.words[0] as its `dispatches`, and closes it */
 PFN_vkVoidFunction rig_function(const Rig *rig, const char *name);
 void rig_own(Rig *rig, VkObjectType type, void *handle);
 /* The first queue that has all of `wanted` and none of `unwanted`, or NULL. */

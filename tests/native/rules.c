@@ -8,11 +8,6 @@
 
 #define ALL_COMMANDS VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
 
-static void finish(Rig *rig) {
-    report("dispatches", rig->data.words[0]);
-    rig_close(rig);
-}
-
 static VkCommandBuffer counting(Rig *rig, uint32_t dispatches) {
     VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
     count_up(rig, commands, 0, dispatches);
@@ -58,7 +53,7 @@ CASE(wait_in_a_secondary) {
     report("set_ns", now_ns());
     CHECK(vkSetEvent(rig->device, event));
     wait_fence(rig, fence);
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* A shader object that takes its descriptors from a heap, and so may have no push ranges. */
@@ -78,7 +73,7 @@ CASE(heap_shader) {
     rig_own(rig, VK_OBJECT_TYPE_SHADER_EXT, shader);
     VkCommandBuffer commands = counting(rig, 2);
     run(rig, rig->queues, commands);
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* Exporting a sync file parts a fence from its batch. It is then made to stand for nothing. */
@@ -100,7 +95,7 @@ CASE(exported_fence) {
     wait_fence(rig, fence);
     report("idle_ns", now_ns());
     CHECK(vkQueueWaitIdle(rig->queues->handle));
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* A dispatch, and then an event that changes an image's layout. */
@@ -117,7 +112,7 @@ CASE(transition_in_an_event) {
     FN(rig, vkCmdWaitEvents2)(commands, 1, &event, transition);
     end(commands);
     run(rig, rig->queues, commands);
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* One dispatch, on a device with the extension that the variable EXTENSION names. */
@@ -125,7 +120,7 @@ CASE(with_extension) {
     Rig *rig = rig_open((Options){.extensions = {getenv("EXTENSION")}});
     VkCommandBuffer commands = counting(rig, 1);
     run(rig, rig->queues, commands);
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* Runs a plain pipeline, one that is kept for its binaries, and one that is made from a binary.
@@ -155,7 +150,7 @@ CASE(pipeline_binaries) {
     }
     end(commands);
     run(rig, rig->queues, commands);
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* Records for the second family. A fill stands in for the commands that lavapipe lacks. */
@@ -165,7 +160,7 @@ CASE(second_family) {
     begin(commands, 0);
     vkCmdFillBuffer(commands, rig->data.handle, 0, 4, 0);
     end(commands);
-    finish(rig);
+    rig_finish(rig);
 }
 
 /* The wait for one dispatch comes long after its end, so the layer's own thread sees that first. */
@@ -177,7 +172,7 @@ CASE(late_wait) {
     while (!__atomic_load_n(rig->data.words, __ATOMIC_ACQUIRE)) sleep_ms(1);
     sleep_ms(200);
     wait_fence(rig, fence);
-    finish(rig);
+    rig_finish(rig);
 }
 
 static void *use_up_the_layers_queries(void *rig) {
@@ -207,5 +202,5 @@ CASE(fork_beside_recording) {
     }
     REQUIRE(wait(&status) > 0 && !pthread_join(recorder, NULL));
     report("child_status", status);
-    finish(rig);
+    rig_finish(rig);
 }

@@ -21,11 +21,12 @@ static void work(Rig *rig, VkPipeline kernel, uint32_t dispatches) {
     report("dispatches", dispatches);
 }
 
-/* DISPATCHES, CLOSES. Opens its device and changes its user, and only then makes a kernel. */
+/* DISPATCHES. Opens its device, closes all descriptors and changes its user, and only then makes a
+   kernel. */
 CASE(drops_user) {
     Rig *rig = rig_open((Options){0});
     VkShaderModule module = new_module(rig, "count.comp");
-    if (argument(1, 0)) closefrom(3); /* only some drivers have no descriptors of their own */
+    closefrom(3); /* only some drivers have no descriptors of their own */
     REQUIRE(!setgid(OTHER_USER) && !setuid(OTHER_USER));
     work(rig, new_pipeline(rig, module, "main", rig->layout), argument(0, 10));
     rig_close(rig);
@@ -75,19 +76,18 @@ CASE(only_an_instance) {
     vkDestroyInstance(instance, NULL);
 }
 
-static void serve_request(uint32_t number, bool crashes) {
+static void serve_request(uint32_t number) {
     Rig *rig = rig_open((Options){0});
     work(rig, rig->count, number);
     char name[32];
     snprintf(name, sizeof name, "answer-%u", number);
     FILE *answer = fopen(name, "w");
     REQUIRE(answer && fprintf(answer, "%u\n", rig->data.words[0]) > 0 && !fclose(answer));
-    if (crashes) raise(SIGKILL);
     _exit(0); /* with its device open, as a forked worker does */
 }
 
 /* Works once itself. Then it forks a worker for each SIGUSR1, and ends by SIGTERM.
-   It prints each signal that it gets. Worker number CRASHING is killed. */
+   It prints each signal that it gets. */
 CASE(forking_server) {
     sigset_t all;
     sigfillset(&all);
@@ -98,8 +98,7 @@ CASE(forking_server) {
     report("ready", 1);
     for (int number, status, requests = 0; !sigwait(&all, &number);) {
         report("signal", number);
-        if (number == SIGUSR1 && (requests++, !fork()))
-            serve_request(requests, requests == argument(0, 0));
+        if (number == SIGUSR1 && (requests++, !fork())) serve_request(requests);
         if (number == SIGCHLD && wait(&status) > 0) report("worker_status", status);
         if (number == SIGUSR2) return;
         if (number == SIGTERM) break;

@@ -36,26 +36,33 @@ CASE(kinds) {
         if (i == 8) CHECK(vkDeviceWaitIdle(device));
         commands = spinning(rig, 1000);
     }
-    report("dispatches", rig->data.words[0]);
-    rig_close(rig);
+    rig_finish(rig);
 }
 
-/* POLLS GAP_MS: polls a fence that many times before letting its batch go, then until it ends. */
+/* POLLS GAP_MS: polls a fence that many times before letting its batch go, then until it ends.
+   It counts the pauses: the gaps between polls that may have been over 50 ms, as on a busy machine. */
 CASE(polls) {
     Rig *rig = rig_open((Options){0});
     VkCommandBuffer commands = spinning(rig, 10);
     run(rig, rig->queues, commands);
     Batch batch = {&commands, 1, .wait = new_timeline(rig), .wait_value = 1, .fence = new_fence(rig)};
     submit(rig->queues, batch);
-    int64_t polls = 0, start_ns = now_ns();
-    do {
+    int64_t polls = 0, pauses = 0, before_ns = now_ns(), after_first_ns = 0;
+    for (VkResult status = VK_NOT_READY; status == VK_NOT_READY;) {
         if (++polls == argument(0, 0)) signal_timeline(rig, batch.wait, 1);
         if (argument(1, 0)) sleep_ms(argument(1, 0));
-    } while (vkGetFenceStatus(rig->device, batch.fence) == VK_NOT_READY);
-    report("polling_ns", now_ns() - start_ns);
+        int64_t before_previous_ns = before_ns;
+        before_ns = now_ns();
+        status = vkGetFenceStatus(rig->device, batch.fence);
+        int64_t after_ns = now_ns();
+        pauses += after_ns - before_previous_ns > 50000000;
+        if (polls == 1) after_first_ns = after_ns;
+    }
+    report("after_first_ns", after_first_ns);
+    report("before_last_ns", before_ns);
+    report("pauses", pauses);
     report("polls", polls);
-    report("dispatches", rig->data.words[0]);
-    rig_close(rig);
+    rig_finish(rig);
 }
 
 /* WAY: eight rounds that wait through a query (0), polls of one (1) or polls of an event (2). */
@@ -110,28 +117,29 @@ CASE(held) {
         batch.submit2 = i % 2;
         submit(rig->queues, batch);
         sleep_ms(100);
+        report("signal_ns", now_ns());
         signal_timeline(rig, batch.wait, batch.wait_value);
         wait_fence(rig, batch.fence);
     }
-    report("dispatches", rig->data.words[0]);
-    rig_close(rig);
+    rig_finish(rig);
+}
+
+static void idle(void) {
+    report("idle_from_ns", now_ns());
+    sleep_ms(100);
+    report("idle_until_ns", now_ns());
 }
 
 /* A buffer that stays open for 100 ms before, between and after two runs of 200 dispatches. */
 CASE(idle_recording) {
     Rig *rig = rig_open((Options){0});
     VkCommandBuffer commands = begin_new(rig, rig->queues, 0);
-    int64_t recording_ns = 0;
     REPEAT(i, 2) {
-        sleep_ms(100);
-        recording_ns -= now_ns();
+        idle();
         count_up(rig, commands, 0, 200);
-        recording_ns += now_ns();
     }
-    sleep_ms(100);
+    idle();
     end(commands);
     run(rig, rig->queues, commands);
-    report("dispatches", rig->data.words[0]);
-    report("recording_ns", recording_ns);
-    rig_close(rig);
+    rig_finish(rig);
 }

@@ -124,6 +124,10 @@ class Run:
             facts[name] += int(value)
         return dict(facts)
 
+    def reported(self, name):
+        """Each value that the program passed to `report` under one name."""
+        return np.array(re.findall(rf"^{name}=(-?\d+)$", self.stdout, re.M), np.int64)
+
     @property
     def output(self):
         return f"status {self.status}\n{self.stdout[:3000]}\n{self.stderr[-6000:]}"

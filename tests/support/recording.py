@@ -4,12 +4,14 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.harness import SYSTEM, VKTRACE, Run, case, rows
+from vktrace.capture.folder import CaptureFolder
 from vktrace.formats.stored.read import read_trace
 
 # Anyone else can be root, with other users to become, in a namespace.
@@ -49,8 +51,19 @@ class Bench:
     def captures(self):
         return list(self.temporary.glob("vktrace-capture-*"))
 
-    def recorder(self, *options):
-        return [*VKTRACE, "record", "-o", str(self.trace), *options, "--"]
+    def control(self):
+        """The switches of the one recording that is running."""
+        (capture,) = self.captures()
+        return CaptureFolder(capture).control
+
+    def close_window(self):
+        """Ends a long `--duration` now. A short one could end before a slow machine was ready."""
+        self.control().until_ns = time.monotonic_ns()
+
+    def recorder(self, *options, patch=None):
+        """`patch` is Python that the recorder runs before all else."""
+        patched = [sys.executable, "-c", f"{patch}\nfrom vktrace.cli.main import main; main()"]
+        return [*(patched if patch else VKTRACE), "record", "-o", str(self.trace), *options, "--"]
 
     @contextmanager
     def start(self, *command, stack=SYSTEM, env=None):

@@ -3,13 +3,13 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from tests.spirv_shaders import build
+from tests.support.recording import eventually
 from vktrace.capture.records import Probe, RewriteReply, RewriteRequest
 from vktrace.spirv import service as service_module
 from vktrace.spirv.rewrite import Rewritten, Room, rewrite
@@ -123,7 +123,4 @@ def test_a_spawned_service_ends_with_its_parent_though_a_fork_lives_on():
         assert imported_numpy == "False"
         assert send(path, request(b""))[0] == 0
         parent.kill()
-        deadline = time.monotonic() + 20
-        while Path(path).parent.exists():
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
+        eventually(lambda: not Path(path).parent.exists())
