@@ -107,3 +107,80 @@ def test_an_outer_tracer_keeps_all_that_an_inner_one_forgets(tmp_path):
             serve(400)
         assert len(inner.submissions()) <= 101 and len(outer.submissions()) == 400
     """)
+
+
+def test_made_up_names_of_spans_and_functions_are_forgotten(tmp_path):
+    Scripts(tmp_path).run(f"""
+        import contextlib, gc
+        from pathlib import Path
+        from vktrace.annotate import functions, writer
+        from vktrace.timeline.model import Category
+        {LOOP}
+        def handle(indexes):
+            for index in indexes:
+                name, made = f"handler_{{index}}_" + "x" * 900, {{}}
+                exec(compile(f"def {{name}}(): pass", "made.py", "exec"), made)
+                with span(f"request {{index:<900}}"), span("decode"):
+                    made[name]()
+                    sequence.eval() if index % 10 == 9 else time.sleep(0.0005)
+            gc.collect()
+            return sum(isinstance(each, writer.Name) for each in gc.get_objects())
+
+        writer.MOST_NAMES_WHILE_FORGETTING = functions._CACHED_CODES = 50
+        vktrace.enable()
+        rig = Rig()
+        with Tracer(last=0.3, max_size="4MB", python=True) as tracer, span("serve"):
+            sequence = rig.sequence(0)
+            handle(range(100))
+            with span("reload"):
+                sequence = rig.sequence(1)
+            assert handle(range(100, 2000)) < 300
+            assert disk_bytes() < 4e6
+            handle(range(2000, 2010))
+        timeline = tracer.timeline
+        assert not timeline.partial
+        last = timeline.span_paths[timeline.submissions.span[-1]]
+        request = timeline.span_paths[last.parent]
+        assert (request.name.strip(), last.name) == ("request 2009", "decode")
+        assert timeline.span_paths[request.parent].name == "serve"
+        assert {{name for name, *_ in label_runs(timeline)}} == {{"serve", "reload"}}
+        calls = host(timeline, Category.HOST_PYTHON)
+        name, row = [call for call in calls if call[0].startswith("handler_")][-1]
+        assert name.startswith("handler_2009_") and args_of(timeline, row)["file"] == "made.py"
+    """)
+
+
+def test_past_the_limit_on_names_a_span_is_known_by_its_slice(tmp_path):
+    Scripts(tmp_path).run("""
+        from vktrace.timeline.titles import span_titles
+        def in_turn(name):
+            for index in range(50):
+                with span(f"{name} {index}"):
+                    sequence.eval()
+                    yield
+
+        def titles(tracer):
+            return [span_titles(tracer.timeline)[row] for row in tracer.timeline.submissions.span]
+
+        vktrace.annotate.writer.MOST_NAMES = 2
+        vktrace.enable()
+        rig = Rig()
+        sequence = rig.sequence(0)
+        with span("outer 1"), span("outer 2"), span("outer 3"):
+            with Tracer() as inside, span("inner 4"):
+                sequence.eval()
+        assert titles(inside) == ["(other spans) / inner 4"]
+
+        with span("outer 1"), Tracer() as tracer:
+            list(zip(in_turn("a"), in_turn("b")))
+        assert [run.span for run in tracer.submissions()][-2:] == ["a 49", "b 49"]
+        assert all(title.startswith("outer 1 / ") for title in titles(tracer))
+        assert max(title.count("/") for title in titles(tracer)) <= 2
+    """)
+
+
+def test_a_program_that_was_idle_for_the_whole_stretch_is_told_its_length(tmp_path):
+    script = "sequence = Rig().sequence(0).eval(); time.sleep(1); os._exit(0)"
+    timeline = Scripts(tmp_path).record(script, "--last=100ms")
+    (recent,) = (notice for notice in timeline.notices if notice.kind == "recent")
+    assert "the last 100 ms" in recent.message

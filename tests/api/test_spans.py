@@ -389,19 +389,6 @@ def test_record_keeps_to_its_window_and_its_size(scripts):
     assert {name for name, _ in spans} == {"many"} and len(spans) + stopped.count == 50_000
 
 
-def test_past_the_limit_on_paths_host_slices_keep_their_names(scripts):
-    timeline = scripts.record("""
-        vktrace.annotate.spans.MAX_PATHS = 2
-        sequence = Rig().sequence(0, 1)
-        for name in "abcda":
-            with span(name):
-                sequence.eval()
-    """)
-    assert [name for name, _ in host(timeline)] == [*"abcda"]
-    spans = [each.span for each in timeline.list_submissions()]
-    assert spans == ["a", "b", "(other spans)", "(other spans)", "a"]
-
-
 def test_a_decorator_without_a_name_says_so_however_the_function_is_called():
     bare = vktrace.span(lambda *args, **kwargs: None)
     for args, kwargs in ((), {}), ((1, 2), {}), ((), {"function": 1}):

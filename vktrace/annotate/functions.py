@@ -31,7 +31,7 @@ _FOREIGN_FOLDERS = (
     os.path.dirname(os.path.dirname(__file__)) + os.sep,
     "<frozen ",
 )
-_CACHED_CODES = 100_000
+_CACHED_CODES = 20_000
 _FOLLOWED_LINES = 20_000  # in each function
 _TOOL_IDS = (4, 3)  # those of sys.monitoring that no kind of tool has a claim to
 _CO_OPTIMIZED = 1  # the flag of a function's code, as against a module's or a class's
@@ -236,7 +236,9 @@ class FunctionTracer:
         args = f'{{"file":"{file.translate(_JSON_ESCAPES)}","line":{code.co_firstlineno}}}'
         name = self._names.get((text, args))
         if not name:
-            name = self._names[text, args] = self._writer.add_name(Function, Name(text, None, args))
+            name = Name(text, None, args)
+            if self._writer.has_room_for(Function, text):  # or else it has only its slices
+                self._names[text, args] = self._writer.add_name(Function, name)
         if len(self._known) >= _CACHED_CODES:
             self._known.clear()
             self._lines_left.clear()

@@ -7,7 +7,7 @@ from itertools import count
 from time import monotonic_ns
 from typing import Any, NoReturn, SupportsFloat, TypeVar, cast
 
-from ..capture.annotations import LINEAGE_BITS, LINEAGE_DEPTHS, EventKind, SpanPath
+from ..capture.annotations import LINEAGE_BITS, LINEAGE_DEPTHS, PASSING_PATH, EventKind, SpanPath
 from ..capture.records import ThreadContext
 from ..errors import VktraceError
 from . import nesting
@@ -15,10 +15,7 @@ from .arguments import as_text, encode
 from .greenlets import ThreadLocal
 from .nesting import Entry, Stack
 from .streams import packer
-from .writer import Name, Writer, inherited_writer
-
-MAX_PATHS = 200_000  # bounds the memory of a program that makes up a new name for each span
-OVERFLOW_NAME = "(other spans)"
+from .writer import Name, Writer, inherited_writer, set_parent_path
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -68,11 +65,11 @@ class span:
         if "greenlet" in _modules and not stack.follows_greenlets:
             stack.follow_greenlets()
         in_loop = "asyncio" in _modules and nesting.follow_event_loop(stack)
-        parent = stack.top
+        parent, serial = stack.top, next(_serials) & 0xFFFFFFFF
         try:
-            path = name = parent.path.children[self._name]
+            path = parent.path.children[self._name]
         except (KeyError, TypeError):
-            path, name = _new_path(writer, parent.path, as_text(self._name))
+            path = _path(writer, parent.path, as_text(self._name), serial)
 
         lineage, depth = parent.lineage, parent.path.depth
         if depth < LINEAGE_DEPTHS:
@@ -82,7 +79,7 @@ class span:
         entry = self._entry = Entry()
         entry.span, entry.parent, entry.path = self, parent, path
         entry.stack, entry.in_loop, entry.lineage = stack, in_loop, lineage
-        entry.serial = serial = next(_serials) & 0xFFFFFFFF
+        entry.serial = serial
         entry.context = context = _pack_context(path.number, serial, lineage)
         stack.top = entry
         thread = stack.thread
@@ -90,7 +87,7 @@ class span:
         if in_loop:
             nesting.task_top.set(entry)
         serials = parent.serial << 32 | serial
-        entry.ending = writer.begin(thread, _SPAN, name, self._args, encode, serials)
+        entry.ending = writer.begin(thread, _SPAN, path, self._args, encode, serials)
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         entry = self._entry
@@ -123,14 +120,16 @@ class span:
         return cast(F, decorate(function, lambda: span(self._name, **self._args)))
 
 
-def _new_path(writer: Writer, parent: Name, text: str) -> tuple[Name, Name]:
-    """The path, and the name to show on the host. They differ only past the limit."""
-    full = len(writer.names[SpanPath]) >= MAX_PATHS and text not in parent.children
-    key = OVERFLOW_NAME if full else text
-    if key not in parent.children:
-        parent.children[key] = writer.add_name(SpanPath, Name(key, parent))
-    path = parent.children[key]
-    return path, Name(text) if full else path
+def _path(writer: Writer, parent: Name, text: str, serial: int) -> Name:
+    """Once there is no room for more paths, a new one serves only the entry with this serial."""
+    if text in parent.children:
+        return parent.children[text]
+    path = Name(text, parent)
+    if parent.number < PASSING_PATH and writer.has_room_for(SpanPath, text):
+        parent.children[text] = writer.add_name(SpanPath, path)
+    else:
+        path.number = PASSING_PATH | serial % PASSING_PATH
+    return path
 
 
 def _lift_out(entry: Entry) -> None:
@@ -145,7 +144,9 @@ def _lift_out(entry: Entry) -> None:
         depth, serial = parent.path.depth, moved.serial
         own_bits = (serial & _LINEAGE_MASK) << depth * LINEAGE_BITS
         moved.lineage = (parent.lineage | own_bits) & 0xFFFFFFFF
-        moved.parent, moved.path = parent, _new_path(_writer, parent.path, moved.path.text)[0]
+        moved.parent, moved.path = parent, _path(_writer, parent.path, moved.path.text, serial)
+        if moved.ending:
+            set_parent_path(moved.ending, parent.path.number)
         moved.context = _pack_context(moved.path.number, serial, moved.lineage)
         parent = moved
 

@@ -16,6 +16,9 @@ from ..capture.annotations import Event
 from .greenlets import ThreadLocal
 from .streams import Stream, Window, packer
 
+# Of each kind, so many names are kept for good. That bounds a program that makes up new ones.
+MOST_NAMES, MOST_NAMES_WHILE_FORGETTING = 200_000, 10_000
+
 _CELL_BYTES = ctypes.sizeof(records.ThreadContext)
 _CACHED_TEXTS = 10_000
 _PAUSED_STREAMS = ("event", "sample")  # names go on, since later work may refer to them
@@ -28,6 +31,11 @@ _END_WORD = Event.end_ns.offset // 8
 
 # An open event: a window, and the one of its words that takes the time of the end.
 Ending = tuple[Window, int]
+
+
+def set_parent_path(ending: Ending, number: int) -> None:
+    window, end_word = ending
+    window.words[end_word - _END_WORD + Event.parent_path.offset // 8] = number
 
 
 class Name:
@@ -47,6 +55,11 @@ class Name:
         self.children: dict[str, Name] = {}
         # Of its last event: their text, the key whose value that leaves out, and the arguments.
         self.last_args: tuple[str, str | None, dict[str, object]] = "", None, {}
+
+    @property
+    def lasts(self) -> bool:
+        """Whether it is kept for good. Otherwise only its events tell of it."""
+        return 0 < self.number < annotations.PASSING_PATH
 
 
 class ThreadState:
@@ -125,8 +138,14 @@ class Writer:
         control = self.control
         return bool(control.open_tracers or control.from_ns <= now_ns < control.until_ns)
 
+    def has_room_for(self, kind: type[ctypes.Structure], text: str) -> bool:
+        """Made-up names mostly hold an id. Those with no digit get as much room again."""
+        count = len(self.names[kind])
+        most = MOST_NAMES_WHILE_FORGETTING if self.control.segment_bytes else MOST_NAMES
+        return count < most or (count < 2 * most and not any(map(str.isdigit, text)))
+
     def add_name(self, kind: type[ctypes.Structure], name: Name) -> Name:
-        """Work that is recorded now may run in a later window, so names are always kept."""
+        """Work that is recorded now may run in a later window, so the name is kept for good."""
         with self._lock:
             names = self.names[kind]
             names.append(name)
@@ -193,17 +212,26 @@ class Writer:
             if not place:
                 return None
             window, offset = place
-        if not name.name_text:
-            self.write_names()
-            name.name_text = (self.text if name.number else self.passing_text)(name.text)
-        args_text, number = name.args_text, 0
+        name_text, args_text, number = name.name_text, name.args_text, 0
+        if not name_text:
+            name_text, args_text = self._write_texts(name)
         if args and encode:
             text, number = encode(args, name)
             args_text = self._passing_texts.get(text) or self.passing_text(text)
         thread_id = thread.id or self._introduce(thread)
-        data, name_text = window.data, name.name_text
-        _pack_event(data, offset, now_ns, 0, name_text, args_text, number, serials, thread_id, kind)
+        data, path = window.data, name.parent
+        _pack_event(
+            data, offset, now_ns, 0, name_text, args_text, number, serials, path, thread_id, kind
+        )
         return window, (offset >> 3) + _END_WORD
+
+    def _write_texts(self, name: Name) -> tuple[int, int]:
+        """Those of the name itself and of its arguments."""
+        self.write_names()
+        if not name.lasts:
+            return self.passing_text(name.text), self.passing_text(name.args) if name.args else 0
+        name.name_text = self.text(name.text)
+        return name.name_text, name.args_text
 
     def sample(self, name: str, value: float) -> None:
         if self._is_tracing(now_ns := monotonic_ns()):

@@ -12,6 +12,9 @@ from .records import Blob, Text, Thread
 FOLDER_PREFIX = "python-"
 MAX_WINDOW_BYTES = 256 << 10  # a stream of records grows by no more than this at a time
 LINEAGE_BITS, LINEAGE_DEPTHS = 4, 8  # a span_lineage has so many bits for each of so many depths
+# A span_path with this bit has no SpanPath. Its lower bits are those of a span's serial, and that
+# span's Event gives its name and parent. So it is forgotten with the event.
+PASSING_PATH = 1 << 30
 
 
 class EventKind(IntEnum):
@@ -30,6 +33,7 @@ class Event(Structure):
         ("args_text", c_uint64),  # a flat JSON object, or the start of one, up to a colon
         ("number", c_int64),  # the value after that colon; a loop's index so needs no new text
         ("serials", c_uint64),  # a span's own serial, and in the high half that of its parent
+        ("parent_path", c_uint64),  # the span_path around a span
         ("thread", c_uint32),
         ("kind", c_uint32),
     )

@@ -20,7 +20,9 @@ def recent_part(timeline: TimelineData, capture: Capture, last_ns: int | None) -
     if not kept_from_ns and from_ns <= first_ns:
         return timeline
     part = select(timeline, from_ns=from_ns)
-    notices.RECENT.add_to(part, time=format_time(max(end_ns - from_ns, 0)))
+    # A program that was idle for all of the stretch leaves no time in it to measure it by.
+    length_ns = end_ns - from_ns if end_ns > from_ns else capture.control.last_ns
+    notices.RECENT.add_to(part, time=format_time(length_ns))
     return part
 
 

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from vktrace.capture import annotations, records
-from vktrace.capture.annotations import Event, EventKind, Sample
+from vktrace.capture.annotations import PASSING_PATH, Event, EventKind, Sample
 from vktrace.capture.reader import Capture, ProcessCapture, Records
 from vktrace.capture.records import StopReason
 from vktrace.columns import ABSENT, I32, Integers, Mask, changes, translate
@@ -20,6 +20,7 @@ from vktrace.timeline.builder.work import Work
 from vktrace.timeline.model import Category, Counters, CounterTrack, HostSlices, SpanPath
 from vktrace.units import LATEST_NS
 
+_UNKNOWN_SPAN = "(other spans)"
 _CATEGORIES = {
     EventKind.SPAN: Category.HOST_SPAN,
     EventKind.FUNCTION: Category.HOST_PYTHON,
@@ -61,8 +62,9 @@ def find_contexts(draft: Draft, work: Work, candidates: list[ProcessCapture]) ->
 def _add_paths(draft: Draft, own: ProcessCapture, *columns: Integers) -> dict[int, int]:
     """The row of each path that these numbers stand for, and of its ancestors."""
     paths = own[annotations.SpanPath]
+    passing = _passing_paths(own, np.concatenate([c[c >= PASSING_PATH] for c in columns]))
     used = np.zeros(len(paths) + 2, np.bool_)
-    for numbers in columns:
+    for numbers in (*columns, np.array([parent for parent, _ in passing.values()], np.int64)):
         used[np.minimum(numbers, len(used) - 1)] = True
     wanted: dict[int, tuple[int, int]] = {}
     for number in (np.flatnonzero(used[1:-1]) + 1).tolist():
@@ -73,7 +75,37 @@ def _add_paths(draft: Draft, own: ProcessCapture, *columns: Integers) -> dict[in
     rows: dict[int, int] = {}
     for number, (parent, name_text) in sorted(wanted.items()):
         rows[number] = draft.span_path(SpanPath(own.text(name_text), rows.get(parent, ABSENT)))
+    for number, (parent, name) in passing.items():
+        rows[number] = draft.span_path(SpanPath(name, rows.get(parent, ABSENT)))
     return rows
+
+
+def _passing_paths(own: ProcessCapture, numbers: Integers) -> dict[int, tuple[int, str]]:
+    """The parent and name of each of these paths and of its passing ancestors, parents first."""
+    if not len(numbers):
+        return {}
+    events = own[Event]
+    spans = events[events["kind"] == EventKind.SPAN]
+    known = (spans["serials"] % PASSING_PATH).astype(np.int64) + PASSING_PATH
+    parents = spans["parent_path"].astype(np.uint32)
+    parent_rows = translate(parents, known, np.arange(len(spans)))
+
+    wanted = np.zeros(len(spans) + 1, np.bool_)
+    wanted[ABSENT] = True
+    reached = translate(numbers, known, np.arange(len(spans)))
+    while len(reached := reached[~wanted[reached]]):
+        wanted[reached] = True
+        reached = parent_rows[reached]
+    rows = np.flatnonzero(wanted[:-1])
+
+    # A span has no event if tracing was off as it began, or if it ended before the last stretch.
+    referred = np.union1d(numbers, parents[rows])
+    unknown = np.setdiff1d(referred[referred >= PASSING_PATH], known[rows])
+    paths = dict.fromkeys(unknown.tolist(), (0, _UNKNOWN_SPAN))
+    columns = known[rows], parents[rows], spans["name_text"][rows]
+    for number, parent, name_text in zip(*(column.tolist() for column in columns), strict=True):
+        paths[number] = parent, own.text(name_text) or _UNKNOWN_SPAN
+    return paths
 
 
 def _function_text(own: ProcessCapture, field: str, number: int) -> str:
