@@ -9,6 +9,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
+from tests import spirv_shaders
 from tests.support.harness import ROOT
 from vktrace import demo
 from vktrace.compute import Device
@@ -26,10 +27,8 @@ void main() { uint i = gl_GlobalInvocationID.x; y[i] += a * x[i]; }
 """
 
 
-def compile_glsl(source, *options, stage="compute"):
-    command = ["glslc", f"-fshader-stage={stage}", *options, "-", "-o", "-"]
-    text = f"#version 450\n{source}".encode()
-    return subprocess.run(command, input=text, stdout=subprocess.PIPE, check=True).stdout
+def compile_glsl(source, *options):
+    return spirv_shaders.compile_glsl(f"#version 450\n{source}", *options)
 
 
 @pytest.fixture(scope="module")
@@ -232,7 +231,7 @@ def test_bad_spirv_is_refused(device, axpy_code, tmp_path):
     for code, options, message in [
         (AXPY.encode(), {}, "not SPIR-V"),
         (tmp_path / "absent.spv", {}, "No such file"),
-        (compile_glsl("void main() {}", stage="vertex"), {}, "no compute entry point"),
+        (compile_glsl("void main() {}", "-fshader-stage=vertex"), {}, "no compute entry point"),
         (compile_glsl(uniform), {}, "Binding 1 is not a single storage buffer"),
         (compile_glsl(second_set), {}, "in set 0"),
         (axpy_code, {"entry": "other"}, r"one of \['main'\]"),

@@ -6,8 +6,7 @@ import sys
 import pytest
 
 import vktrace
-from tests.support import runs
-from tests.support.harness import ROOT, SYSTEM, record
+from tests.support.harness import ROOT, SYSTEM, record, run_vktrace
 from vktrace.errors import VktraceError
 
 # Each value of `tile` has that many dispatches, and each other value a count of its own.
@@ -93,14 +92,16 @@ def test_a_selection_keeps_only_its_own_work_and_arguments(traces):
 
 
 def test_the_commands_group_and_select(traces, tmp_path):
-    summary = runs.vktrace("summary", traces[0], "--by", "tile", "--where", "dtype=f32", "--json")
+    summary = run_vktrace("summary", traces[0], "--by", "tile", "--where", "dtype=f32", "--json")
     assert sorted(row["count"] for row in json.loads(summary.stdout)["kernels"]) == [2, 3, 4]
-    page = runs.vktrace("summary", traces[0], "--by", "tile", "--html", tmp_path / "page.html")
-    assert page.returncode == 0
-    assert "as in tile=16" in runs.vktrace("summary", traces[0], "--where", "tile").stderr
+    run_vktrace("summary", traces[0], "--by", "tile", "--html", tmp_path / "page.html")
+    assert "tile=4" in (tmp_path / "page.html").read_text()
+    assert "as in tile=16" in run_vktrace("summary", traces[0], "--where", "tile", status=2).stderr
 
     gate = ("--fail-on-more", "workgroups")
-    diff = json.loads(runs.vktrace("diff", *traces, "--by", "tile", *gate, "--json").stdout)
+    diff = json.loads(
+        run_vktrace("diff", *traces, "--by", "tile", *gate, "--json", status=1).stdout
+    )
     assert diff["failures"] == ["matmul (tile=4): workgroups went from 4 to 8."]
     assert len(diff["kernels"]) == 4 and all(kernel["matched_by"] for kernel in diff["kernels"])
-    assert runs.vktrace("diff", *traces, "--where", "tile=3", *gate).returncode == 0
+    run_vktrace("diff", *traces, "--where", "tile=3", *gate)

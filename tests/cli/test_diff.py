@@ -4,7 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support.runs import diff_of, kernel, run_of, vktrace
+from tests.support.harness import run_vktrace
+from tests.support.runs import diff_of, kernel, run_of
 from vktrace.analysis.diff.results import Gate
 from vktrace.errors import VktraceError
 from vktrace.formats.write import write_trace
@@ -215,13 +216,13 @@ def save(folder, timelines):
 
 def test_the_command_on_folders_of_runs(tmp_path):
     base, slow = (save(tmp_path / str(ns), runs(AB, [(0, ns)])) for ns in (1e5, 1.5e5))
-    assert vktrace("diff", base, slow).returncode == 0
-    done = vktrace("diff", base, slow, "--fail-above", "10%", "--json")
+    run_vktrace("diff", base, slow)
+    done = run_vktrace("diff", base, slow, "--fail-above", "10%", "--json", status=1)
     result = json.loads(done.stdout)
-    assert (done.returncode, result["status"], result["runs"]) == (1, 1, {"base": 5, "new": 5})
+    assert (result["status"], result["runs"]) == (1, {"base": 5, "new": 5})
     assert result["kernels"][0]["time"]["ratio"] == pytest.approx(1.5, 0.01)
     for bad in ("--fail-above", "0.1"), ("--fail-on-more", "time"), ("--label", "none"):
-        assert vktrace("diff", base, slow, *bad).returncode == 2
+        run_vktrace("diff", base, slow, *bad, status=2)
 
 
 def test_a_gate_on_one_side_twice_could_not_have_failed(tmp_path):
@@ -233,7 +234,7 @@ def test_a_gate_on_one_side_twice_could_not_have_failed(tmp_path):
         (("--fail-on-more", "dispatches"), 2),
         (("--fail-above", "10%", "--force"), 0),
     ):
-        assert vktrace("diff", side, tmp_path / "new", *options).returncode == status
+        run_vktrace("diff", side, tmp_path / "new", *options, status=status)
 
 
 def test_subfolders_are_cases_of_their_own(tmp_path):
@@ -241,12 +242,14 @@ def test_subfolders_are_cases_of_their_own(tmp_path):
         save(tmp_path / side / "one", runs(AB, [(0, 1e6)], 2))
         save(tmp_path / side / "two", runs(AB, [(0, second_ns)], 2))
     arguments = ("diff", tmp_path / "base", tmp_path / "new", "--fail-above", "10%")
-    result = json.loads(vktrace(*arguments, "--json").stdout)
+    result = json.loads(run_vktrace(*arguments, "--json", status=1).stdout)
     assert {name: case["status"] for name, case in result["cases"].items()} == {"one": 0, "two": 1}
-    assert "Cannot find" in vktrace("diff", tmp_path / "gone", tmp_path / "new").stderr
+    assert (
+        "Cannot find" in run_vktrace("diff", tmp_path / "gone", tmp_path / "new", status=2).stderr
+    )
     save(tmp_path / "base/three", runs(AB, [(0, 1e5)], 1))
-    done = vktrace(*arguments)
-    assert done.returncode == 2 and "NEW has no run of three" in done.stdout
+    done = run_vktrace(*arguments, status=2)
+    assert "NEW has no run of three" in done.stdout
     assert "two: Gate failed" in done.stdout and "one: " not in done.stdout
     totals = done.stdout.partition("of each case\n")[2].splitlines()[1:3]
     assert [(row.split()[0], row.split()[-1]) for row in totals] == [

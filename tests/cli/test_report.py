@@ -16,7 +16,8 @@ from matplotlib.colors import to_rgb
 
 from tests.support import timelines
 from tests.support.browser import chromium
-from tests.support.runs import kernel, run_of, vktrace
+from tests.support.harness import run_vktrace
+from tests.support.runs import kernel, run_of
 from tests.support.simulation import Program
 from vktrace.analysis.steps.analysis import analyse_steps
 from vktrace.analysis.steps.parts import Part
@@ -58,15 +59,15 @@ def texts_of_pictures(page):
 
 def test_terminal_and_json(trace):
     for arguments in ("summary", trace), ("diff", trace, trace):
-        text = vktrace(*arguments).stdout
+        text = run_vktrace(*arguments).stdout
         assert "\x1b" not in text and all(f"  {printable(name)}\n" in text for name in HOSTILE)
-        kernels = json.loads(vktrace(*arguments, "--json").stdout)["kernels"]
+        kernels = json.loads(run_vktrace(*arguments, "--json").stdout)["kernels"]
         assert {row["name"] for row in kernels} == set(HOSTILE)
 
 
 @pytest.mark.parametrize("separator", ",;")
 def test_csv_holds_no_formula(trace, separator):
-    text = vktrace("summary", trace, "--csv").stdout
+    text = run_vktrace("summary", trace, "--csv").stdout
     cells = [cell for row in csv.reader(io.StringIO(text), delimiter=separator) for cell in row]
     assert not any(cell.startswith(tuple("=+-@")) for cell in cells)
     rows = list(csv.DictReader(io.StringIO(text)))
@@ -75,7 +76,7 @@ def test_csv_holds_no_formula(trace, separator):
 
 
 def test_markdown_holds_no_markup(trace):
-    markdown = vktrace("diff", trace, trace, "--markdown").stdout
+    markdown = run_vktrace("diff", trace, trace, "--markdown").stdout
     page = MarkdownIt("commonmark").enable("table").render(markdown)
     tags = " ".join(sorted(set(re.findall(r"<(\w+)", page))))
     assert tags == "code h4 li table tbody td th thead tr ul"
@@ -87,8 +88,8 @@ def test_markdown_holds_no_markup(trace):
 
 def test_the_page_renders_by_itself(trace, tmp_path):
     page = tmp_path / "report.html"
-    done = vktrace("summary", trace, "--html", page)
-    assert (done.returncode, done.stderr.splitlines()[-1]) == (0, f"vktrace: wrote {page}")
+    done = run_vktrace("summary", trace, "--html", page)
+    assert done.stderr.splitlines()[-1] == f"vktrace: wrote {page}"
     assert "Warning" not in done.stderr
     with chromium() as browser:
         tab = browser.visit(page.as_uri())

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tests.support import timelines
-from tests.support.harness import ROOT
+from tests.support.harness import ROOT, run_vktrace
 from tests.support.perfetto_sql import query
-from tests.support.runs import kernel, run_of, vktrace
+from tests.support.runs import kernel, run_of
 from tests.support.timelines import ORIGIN_NS
 from vktrace.analysis.totals.grouping import GROUPINGS
 from vktrace.api.summary import summarise
@@ -39,7 +39,7 @@ def test_totals_equal_perfettos(name, tmp_path):
         for result in query(tmp_path / name, *statements)
     ]
     kernels, labels = (
-        json.loads(vktrace("summary", tmp_path / name, "--json", "--by", by).stdout)["kernels"]
+        json.loads(run_vktrace("summary", tmp_path / name, "--json", "--by", by).stdout)["kernels"]
         for by in ("kernel", "label")
     )
     assert {k["name"]: (k["count"], k["total_ns"]) for k in kernels} == expected[0]
@@ -228,8 +228,8 @@ def test_bad_arguments_get_one_line(tmp_path):
         ((trace, "--html", trace), "would overwrite"),
         ((trace, "--html", tmp_path / "no/page.html"), "cannot write"),
     ]:
-        done = vktrace("summary", *arguments)
-        assert (done.returncode, done.stdout) == (2, "") and cause in done.stderr
+        done = run_vktrace("summary", *arguments, status=2)
+        assert not done.stdout and cause in done.stderr
     assert trace.read_bytes() == before
 
 
@@ -247,9 +247,9 @@ def test_json_takes_a_path_that_is_not_utf8(tmp_path):
     folder = tmp_path / os.fsdecode(b"caf\xe9")
     folder.mkdir()
     write_trace(timelines.showcase(), trace := folder / "run.pftrace")
-    summary = json.loads(vktrace("summary", trace, "--shaders", folder, "--json").stdout)
+    summary = json.loads(run_vktrace("summary", trace, "--shaders", folder, "--json").stdout)
     assert "caf\N{REPLACEMENT CHARACTER}" in summary["notices"][-1]["message"]
-    diff = json.loads(vktrace("diff", trace, trace, "--json").stdout)
+    diff = json.loads(run_vktrace("diff", trace, trace, "--json", status=2).stdout)
     assert "caf\N{REPLACEMENT CHARACTER}" in diff["problems"][0]
 
 
@@ -296,7 +296,7 @@ def test_the_span_table_says_that_it_goes_by_submits():
 def test_an_ascii_terminal_loses_no_unit_and_no_name(tmp_path, monkeypatch):
     write_trace(run_of([kernel("flou é")], [(0, 40_000)] * 3), tmp_path / "run.pftrace")
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
-    text = vktrace("summary", tmp_path / "run.pftrace", "--by", "shape").stdout
+    text = run_vktrace("summary", tmp_path / "run.pftrace", "--by", "shape").stdout
     assert "40.0 us" in text and r"flou \xe9 (8x1x1)" in text and "?" not in text
-    result = json.loads(vktrace("summary", tmp_path / "run.pftrace", "--json").stdout)
+    result = json.loads(run_vktrace("summary", tmp_path / "run.pftrace", "--json").stdout)
     assert result["kernels"][0]["name"] == "flou é"

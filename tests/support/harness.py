@@ -171,7 +171,9 @@ def run(
 
 def run_vktrace(*arguments, status=0):
     """A command of vktrace's that needs no validation."""
-    return run(SYSTEM, [*VKTRACE, *map(str, arguments)], validate=False, status=status)
+    result = run(SYSTEM, [*VKTRACE, *map(str, arguments)], validate=False, status=status)
+    assert "Traceback" not in result.stderr, result.output
+    return result
 
 
 def record(stack, command, *options, output=None, **how):

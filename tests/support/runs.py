@@ -1,11 +1,8 @@
-"""Timelines with chosen dispatch times, and the command line, for the tests of analysis."""
-
-import subprocess
+"""Timelines with chosen dispatch times, for the tests of analysis."""
 
 import numpy as np
 
 from tests.support import timelines
-from tests.support.harness import VKTRACE
 from vktrace.analysis.diff.comparison import compare
 from vktrace.analysis.diff.results import Gate
 from vktrace.analysis.diff.runs import reduce_run
@@ -42,10 +39,3 @@ def run_of(kernels, calls, **columns):
 def diff_of(base, new, gate=TEN_PERCENT):
     """Each side is a list of timelines."""
     return compare(*([reduce_run(run, "run") for run in side] for side in (base, new)), gate)
-
-
-def vktrace(*arguments):
-    command = [*VKTRACE, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert "Traceback" not in done.stderr, done.stderr
-    return done

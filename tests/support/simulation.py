@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from tests.support.timelines import ORIGIN_NS, machine
+from tests.support.timelines import ORIGIN_NS, machine, table
 from vktrace.columns import ABSENT, StringTable
 from vktrace.timeline import model
 from vktrace.timeline.model import Activity, Category
@@ -110,20 +110,16 @@ class Program:
             rows["last_command"] = last["first"] + len(last["rows"]) - 1
             times = {"start_ns": first["start_ns"], "end_ns": last["end_ns"]}
             labels.append(dict(rows | times, name=name, queue=first["queue"]))
+        stored = model.Submissions.specs().keys()
+        submissions = [{key: made[key] for key in stored & made.keys()} for made in submissions]
         names = self._kernels.strings
         return machine(
             threads=3,
             queues=2,
             strings=self._strings.strings,
             kernels=[model.Kernel(name, "pipeline", f"{n:08x}") for n, name in enumerate(names)],
-            host=_table(model.HostSlices, self._host),
-            submissions=_table(model.Submissions, submissions),
-            commands=_table(model.Commands, commands),
-            labels=_table(model.Labels, labels),
+            host=table(model.HostSlices, self._host),
+            submissions=table(model.Submissions, submissions),
+            commands=table(model.Commands, commands),
+            labels=table(model.Labels, labels),
         )
-
-
-def _table(kind, rows):
-    defaults = kind.of(1).columns()
-    columns = {name: [row.get(name, fill[0]) for row in rows] for name, fill in defaults.items()}
-    return kind.of(len(rows), **columns)

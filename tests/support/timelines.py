@@ -26,7 +26,10 @@ def machine(threads=1, queues=1, **fields):
 
 def table(kind, rows):
     """A table from a dict for each row."""
-    return kind.concatenate([kind.of(1, **row) for row in rows])
+    specs = kind.specs()
+    assert set().union(*rows) <= specs.keys()
+    columns = {name: [row.get(name, spec.fill) for row in rows] for name, spec in specs.items()}
+    return kind.of(len(rows), **columns)
 
 
 def showcase():

@@ -3,9 +3,8 @@
 import pytest
 
 from tests.support.inspected import Dispatch, run_of
-from vktrace.analysis.diff.comparison import compare
+from tests.support.runs import diff_of
 from vktrace.analysis.diff.results import Gate
-from vktrace.analysis.diff.runs import reduce_run
 
 BASE = {3: 100, 4: 6000, 5: 3000, 7: 900}
 MORE = Gate(fail_on_more=["instructions"])
@@ -14,7 +13,7 @@ MORE = Gate(fail_on_more=["instructions"])
 def compared(lines, gate=MORE, *, runs=2, inspected=True, time_ns=1_000_000):
     base = run_of([Dispatch(lines=BASE)] * 2, inspected=True)
     new = run_of([Dispatch(lines=lines, time_ns=time_ns)] * runs, inspected=inspected)
-    return compare([reduce_run(base, "base")], [reduce_run(new, "new")], gate)
+    return diff_of([base], [new], gate)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.support.runs import TEN_PERCENT, vktrace
+from tests.support.harness import run_vktrace
+from tests.support.runs import TEN_PERCENT
 from tests.support.simulation import Program
 from vktrace.analysis.diff.comparison import compare
 from vktrace.analysis.diff.results import Gate
@@ -108,8 +109,10 @@ def test_the_command_takes_the_name_of_a_step(tmp_path):
                     program.run(("blur", 300))
         write_trace(program.timeline(), tmp_path / f"{name}.pftrace")
     traces = tmp_path / "base.pftrace", tmp_path / "new.pftrace"
-    done = vktrace("diff", *traces, "--step", "epoch", "--fail-above", "10%", "--json")
+    done = run_vktrace(
+        "diff", *traces, "--step", "epoch", "--fail-above", "10%", "--json", status=1
+    )
     steps = json.loads(done.stdout)["steps"]
-    assert (done.returncode, steps["verdict"], steps["count"]["new"]) == (1, "slower", 4)
+    assert (steps["verdict"], steps["count"]["new"]) == ("slower", 4)
     assert steps["parts"]["own_code"]["new"] == pytest.approx(1e7, 0.01)
-    assert "base.pftrace" in vktrace("diff", *traces, "--step", "none").stderr
+    assert "base.pftrace" in run_vktrace("diff", *traces, "--step", "none", status=2).stderr

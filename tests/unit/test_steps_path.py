@@ -8,8 +8,7 @@ import pytest
 
 import vktrace
 from tests.support import timelines
-from tests.support.harness import ROOT
-from tests.support.runs import vktrace as command
+from tests.support.harness import ROOT, run_vktrace
 from tests.support.simulation import GAP_US, LATENCY_US, RECORD_US, SUBMIT_US, WAKE_US, Program
 from vktrace.analysis.steps.analysis import analyse_steps
 from vktrace.api.summary import summarise
@@ -427,10 +426,12 @@ def test_llama_cpp_is_bound_by_the_gpu():
 def test_the_command_prints_steps_in_every_form(tmp_path):
     path = tmp_path / "run.pftrace"
     write_trace(looped(host_bound, count=6, mended=False), path)
-    text = command("summary", path).stdout
+    text = run_vktrace("summary", path).stdout
     assert text.index("6 steady steps") < text.index("Findings") < text.index("Wall time")
-    assert "#### 6 steady steps" in command("summary", path, "--markdown").stdout
-    report = json.loads(command("summary", path, "--json", "--by=step", "--step=prepare").stdout)
+    assert "#### 6 steady steps" in run_vktrace("summary", path, "--markdown").stdout
+    report = json.loads(
+        run_vktrace("summary", path, "--json", "--by=step", "--step=prepare").stdout
+    )
     assert (report["steps"]["name"], report["findings"][0]["kind"]) == ("prepare", "host_bound")
     rows = [row for row in report["kernels"] if row["index"] is not None]
     assert [sum(row["parts"].values()) for row in rows] == [row["duration_ns"] for row in rows]
