@@ -87,7 +87,8 @@ CASE(churning) {
         wait_fence(rig, fence);
         vkDestroyPipeline(rig->device, pipelines[1], NULL);
         if (step % 100 == 0) report("reached", step);
-        sleep_ms(2);
+        /* Under 2 MB a second, so that a recorder that a busy disk holds up can still forget in time. */
+        sleep_ms(1 + argument(0, 1) / 1000);
     }
     report("steps", step);
     rig_close(rig);
