@@ -1,4 +1,4 @@
-"""Says what limits each cohort of dispatches, with the evidence. docs/explain.md has the rules."""
+"""Says what limits each cohort of dispatches, with the evidence. `_verdict` orders the rules."""
 
 import math
 from dataclasses import dataclass, replace
