@@ -204,6 +204,9 @@ def test_other_devices_and_modes_are_compared_only_on_request():
         with pytest.raises(VktraceError, match="--force"):
             diff_of([base], [new])
         assert "different" in diff_of([base], [new], Gate(force=True)).notices[0]
+    inspected = replace(base, timing="shader", inspected=True)
+    with pytest.raises(VktraceError, match="Only some were recorded with --inspect"):
+        diff_of([base], [inspected])
 
 
 def save(folder, timelines):

@@ -55,6 +55,8 @@ def _setups(runs: list[Run], force: bool) -> Iterator[str]:
         return sorted(texts - {""})
 
     same_mode = "Record both sides with the same --timing, or add --force."
+    if len({run.inspected for run in runs}) > 1:
+        same_mode = f"Only some were recorded with --inspect, which sets the mode. {_ALIKE}"
     for what, values, remedy in (
         ("timing modes", sorted({run.timing for run in runs}), same_mode),
         ("devices", of_devices("name"), _ALIKE),
