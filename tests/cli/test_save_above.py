@@ -2,15 +2,18 @@
 
 import os
 import re
+import sys
 
 import pytest
 
 from tests.support.faults import notices
 from tests.support.harness import case
 from tests.support.recording import line, read_until
+from tests.support.scripts import Scripts
 from vktrace.formats.stored.read import read_trace
 from vktrace.record.slow import FILES_AT_ONCE, MOST_FILES, Allowance
 from vktrace.timeline.steps.find import find_steps
+from vktrace.timeline.window import bounds_ns
 
 STEPS, SLOW = map(int, os.environ.get("VKTRACE_SLOW_STEPS", "3000 5").split())
 MINUTE_NS = 60 * 10**9
@@ -29,6 +32,30 @@ def test_each_slow_step_is_in_a_saved_trace(bench, options):
         slow = steps.take(steps.duration_ns > 600e6)
         missing_ns -= {ns for ns in missing_ns if ((slow.start_ns < ns) & (ns < slow.end_ns)).any()}
     assert not missing_ns and ", 0 passed over" in result.stderr, result.stderr
+
+
+def test_a_worker_that_is_not_the_busiest_has_its_slow_steps_saved(bench):
+    busy, quiet = line("flight", "hitching", 3000, 1, 0), line("flight", "hitching", 20, 1, 600)
+    result = bench.record(f"{busy} >/dev/null & {quiet}; wait", "--save-above=500ms")
+    (slow_ns,) = map(int, re.findall(r"slow_ns=(\d+)", result.stdout))
+    saved = [bounds_ns(read_trace(path)) for path in bench.root.glob("run-slow-*.pftrace")]
+    assert any(first_ns < slow_ns < last_ns for first_ns, last_ns in saved), result.stderr
+
+
+def test_a_server_with_few_requests_has_its_slow_one_saved(bench):
+    script = Scripts(bench.root).write("""
+        sequence = Rig().sequence(0)
+        for index in range(4):
+            time.sleep(index and 1.2)
+            with span("request"):
+                sequence.eval()
+                time.sleep(0.3 * (index == 3))
+    """)
+    # Here a second without a request stands for many.
+    patch = "from vktrace.record import slow; slow._LONGEST_STEP_NS = 0"
+    recorder = bench.recorder("--save-above=200ms", "--last=100ms", patch=patch)
+    with bench.start(*recorder, sys.executable, script) as process:
+        assert "a step took" in bench.finish(process).stderr
 
 
 def test_stuck_work_is_saved_once_while_it_is_stuck(bench):

@@ -18,9 +18,10 @@ from vktrace.formats.write import write_trace
 from vktrace.record.finish import finish_running, read_running
 from vktrace.timeline import notices
 from vktrace.timeline.model import TimelineData
+from vktrace.timeline.owners import process_of_submissions
 from vktrace.timeline.select import select
 from vktrace.timeline.steps.find import find_steps
-from vktrace.timeline.steps.table import LEAST_STEPS, Steps
+from vktrace.timeline.steps.table import LEAST_STEPS, FoundSteps, Steps
 from vktrace.units import format_time, plural
 
 MOST_FILES = 100
@@ -28,6 +29,7 @@ FILES_AT_ONCE = 30  # after that many, each has to be earned by a minute
 _NS_FOR_A_FILE = 60_000_000_000
 _LEAST_CONTEXT_NS = 250_000_000
 _LONGEST_STEP_NS = 30_000_000_000  # that is looked for, unless the threshold asks for more
+_QUIET_REACH_NS, _QUIET_ROWS = 600_000_000_000, 100_000
 _SHORTEST_REST_S = 1.0
 
 
@@ -36,9 +38,12 @@ class Slow:
     start_ns: int
     end_ns: int
     what: str
+    pid: int
 
     def overlaps(self, other: "Slow") -> bool:
         """By so much that it is the same event. The edges of steps differ from look to look."""
+        if self.pid != other.pid:
+            return False
         shared_ns = min(self.end_ns, other.end_ns) - max(self.start_ns, other.start_ns)
         return 2 * shared_ns > min(self.end_ns - self.start_ns, other.end_ns - other.start_ns)
 
@@ -73,7 +78,6 @@ class SlowSaver:
         self._capture, self._above_ns, self._named_like = capture, above_ns, named_like
         self._forgetter, self._say = forgetter, say
         self._context_ns = max(above_ns, _LEAST_CONTEXT_NS)
-        self._reach_ns = max(5 * above_ns, _LONGEST_STEP_NS)
         self._bookmarks: deque[tuple[int, Bookmark]] = deque([(0, {})])
         self._handled: list[Slow] = []
         self._allowance = Allowance()
@@ -113,8 +117,9 @@ class SlowSaver:
         if capture.kept_from_ns <= self._bookmarks[0][0]:
             capture.kept_from_ns = 0  # nothing that this look reads was forgotten
         timeline = finish_running(capture)
-        steps = find_steps(timeline)
-        found = _slow_steps(steps.table, steps.noun, self._above_ns)
+        processes = np.unique(process_of_submissions(timeline)).tolist()
+        each_steps = [find_steps(timeline, process=process) for process in processes]
+        found = [s for steps in each_steps for s in _slow_steps(timeline, steps, self._above_ns)]
         found += _slow_submissions(timeline, self._above_ns, now_ns)
         ripe_ns = now_ns if is_last else now_ns - self._context_ns
         new = []
@@ -125,8 +130,16 @@ class SlowSaver:
         if new:
             self._save(timeline, sorted(new))
         needed_ns = [slow.start_ns for slow in found if slow.end_ns > ripe_ns]
-        needed_ns.append(_start_of_latest(steps.table, timeline))
-        self._move_on(capture.bookmark(), read_ns, min(needed_ns) - self._context_ns)
+        running = {process.header.pid for process in capture.processes if process.is_running}
+        going_on = [s for s in each_steps if timeline.processes[s.process].pid in running]
+        needed_ns += [_start_of_latest(steps.table, timeline) for steps in going_on]
+        from_ns = min(needed_ns, default=0) - self._context_ns
+        self._move_on(capture.bookmark(), read_ns, max(from_ns, read_ns - self._reach_ns(timeline)))
+
+    def _reach_ns(self, timeline: TimelineData) -> int:
+        """How far a look may reach back. A quiet server takes minutes to make a few steps."""
+        rows = len(timeline.commands) + len(timeline.host) + len(timeline.counters)
+        return max(5 * self._above_ns, _QUIET_REACH_NS if rows < _QUIET_ROWS else _LONGEST_STEP_NS)
 
     def _save(self, timeline: TimelineData, slow: list[Slow]) -> None:
         """Those of one look share a file."""
@@ -152,32 +165,32 @@ class SlowSaver:
         """The next look reads from the latest bookmark that loses nothing."""
         bookmarks = self._bookmarks
         bookmarks.append((read_ns, bookmark))
-        while len(bookmarks) > 1 and bookmarks[1][0] <= max(needed_ns, read_ns - self._reach_ns):
+        while len(bookmarks) > 1 and bookmarks[1][0] <= needed_ns:
             bookmarks.popleft()
         self._handled = [slow for slow in self._handled if slow.end_ns >= bookmarks[0][0]]
         if self._forgetter:
             self._forgetter.needed_from_ns = bookmarks[0][0]
 
 
-def _slow_steps(steps: Steps, noun: str, above_ns: int) -> list[Slow]:
-    slow = steps.take(steps.duration_ns > above_ns)
-    return [
-        Slow(*ns, noun) for ns in zip(slow.start_ns.tolist(), slow.end_ns.tolist(), strict=True)
-    ]
+def _slow_steps(timeline: TimelineData, steps: FoundSteps, above_ns: int) -> list[Slow]:
+    slow = steps.table.take(steps.table.duration_ns > above_ns)
+    times_ns = zip(slow.start_ns.tolist(), slow.end_ns.tolist(), strict=True)
+    return [Slow(*ns, steps.noun, timeline.processes[steps.process].pid) for ns in times_ns]
 
 
 def _slow_submissions(timeline: TimelineData, above_ns: int, now_ns: int) -> list[Slow]:
     """One that is stuck counts from when its queue reached it, and is saved without waiting."""
     every = timeline.submissions
-    slow = every.take((every.start_ns != ABSENT) & (every.end_ns - every.start_ns > above_ns))
-    times_ns = list(zip(slow.start_ns.tolist(), slow.end_ns.tolist(), strict=True))
+    slow = np.flatnonzero((every.start_ns != ABSENT) & (every.end_ns - every.start_ns > above_ns))
+    times_ns = {row: (int(every.start_ns[row]), int(every.end_ns[row])) for row in slow}
     unended = np.flatnonzero(every.never_ended)
     for row in unended[changes(every.queue[unended])]:
         ahead_ns = every.end_ns[every.queue == every.queue[row]].max()
         start_ns = int(max(every.submit_ns[row], ahead_ns))
         if now_ns - start_ns > 2 * above_ns:
-            times_ns.append((start_ns, start_ns + above_ns))
-    return [Slow(*ns, "submission") for ns in times_ns]
+            times_ns[row] = start_ns, start_ns + above_ns
+    owner, processes = process_of_submissions(timeline), timeline.processes
+    return [Slow(*ns, "submission", processes[owner[row]].pid) for row, ns in times_ns.items()]
 
 
 def _start_of_latest(steps: Steps, timeline: TimelineData) -> int:

@@ -35,16 +35,19 @@ _MOST_MARKS_A_REPEAT = 1.5
 _WARM_UP_RATIO = 1.5
 
 
-def find_steps(timeline: TimelineData, name: str | None = None) -> FoundSteps:
+def find_steps(
+    timeline: TimelineData, name: str | None = None, process: int | None = None
+) -> FoundSteps:
     """`name` is that of the span or label that marks a step, or a shell pattern for several.
 
     A kernel's name chooses among the kinds of step: the one that runs it most is then steady.
+    The steps are those of the busiest process, unless another is given.
     """
     if notices.SUBSET.is_in(timeline):  # the work that it lacks would pass for idle time
         if name is not None:
             raise VktraceError("steps need all of the work; choose a time, not a label or a name")
         return _no_steps(timeline, busiest_process=0)
-    work = work_of(timeline)
+    work = work_of(timeline, process)
     wanted, runs = _looked_up(timeline, name)
     division = _named(timeline, work, wanted) if wanted else _likeliest(timeline, work)
     found = None

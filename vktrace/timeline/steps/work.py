@@ -26,7 +26,7 @@ KERNEL_BITS = 64
 
 @dataclass(eq=False)
 class WorkDigest:
-    """The busiest process's submissions that run kernels, in the order in which it made them.
+    """One process's submissions that run kernels, in the order in which it made them.
 
     Those that only copy are left out, since loading a model repeats too. They are kept only in a
     program that does nothing else.
@@ -58,7 +58,8 @@ def running_sums(signature: U64) -> U64:
     return np.append(np.uint64(0), np.cumsum(signature))
 
 
-def work_of(timeline: TimelineData) -> WorkDigest:
+def work_of(timeline: TimelineData, process: int | None = None) -> WorkDigest:
+    """With no process given, that of the busiest."""
     commands, submissions = timeline.commands, timeline.submissions
     counted = (commands.category != Category.GPU_BATCH) & (commands.submission != ABSENT)
     computing = counted & (commands.category != Category.GPU_TRANSFER)
@@ -77,7 +78,8 @@ def work_of(timeline: TimelineData) -> WorkDigest:
     firsts = firsts_of(owners)
     rows, counts = owners[firsts].astype(np.int64), np.diff(firsts, append=len(owners))
     processes = process_of_submissions(timeline)[rows]
-    process = _busiest(timeline, processes, rows)
+    if process is None:
+        process = _busiest(timeline, processes, rows)
     own = np.flatnonzero((processes == process) & (submissions.submit_ns[rows] != ABSENT))
     own = own[np.argsort(submissions.submit_ns[rows[own]], kind="stable")]
     rows = rows[own]
