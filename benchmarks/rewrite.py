@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 
 from benchmarks.report import print_table
-from tests.layer.test_clients import DISPATCHES, client
+from tests.support.clients import DISPATCHES, client
 from tests.support.faults import capture
 from tests.support.harness import SYSTEM
-from tests.unit.test_spirv_service import request, send
+from tests.support.rewriter import request, send
 from vktrace.capture import records
 from vktrace.capture.reader import read_capture
 from vktrace.spirv.service import RewriteService

@@ -1,10 +1,9 @@
-"""`enable`, `Tracer` and their capture, from the outside."""
+"""`enable` and `Tracer`: what a block takes in, its options and its errors."""
 
 import sys
 
 import pytest
 
-from tests.support.harness import ROOT, VKTRACE
 from tests.support.scripts import host, kernel_runs
 from vktrace.formats.stored.read import read_trace
 
@@ -80,83 +79,6 @@ def test_no_device_is_an_error_that_never_masks_another(scripts):
     assert not scripts.captures()
 
 
-def test_work_in_flight_at_the_end_is_timed_and_blocked_work_is_given_up(scripts, stack):
-    source = f"""
-        import pytest
-        from vktrace.api import waiting
-        waiting._SILENT_PATIENCE_S = float("inf")  # so it must know that the work is held
-        vktrace.enable()
-        sequence = Rig().sequence(*[0, 1] * 200)
-        with Tracer() as tracer:
-            sequence.eval_async()
-        assert len(tracer.timeline.commands) == 400 and tracer.timeline.commands.timed.all()
-
-        sample = open({str(ROOT / "samples/with_vulkan.py")!r}).read()
-        exec(sample.partition("with vktrace.Tracer")[0])
-        with pytest.warns(vktrace.VktraceWarning) as warned, Tracer():
-            vk.vkQueueSubmit(queue, 1, submit_info, vk.VK_NULL_HANDLE)
-        held, unfinished = sorted((str(each.message) for each in warned), reverse=True)
-        assert "held by a semaphore" in held and "not been seen to finish" in unfinished
-        vk.vkSignalSemaphore(device, vk.VkSemaphoreSignalInfo(semaphore=gate, value=1))
-        vk.vkQueueWaitIdle(queue)
-    """
-    scripts.run(source, stack=stack)
-
-
-def test_work_behind_blocked_work_from_before_the_block_is_given_up_as_soon(scripts):
-    scripts.run(f"""
-        import pytest
-        from vktrace.api import waiting
-        waiting._SILENT_PATIENCE_S = float("inf")  # so it must know that the work is held
-        sample = open({str(ROOT / "samples/with_vulkan.py")!r}).read()
-        usage = "flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT"
-        exec(sample.partition("with vktrace.Tracer")[0].replace("BeginInfo(", "BeginInfo(" + usage))
-        vk.vkQueueSubmit(queue, 1, submit_info, vk.VK_NULL_HANDLE)
-        with pytest.warns(vktrace.VktraceWarning) as warned, Tracer():
-            vk.vkQueueSubmit(queue, 1, vk.VkSubmitInfo(pCommandBuffers=[commands]), None)
-        assert any("held by a semaphore" in str(each.message) for each in warned)
-        vk.vkSignalSemaphore(device, vk.VkSemaphoreSignalInfo(semaphore=gate, value=1))
-        vk.vkQueueWaitIdle(queue)
-    """)
-
-
-# Work that takes as long as the test likes: it waits for an event, which the layer cannot see.
-SLOW_WORK = """
-    import pytest
-    from vktrace.api import waiting
-    vktrace.enable()
-    sample = open(SAMPLE).read().replace("vk.vkCmdFill", "wait_for_event(); vk.vkCmdFill")
-    def wait_for_event():
-        global event
-        event = vk.vkCreateEvent(device, vk.VkEventCreateInfo(), None)
-        stages = vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_PIPELINE_STAGE_TRANSFER_BIT
-        vk.vkCmdWaitEvents(commands, 1, [event], *stages, 0, None, 0, None, 0, None)
-    exec(sample.partition("with vktrace.Tracer")[0])
-    def submit():
-        vk.vkQueueSubmit(queue, 1, vk.VkSubmitInfo(pCommandBuffers=[commands]), None)
-""".replace("SAMPLE", repr(str(ROOT / "samples/with_vulkan.py")))
-
-
-def test_work_that_runs_on_for_seconds_is_awaited(scripts):
-    scripts.run(f"""{SLOW_WORK}
-    with Tracer() as tracer:
-        submit()
-        threading.Timer(3, vk.vkSetEvent, (device, event)).start()
-    assert tracer.timeline.commands.timed.tolist() == [True]
-    """)
-
-
-def test_work_that_never_gets_on_does_not_hang_the_program(scripts):
-    scripts.run(f"""{SLOW_WORK}
-    waiting._SILENT_PATIENCE_S = 0.5
-    with pytest.warns(vktrace.VktraceWarning), Tracer() as tracer:
-        submit()
-    vk.vkSetEvent(device, event)
-    vk.vkQueueWaitIdle(queue)
-    assert [run.state for run in tracer.submissions()] == ["unfinished"]
-    """)
-
-
 def test_an_exception_still_gives_a_trace_marked_partial(scripts):
     source = """
         with Tracer("run.json"), span("doomed"):
@@ -181,27 +103,6 @@ def test_bad_options_are_refused_before_anything_starts(scripts):
         with pytest.raises(vktrace.VktraceError, match="has not begun"):
             Tracer().submissions()
         assert "VKTRACE_CAPTURE" not in os.environ
-    """)
-
-
-def test_nothing_grows_outside_a_tracer(scripts):
-    scripts.run("""
-        from pathlib import Path
-        vktrace.enable()
-        sequence = Rig().sequence(0)
-        with Tracer(), span("inside"):
-            sequence.eval()
-        time.sleep(0.05)
-        def contents():
-            files = Path(os.environ["VKTRACE_CAPTURE"]).glob("*/*")
-            return {path: path.read_bytes() for path in files}
-        before = contents()
-        for index in range(300):
-            with span(f"outside {index}", index=index):
-                vktrace.mark("m", text=str(index))
-                vktrace.counter("c", index)
-                sequence.eval()
-        assert contents() == before
     """)
 
 
@@ -358,153 +259,3 @@ def test_delay_and_duration_keep_only_their_window(scripts, around):
             times_kept = np.bincount(list(map(int, names)), minlength=len(rounds_s))
             assert names and (times_kept[inside] == 1).all() and not times_kept[outside].any()
     """)
-
-
-def test_a_size_limit_stops_one_tracer_only(scripts):
-    scripts.run("""
-        import pytest
-        vktrace.enable()
-        rig = Rig()
-        sequence = rig.sequence(0)
-        with pytest.warns(vktrace.VktraceWarning) as said, Tracer(max_size="500kB") as t:
-            sequence.eval()
-            for _ in range(200_000):
-                with span("many"):
-                    pass
-            with span("recorded late"):
-                late = rig.sequence(1)
-            sequence.eval().eval()
-        assert any("max_size" in str(warning.message) for warning in said)
-        assert len(t.submissions()) == 1 and t.timeline.dropped_commands == 2
-        assert t.timeline.partial and 2000 < len(host(t.timeline)) < 100_000
-        with Tracer(max_size="500kB") as t:
-            late.eval()
-        assert kernel_runs(t.timeline) == ["recorded late"] and not t.timeline.partial
-    """)
-
-
-def test_every_command_past_the_size_limit_is_counted(scripts):
-    scripts.run("""
-        import pytest
-        vktrace.enable()
-        sequence = Rig().sequence(*[0] * 10)
-        with pytest.warns(vktrace.VktraceWarning), Tracer(max_size="500kB") as outer:
-            for _ in range(4000):
-                sequence.eval()
-            with Tracer() as inner:
-                sequence.eval()
-        timeline = outer.timeline
-        assert timeline.partial and timeline.commands.timed.all() and timeline.dropped_commands
-        assert len(timeline.commands) + timeline.dropped_commands == 40_010
-        assert len(inner.timeline.commands) == 10 and not inner.timeline.partial
-    """)
-
-
-def test_a_capture_that_could_not_grow_is_reported_by_later_tracers(scripts):
-    scripts.run("""
-        import pytest, resource
-        vktrace.enable()
-        sequence = Rig().sequence(0).eval()
-        with pytest.warns(vktrace.VktraceWarning), Tracer() as tracer:
-            before = resource.getrlimit(resource.RLIMIT_FSIZE)
-            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, before[1]))
-            with span("no room"):
-                sequence.eval()
-            resource.setrlimit(resource.RLIMIT_FSIZE, before)
-        assert tracer.timeline.partial
-        with pytest.warns(vktrace.VktraceWarning) as said, Tracer() as tracer:
-            sequence.eval().eval()
-        assert any("before this Tracer" in str(warning.message) for warning in said)
-        assert tracer.timeline.partial and tracer.timeline.dropped_commands == 2
-    """)
-
-
-def test_old_windows_leave_the_disk_and_a_kill_keeps_the_open_one(scripts):
-    source = """
-        from pathlib import Path
-        vktrace.enable()
-        sequence = Rig().sequence(0, 1)
-        for round in range(6):
-            with Tracer() as tracer:
-                for index in range(25_000):
-                    with span(f"round {round}", index=index):
-                        pass
-                with span(f"run {round}"):
-                    sequence.eval()
-            assert len(host(tracer.timeline)) == 25_001 and len(tracer.timeline.span_paths) == 1
-        files = [path.stat() for path in Path(os.environ["VKTRACE_CAPTURE"]).rglob("*")]
-        assert sum(f.st_blocks * 512 for f in files) < 2e6 < 7e6 < sum(f.st_size for f in files)
-        with Tracer(), span("last"):
-            sequence.eval()
-            os.kill(os.getpid(), 9)
-    """
-    scripts.run(source, status=-9)
-    scripts.run("vktrace.enable(); os.kill(os.getpid(), 9)", status=-9)
-    scripts.run("vktrace.enable()")  # removes the second, which holds nothing
-    (capture,) = scripts.captures()
-    scripts.command(*VKTRACE, "export", capture, "-o", "saved.pftrace")
-    saved = scripts.load("saved.pftrace")
-    assert [name for name, _ in host(saved)] == ["last"] and len(kernel_runs(saved)) == 2
-
-
-def test_a_kill_while_the_trace_is_written_keeps_the_capture_and_leaves_no_file(scripts):
-    source = """
-        import vktrace.formats.sink
-        vktrace.formats.sink.Sink.drain = lambda *_: os.kill(os.getpid(), 9)
-        os.mkdir("out")
-        with Tracer("out/run.pftrace"):
-            Rig().sequence(0).eval()
-    """
-    scripts.run(source, status=-9)
-    scripts.run("vktrace.enable()")
-    (capture,) = scripts.captures()
-    assert not list(scripts.folder.glob("out/*"))
-    scripts.command(*VKTRACE, "export", capture, "-o", "saved.pftrace")
-    assert len(kernel_runs(scripts.load("saved.pftrace"))) == 1
-
-
-def test_the_capture_is_kept_if_the_trace_cannot_be_written(scripts):
-    scripts.run("""
-        import pytest
-        os.mkdir("gone")
-        with pytest.raises(vktrace.VktraceError, match="vktrace export"), Tracer("gone/a") as t:
-            Rig().sequence(0).eval()
-            os.rmdir("gone")
-        assert len(kernel_runs(t.timeline)) == 1
-    """)
-    (capture,) = scripts.captures()
-    scripts.command(*VKTRACE, "export", capture, "-o", "saved.pftrace")
-    assert len(kernel_runs(scripts.load("saved.pftrace"))) == 1
-
-
-def test_child_processes_share_the_capture(scripts):
-    child = """
-        with Tracer() as tracer, span("child"):
-            sequence = Rig().sequence(0).eval()
-            print(flush=True)
-            if input() == "die":
-                os.kill(os.getpid(), 9)
-        assert [each.span for each in tracer.submissions()] == ["child"]
-    """
-    scripts.write(child, "child.py")
-    scripts.run("""
-        def start():
-            child = subprocess.Popen([sys.executable, "child.py"], stdin=-1, stdout=-1)
-            child.stdout.readline()
-            return child
-        with Tracer() as tracer:
-            sequence = Rig().sequence(0)
-            children = start(), start()
-            with span("parent"):
-                sequence.eval()
-            children[0].communicate(b"live\\n"), children[1].communicate(b"die\\n")
-        assert [child.returncode for child in children] == [0, -9]
-        deaths = [each.message for each in tracer.timeline.notices if each.kind == "ending"]
-        assert tracer.timeline.partial and len(deaths) == 1 and str(children[1].pid) in deaths[0]
-        assert [each.span for each in tracer.submissions()] == ["child", "child", "parent"]
-        assert vktrace.api.tracer.current_session().control.open_tracers == 0
-        with Tracer() as tracer:
-            sequence.eval()
-        assert len(tracer.timeline.processes) == 1
-    """)
-    assert not scripts.captures()

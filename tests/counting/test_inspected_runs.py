@@ -7,7 +7,7 @@ import pytest
 
 from tests.counting.kernels import CASES, Case
 from tests.counting.running import inspect
-from tests.layer.test_clients import client, dispatch_count
+from tests.support.clients import client, dispatch_count
 from tests.support.faults import assert_told, capture, faulty
 from tests.support.harness import (
     LOCAL_SIZE,

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.layer.test_clients import client
+from tests.support.clients import client
 from tests.support.harness import NEWEST, record, run
 from vktrace.analysis.explain.explanation import explain
 from vktrace.api.summary import summarise

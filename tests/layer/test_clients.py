@@ -2,14 +2,14 @@
 
 import re
 import subprocess
-import sys
 from collections import Counter
+from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.support.clients import CUBE, DISPATCHES, client, dispatch_count
 from tests.support.faults import assert_told, faulty
 from tests.support.harness import (
     NEWEST,
@@ -27,8 +27,6 @@ from tests.support.perfetto_sql import query
 from vktrace.formats.stored.read import read_trace
 from vktrace.timeline.model import Category, Measure
 
-DISPATCHES = {"kp": 15, "wgpu": 16, "ncnn": 21}
-CUBE = ["xvfb-run", "--auto-servernum", "vkcube", "--c", "30"]
 # JSON counts time from the trace's start.
 WORK = """
 select category, name, ts - trace_start() as ts, dur from slice
@@ -43,19 +41,6 @@ select call.name as call, work.ts - call.ts as latency,
 from slice work left join flow on slice_in = work.id left join slice call on call.id = slice_out
 where work.category = 'gpu.submit' order by work.ts
 """
-
-
-def dispatch_count(stack, name):
-    """On a discrete GPU, ncnn adds a conversion to each of its three inferences."""
-    return DISPATCHES[name] + 3 * (stack.gpu and name == "ncnn")
-
-
-def client(name, *options):
-    return [
-        sys.executable,
-        str(Path(__file__).parents[1] / "clients" / f"{name}_client.py"),
-        *options,
-    ]
 
 
 def convert(source, output):
@@ -141,7 +126,7 @@ def test_wgpus_names_and_labels():
 @pytest.mark.parametrize("variable", ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"])
 def test_ncnn_with_one_driver_file(variable):
     variables = {variable: SYSTEM.variables["VK_DRIVER_FILES"]}
-    stack = type(SYSTEM)(SYSTEM.name, SYSTEM.api, variables)
+    stack = replace(SYSTEM, variables=variables, validation=None)
     assert measures(record(stack, client("ncnn")).timeline) == {Measure.SHADER_CLOCK: 21}
 
 

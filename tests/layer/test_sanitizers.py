@@ -4,9 +4,9 @@ from functools import cache
 
 import pytest
 
-from tests.layer.test_generated import check_against_model
 from tests.native.build import FOLDER, ROOT, SOURCES, make
 from tests.support.faults import faulty
+from tests.support.generated import check_against_model
 from tests.support.harness import NEWEST, case, check_order, record
 from vktrace.layer.environment import LIBRARY, LIBRARY_VARIABLE
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.layer.test_clients import CUBE, client
+from tests.support.clients import CUBE, client
 from tests.support.harness import SYSTEM, case, record
 from vktrace.api.summary import summarise
 from vktrace.timeline.steps.find import find_steps

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.native.build import FOLDER, make
+from tests.support.clients import client
 from tests.support.harness import CACHE, ROOT, SYSTEM
 from tests.support.scripts import Scripts
 from vktrace.formats.stored.read import read_trace
@@ -95,9 +96,8 @@ def test_an_installed_copy_traces(sources, source, python, tmp_path):
 
     run(vktrace, "demo", cwd=home, env=environment | {"PATH": str(home / "bin")})  # no compiler
     assert "bilateral" in run(vktrace, "summary", "vktrace.pftrace", "--json", **here)
-    client = Path(__file__).parents[1] / "clients" / "kp_client.py"
     options = ["--timing", "shader", "--python", "-o", "ein Lauf ü.json"]
-    run(vktrace, "record", *options, "--", sys.executable, client, **here)
+    run(vktrace, "record", *options, "--", *client("kp"), **here)
     commands = read_trace(home / "ein Lauf ü.json").commands
     assert (commands.timed & (commands.category == Category.GPU_DISPATCH)).sum() == 15
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from tests.native.build import ROOT, program
 from vktrace.columns import ABSENT
+from vktrace.formats.stored.read import read_trace
 from vktrace.layer.environment import LAYER_NAME
 from vktrace.timeline.model import Category, Measure, TimelineData
 
@@ -178,14 +179,19 @@ def run_vktrace(*arguments, status=0):
 
 def record(stack, command, *options, output=None, **how):
     """Run `vktrace record OPTIONS -- COMMAND` as `run` does, and read the trace."""
-    from vktrace.formats.stored.read import read_trace
-
     with tempfile.TemporaryDirectory() as scratch:
         trace = output or Path(scratch) / "run.pftrace"
         line = [*VKTRACE, "record", "-o", trace, *options, "--", *command]
         result = run(stack, list(map(str, line)), **how)
         assert trace.exists(), result.output
         result.timeline = read_trace(trace)
+    return result
+
+
+def exported(source, output):
+    """Run `vktrace export`, and read the trace."""
+    result = run_vktrace("export", source, "-o", output)
+    result.timeline = read_trace(output)
     return result
 
 
@@ -221,6 +227,11 @@ def check_accounts(timeline, dispatches=0, transfers=0, draws=0):
     else:
         assert found == executed, f"the trace has {found}, but {executed} ran"
     check_order(timeline)
+
+
+def assert_one_after_another(commands):
+    assert (commands.start_ns[1:] >= commands.end_ns[:-1]).all()
+    assert (commands.end_ns > commands.start_ns).all()
 
 
 def check_order(timeline):

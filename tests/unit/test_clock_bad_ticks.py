@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.unit.test_clock import (
+from tests.support.clocks import (
     MS,
     US,
     Counter,

@@ -1,5 +1,3 @@
-import ctypes
-import socket
 import subprocess
 import sys
 import tempfile
@@ -10,30 +8,11 @@ import pytest
 
 from tests.spirv_shaders import build
 from tests.support.recording import eventually
-from vktrace.capture.records import Probe, RewriteReply, RewriteRequest
+from tests.support.rewriter import connect, request, send
+from vktrace.capture.records import Probe, RewriteRequest
 from vktrace.spirv import service as service_module
 from vktrace.spirv.rewrite import Rewritten, Room, rewrite
 from vktrace.spirv.service import RewriteService, SpawnedService
-
-
-def connect(path):
-    connection = socket.socket(socket.AF_UNIX)
-    connection.connect(path)
-    return connection
-
-
-def send(path, message):
-    with connect(path) as connection, connection.makefile("rb") as stream:
-        connection.sendall(message)
-        reply = RewriteReply.from_buffer_copy(stream.read(ctypes.sizeof(RewriteReply)))
-        return reply.rewritten, stream.read(reply.payload_bytes)
-
-
-def request(code, entry=b"main", push_offset=120):
-    header = RewriteRequest(
-        push_offset, push_offset + 8, True, Probe.LEAN, 0, len(entry), len(code)
-    )
-    return bytes(header) + entry + code
 
 
 def expected(code, push_offset=120):
