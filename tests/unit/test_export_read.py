@@ -89,6 +89,8 @@ def test_files_as_users_save_them(written, load):
         gzip.compress(text[:1000]) + gzip.compress(text[1000:]),
         pretty.encode(),
         pretty.replace("\n", "\r\n").encode("utf-8-sig"),
+        pretty.replace("\n", "\r\n").encode("utf-16"),
+        f"\ufeff{text.decode()}".encode("utf-16-be"),
         pretty.replace("/", "\\/").encode(),
         text.replace(b"+", rb"\u002B"),
         text.replace(b"=", rb"\u003d"),
@@ -257,6 +259,7 @@ def test_each_refusal_names_its_cause(load, tmp_path):
     huge.size = 1 << 40
     for content, cause in (
         (b"", "empty"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\n", "git lfs pull"),
         (b"BZh91AY&SY an archive", "not a vktrace trace"),
         (b"\n\x04\x40\x01\x50\x01" * 9, "not a vktrace trace"),
         (b'{"traceEvents": []}', 'JSON with no "storedTimeline"'),

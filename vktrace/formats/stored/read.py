@@ -1,12 +1,13 @@
 """Reads the Timeline at the front of a trace, whatever the file is called."""
 
 import binascii
+import codecs
 import gzip
 import itertools
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
@@ -25,6 +26,8 @@ MAX_SEARCH_BYTES = 256 << 20  # of JSON before the Timeline
 
 _CHUNK_BYTES = 1 << 20
 _GZIP = b"\x1f\x8b"
+_UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+_LFS_POINTER = b"version https://"
 _RECORD_TAG = Packet(record=Record()).SerializeToString()[:-1]
 _PACKET_START = re.compile(rb"\n([\x80-\xff]{0,4}[\x00-\x7f])" + re.escape(_RECORD_TAG))
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|$)")
@@ -93,6 +96,7 @@ def _only_trace(files: dict[Path, Opener]) -> Opener:
 def _is_trace(opener: Opener) -> bool:
     with opener() as file, suppress(EOFError, gzip.BadGzipFile, zlib.error):
         front = _unzipped(file).read(_CHUNK_BYTES)
+        front = b"".join(_in_utf8(front))
         is_json = _JSON_START.match(front) and _JSON_KEY.search(front)
         return bool(is_json or _PACKET_START.match(front))
     return False
@@ -110,8 +114,10 @@ def _records(file: BufferedReader) -> Iterator[Record]:
             raise VktraceError("the file is empty. Copy it again, or record it anew.")
         if _PACKET_START.match(front):
             yield from _packet_records(front, stream)
-        elif _JSON_START.match(front):
-            yield from _json_records(front, stream)
+        elif _JSON_START.match(b"".join(_in_utf8(front))):
+            yield from _json_records(_in_utf8(front, _chunks(stream)))
+        elif front == _LFS_POINTER:
+            raise VktraceError("it is only a Git LFS pointer. Fetch the trace with `git lfs pull`.")
         else:
             raise VktraceError(f"it is not a vktrace trace. {_FOREIGN}")
     except EOFError:
@@ -139,12 +145,11 @@ def _packet_records(front: bytes, stream: _Stream) -> Iterator[Record]:
         front = stream.read(16)
 
 
-def _json_records(front: bytes, stream: _Stream) -> Iterator[Record]:
+def _json_records(chunks: Iterator[bytes]) -> Iterator[Record]:
     """The array holds only base64 strings, so it is split at its quotes and nothing is parsed."""
-    chunks = _chunks(stream)
     parts: list[bytes] = []
     size, quoted = 0, False
-    for chunk in itertools.chain([_after_key(front, chunks)], chunks):
+    for chunk in itertools.chain([_after_key(chunks)], chunks):
         in_array, closed, after = chunk.partition(b"]")
         *ended, rest = in_array.split(b'"')
         for part in ended:
@@ -162,6 +167,14 @@ def _json_records(front: bytes, stream: _Stream) -> Iterator[Record]:
 
 def _chunks(stream: _Stream) -> Iterator[bytes]:
     return iter(lambda: stream.read1(_CHUNK_BYTES), b"")
+
+
+def _in_utf8(front: bytes, rest: Iterable[bytes] = ()) -> Iterator[bytes]:
+    """Windows PowerShell saves as UTF-16 whatever text is redirected to a file."""
+    chunks = itertools.chain([front], rest)
+    if not front.startswith(_UTF16_MARKS):
+        return chunks
+    return (text.encode() for text in codecs.iterdecode(chunks, "utf-16", "replace"))
 
 
 def _refuse_another_trace(text: bytes, chunks: Iterator[bytes]) -> None:
@@ -184,8 +197,8 @@ def _from_base64(text: bytes) -> bytes:
     return binascii.a2b_base64(text)
 
 
-def _after_key(text: bytes, chunks: Iterator[bytes]) -> bytes:
-    searched = 0
+def _after_key(chunks: Iterator[bytes]) -> bytes:
+    text, searched = b"", 0
     for chunk in chunks:
         text = text[-_OVERLAP_BYTES:] + chunk
         if match := _JSON_KEY.search(text):
