@@ -1,10 +1,12 @@
 import json
+import os
+import subprocess
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from tests.support.harness import run_vktrace
+from tests.support.harness import VKTRACE, run_vktrace
 from tests.support.runs import diff_of, kernel, run_of
 from vktrace.analysis.diff.results import Gate
 from vktrace.errors import VktraceError
@@ -226,6 +228,23 @@ def test_the_command_on_folders_of_runs(tmp_path):
     assert result["kernels"][0]["time"]["ratio"] == pytest.approx(1.5, 0.01)
     for bad in ("--fail-above", "0.1"), ("--fail-on-more", "time"), ("--label", "none"):
         run_vktrace("diff", base, slow, *bad, status=2)
+
+
+def test_a_reader_that_leaves_changes_no_status_and_a_full_disk_is_explained(tmp_path):
+    base, slow = (save(tmp_path / str(ns), runs(AB, [(0, ns)])) for ns in (1e5, 1.5e5))
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as gone, open("/dev/full", "w") as full:  # noqa: PTH123
+        for arguments, stdout, status in (
+            (["diff", slow, base, "--fail-above=10%"], gone, 0),
+            (["diff", base, slow, "--fail-above=10%"], gone, 1),
+            (["summary", base / "0.pftrace"], gone, 0),
+            (["diff", slow, base, "--json"], full, 2),
+            (["summary", base / "0.pftrace", "--csv"], full, 2),
+        ):
+            done = subprocess.run([*VKTRACE, *arguments], stdout=stdout, stderr=subprocess.PIPE)
+            said = b"vktrace: Cannot write the report: No space left" if stdout is full else b""
+            assert (done.returncode, done.stderr[: len(said) or None]) == (status, said)
 
 
 def test_a_gate_on_one_side_twice_could_not_have_failed(tmp_path):

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from vktrace.cli.output import print_report
 from vktrace.text import printable
 
 
@@ -16,7 +17,7 @@ def devices(
     from vktrace.record.trial import with_default_timing
 
     found = [with_default_timing(device) for device in find_devices()]
-    print(json.dumps(found, indent=2) if as_json else "\n\n".join(map(_describe, found)))
+    print_report(json.dumps(found, indent=2) if as_json else "\n\n".join(map(_describe, found)))
 
 
 def _describe(device: dict[str, Any]) -> str:

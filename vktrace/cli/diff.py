@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from vktrace.cli.output import print_report
 from vktrace.cli.selection import From, Label, To, Where, apply_selection
 from vktrace.errors import VktraceError
 
@@ -109,7 +110,7 @@ def diff(
         base, new, gate, lambda timeline: apply_selection(timeline, from_ns, to_ns, label, where)
     )
     if as_json:
-        print(json.dumps(comparison_dict(comparison), indent=2))
+        print_report(json.dumps(comparison_dict(comparison), indent=2))
     else:
-        print((as_markdown if markdown else as_text)(comparison_blocks(comparison)))
+        print_report((as_markdown if markdown else as_text)(comparison_blocks(comparison)))
     raise typer.Exit(comparison.status)

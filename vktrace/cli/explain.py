@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from vktrace.capture.options import Timing
-from vktrace.cli.output import ERROR_STATUS, quoted, say, write
+from vktrace.cli.output import ERROR_STATUS, print_report, quoted, say, write
 from vktrace.errors import VktraceError, require_linux
 from vktrace.formats.target import (
     DEFAULT_STEM,
@@ -110,9 +110,9 @@ def explain(
         say(f"wrote {path}; for a kernel's source: vktrace explain {quoted(path)} --kernel NAME")
     result = explanation.explain(timeline, join, kernel)
     if as_json:
-        print(json.dumps(plain(result), indent=2))
+        print_report(json.dumps(plain(result), indent=2))
     else:
-        print(as_text(explanation_blocks(result, sources)))
+        print_report(as_text(explanation_blocks(result, sources)))
 
 
 def _run_twice(

@@ -1,10 +1,12 @@
-"""What `record` and `export` tell the user, on stderr, as they write a trace."""
+"""What commands print: reports on stdout, and all else on stderr."""
 
+import os
 import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vktrace.errors import VktraceError
 from vktrace.text import printable
 
 if TYPE_CHECKING:
@@ -12,6 +14,19 @@ if TYPE_CHECKING:
 
 ERROR_STATUS = 2
 _PROGRESS_ROWS = 500_000
+
+
+def print_report(text: str, end: str = "\n") -> None:
+    """A reader may leave early, as `head` does. That must not change a gate's exit status."""
+    try:
+        print(text, end=end, flush=True)
+    except OSError as error:
+        # Python would try again at exit to write what is left.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise VktraceError(
+                f"Cannot write the report: {error.strerror}. Send it to another place."
+            ) from error
 
 
 def say(text: str) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from vktrace.cli.output import say
+from vktrace.cli.output import print_report, say
 from vktrace.cli.selection import From, Label, To, Where, apply_selection
 from vktrace.errors import VktraceError
 
@@ -60,15 +60,15 @@ def summary(
 
         _write_page(html, html_report(timeline, result, trace.name, step))
     if as_json:
-        print(json.dumps(result.to_dict(), indent=2))
+        print_report(json.dumps(result.to_dict(), indent=2))
     elif as_csv:
-        print(spreadsheet.as_csv(result.kernels), end="")
+        print_report(spreadsheet.as_csv(result.kernels), end="")
         for caveat in caveats(result.partial, result.notices):
             say(caveat)
     elif markdown:
-        print(as_markdown(blocks_of(result)))
+        print_report(as_markdown(blocks_of(result)))
     elif not html:
-        print(result)
+        print_report(str(result))
 
 
 def _write_page(path: Path, page: str) -> None:
