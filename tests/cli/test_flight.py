@@ -29,11 +29,14 @@ from vktrace.timeline.window import bounds_ns
 LONG_LABELS = 4000
 SNAPSHOTS = int(os.environ.get("VKTRACE_SNAPSHOTS", "4"))
 SECOND_NS = 10**9
+# With these arguments, a program waits for room in a capture that is nearly full.
+PACED = records.Control.used_bytes.offset, records.Control.pause_bytes.offset
 
 
 @contextmanager
 def serving(bench, *options, letters=1, before=(), name="serving"):
-    program = case("flight", name, letters)
+    is_limited = any(option.startswith("--max-size") for option in options)
+    program = case("flight", name, letters, *(PACED if is_limited else ()))
     with bench.start(*before, *bench.recorder(*options), *program) as process:
         read_until(process.stdout, "reached=100\n")
         yield process
@@ -235,7 +238,7 @@ def test_a_process_in_a_sandbox_is_not_taken_to_have_ended(bench):
     script = f'for _ in $(seq {unused - 3}); do /bin/true; done; "$@"; exit'
     sandbox = ["unshare", "--map-root-user", "--pid", "--fork", "sh", "-c", script, "sh"]
     recorder = bench.recorder("--last=300ms", "--max-size=6MB")
-    with bench.start(*recorder, *sandbox, *case("flight", "serving", 8000)) as process:
+    with bench.start(*recorder, *sandbox, *case("flight", "serving", 8000, *PACED)) as process:
         read_until(process.stdout, "reached=700\n")
         (kept,) = read_capture(bench.captures()[0]).processes
         assert kept.header.pid == unused and kept.is_running

@@ -73,7 +73,8 @@ def test_work_outside_the_window_may_have_used_anything():
     timeline = record(
         SYSTEM, case("memory", "planted", 0, 1, 2), "--inspect", "--delay=99s"
     ).timeline
-    assert not any(heap.never_used for heap in summarise(timeline).heaps)
+    heaps = summarise(timeline).heaps
+    assert heaps and not any(heap.never_used for heap in heaps)
 
 
 def test_memory_goes_by_the_span_that_made_it(tmp_path):

@@ -1,4 +1,5 @@
 /* Programs that run on and on, have slow steps, or get stuck. */
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "rig.h"
@@ -8,6 +9,22 @@ static void begin_label(Rig *rig, VkCommandBuffer commands, const char *text) {
 }
 
 static void end_label(Rig *rig, VkCommandBuffer commands) { FN(rig, vkCmdEndDebugUtilsLabelEXT)(commands); }
+
+/* Arguments 1 and 2 may give where used_bytes and pause_bytes lie in the capture's control file.
+   The program then waits while the capture is nearly full, so that it cannot outrun a recorder
+   whose disk is busy. If that never makes room, it waits for good. */
+static void wait_for_room(void) {
+    if (!argument(1, 0)) return;
+    char path[4096];
+    snprintf(path, sizeof path, "%s/control", getenv("VKTRACE_CAPTURE"));
+    int control = open(path, O_RDONLY);
+    for (uint64_t used_bytes, pause_bytes;; sleep_ms(1)) {
+        REQUIRE(pread(control, &used_bytes, 8, argument(1, 0)) == 8);
+        REQUIRE(pread(control, &pause_bytes, 8, argument(2, 0)) == 8);
+        if (used_bytes + (1 << 20) < pause_bytes) break;
+    }
+    close(control);
+}
 
 /* Until its input ends, each step runs a buffer that was recorded at the start, and a new one with a
    new label of about LENGTH letters. It reports every hundredth step. */
@@ -34,6 +51,7 @@ CASE(serving) {
         wait_fence(rig, fence);
         if (step % 100 == 0) report("reached", step);
         sleep_ms(1);
+        wait_for_room();
     }
     report("steps", step);
     rig_close(rig);
@@ -87,8 +105,8 @@ CASE(churning) {
         wait_fence(rig, fence);
         vkDestroyPipeline(rig->device, pipelines[1], NULL);
         if (step % 100 == 0) report("reached", step);
-        /* Under 2 MB a second, so that a recorder that a busy disk holds up can still forget in time. */
-        sleep_ms(1 + argument(0, 1) / 1000);
+        sleep_ms(2);
+        wait_for_room();
     }
     report("steps", step);
     rig_close(rig);
