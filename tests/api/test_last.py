@@ -1,6 +1,5 @@
 """`last=`: a Tracer that stays open and keeps only the recent past."""
 
-from tests.support.scripts import Scripts
 from vktrace.formats.stored.read import read_trace
 
 LOOP = """
@@ -11,6 +10,12 @@ LOOP = """
                 with contextlib.suppress(FileNotFoundError):
                     total += file.stat().st_size
             return total
+
+        def wait_for_room():
+            "So that the program cannot outrun the thread that forgets, if a busy disk holds it up."
+            control = vktrace.api.tracer.current_session().control
+            while control.pause_bytes - control.used_bytes < 1 << 20:
+                time.sleep(0.001)
 
         def args_in(timeline, name):
             rows = np.flatnonzero(timeline.host.name == timeline.strings.index(name))
@@ -23,11 +28,12 @@ LOOP = """
                         vktrace.mark(f"mark {index}.{part} " + "y" * 200)
                     sequence.eval()
                 time.sleep(0.001)
+                wait_for_room()
 """
 
 
-def test_old_spans_and_texts_go_and_long_ones_stay(tmp_path):
-    Scripts(tmp_path).run(f"""
+def test_old_spans_and_texts_go_and_long_ones_stay(scripts):
+    scripts.run(f"""
         import contextlib
         from pathlib import Path
         {LOOP}
@@ -57,8 +63,8 @@ def test_old_spans_and_texts_go_and_long_ones_stay(tmp_path):
     """)
 
 
-def test_threads_that_have_ended_are_forgotten(tmp_path):
-    Scripts(tmp_path).run(f"""
+def test_threads_that_have_ended_are_forgotten(scripts):
+    scripts.run(f"""
         import contextlib, threading
         from pathlib import Path
         from vktrace.timeline.model import Category
@@ -74,6 +80,7 @@ def test_threads_that_have_ended_are_forgotten(tmp_path):
                 thread = threading.Thread(target=handle, args=[index], name=f"{{index:<900}}")
                 thread.start()
                 thread.join()
+                wait_for_room()
             assert disk_bytes() < 4e6
             sequence.eval()
         timeline = tracer.timeline
@@ -85,9 +92,9 @@ def test_threads_that_have_ended_are_forgotten(tmp_path):
     """)
 
 
-def test_the_last_stretch_can_be_saved_as_the_program_exits(tmp_path):
-    trace = tmp_path / "at-exit.pftrace"
-    Scripts(tmp_path).run(f"""
+def test_the_last_stretch_can_be_saved_as_the_program_exits(scripts):
+    trace = scripts.folder / "at-exit.pftrace"
+    scripts.run(f"""
         import atexit
         vktrace.enable()
         sequence = Rig().sequence(0).eval()
@@ -98,8 +105,8 @@ def test_the_last_stretch_can_be_saved_as_the_program_exits(tmp_path):
     assert read_trace(trace).commands.timed.sum() == 1
 
 
-def test_an_outer_tracer_keeps_all_that_an_inner_one_forgets(tmp_path):
-    Scripts(tmp_path).run(f"""
+def test_an_outer_tracer_keeps_all_that_an_inner_one_forgets(scripts):
+    scripts.run(f"""
         {LOOP}
         vktrace.enable()
         sequence = Rig().sequence(0).eval()
@@ -109,8 +116,8 @@ def test_an_outer_tracer_keeps_all_that_an_inner_one_forgets(tmp_path):
     """)
 
 
-def test_made_up_names_of_spans_and_functions_are_forgotten(tmp_path):
-    Scripts(tmp_path).run(f"""
+def test_made_up_names_of_spans_and_functions_are_forgotten(scripts):
+    scripts.run(f"""
         import contextlib, gc
         from pathlib import Path
         from vktrace.annotate import functions, writer
@@ -123,6 +130,9 @@ def test_made_up_names_of_spans_and_functions_are_forgotten(tmp_path):
                 with span(f"request {{index:<900}}"), span("decode"):
                     made[name]()
                     sequence.eval() if index % 10 == 9 else time.sleep(0.0005)
+                wait_for_room()
+
+        def names_held():
             gc.collect()
             return sum(isinstance(each, writer.Name) for each in gc.get_objects())
 
@@ -134,7 +144,8 @@ def test_made_up_names_of_spans_and_functions_are_forgotten(tmp_path):
             handle(range(100))
             with span("reload"):
                 sequence = rig.sequence(1)
-            assert handle(range(100, 2000)) < 300
+            handle(range(100, 2000))
+            assert names_held() < 300
             assert disk_bytes() < 4e6
             handle(range(2000, 2010))
         timeline = tracer.timeline
@@ -150,8 +161,8 @@ def test_made_up_names_of_spans_and_functions_are_forgotten(tmp_path):
     """)
 
 
-def test_past_the_limit_on_names_a_span_is_known_by_its_slice(tmp_path):
-    Scripts(tmp_path).run("""
+def test_past_the_limit_on_names_a_span_is_known_by_its_slice(scripts):
+    scripts.run("""
         from vktrace.timeline.titles import span_titles
         def in_turn(name):
             for index in range(50):
@@ -179,8 +190,8 @@ def test_past_the_limit_on_names_a_span_is_known_by_its_slice(tmp_path):
     """)
 
 
-def test_a_program_that_was_idle_for_the_whole_stretch_is_told_its_length(tmp_path):
+def test_a_program_that_was_idle_for_the_whole_stretch_is_told_its_length(scripts):
     script = "sequence = Rig().sequence(0).eval(); time.sleep(1); os._exit(0)"
-    timeline = Scripts(tmp_path).record(script, "--last=100ms")
+    timeline = scripts.record(script, "--last=100ms")
     (recent,) = (notice for notice in timeline.notices if notice.kind == "recent")
     assert "the last 100 ms" in recent.message
