@@ -1,6 +1,6 @@
 """Every call that needs Linux, on the standard library alone. Reading a trace needs none."""
 
-# ruff: noqa: PTH123, PTH208
+# ruff: noqa: PTH208
 import ctypes
 import errno
 import mmap
@@ -12,6 +12,7 @@ import time
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from io import FileIO  # a traced test may have put a mock in place of `open`
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -140,7 +141,7 @@ def is_unlocked(path: os.PathLike[str], wait: bool = False) -> bool:
 def may_be_locked(path: os.PathLike[str]) -> bool:
     """Changes nothing. It is true too on a disk that has no locks."""
     try:
-        with open(path, "rb") as file:
+        with FileIO(path) as file:
             return not _can_lock(file.fileno(), wait=False)
     except OSError as error:
         return error.errno != errno.ENOENT
@@ -157,7 +158,7 @@ def _can_lock(file: int, wait: bool) -> bool:
 
 def punch_holes(path: os.PathLike[str], stretches: Sequence[tuple[int, int]]) -> None:
     """Give back the disk space of whole pages. Each stretch is a start and a size."""
-    with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+    with FileIO(path, "r+") as file, mmap.mmap(file.fileno(), 0) as mapped:
         for start, size in stretches:
             mapped.madvise(mmap.MADV_REMOVE, start, size)
 
@@ -168,7 +169,7 @@ def punch_holes(path: os.PathLike[str], stretches: Sequence[tuple[int, int]]) ->
 def _read_about(pid: int, name: str) -> str:
     """Empty if the process has gone. Raises PermissionError if it is not ours to look into."""
     try:
-        with open(f"/proc/{pid}/{name}", "rb") as file:
+        with FileIO(f"/proc/{pid}/{name}") as file:
             return os.fsdecode(file.read())
     except (FileNotFoundError, ProcessLookupError):
         return ""

@@ -64,6 +64,17 @@ def test_a_test_keeps_its_subfolder_once_the_folder_exists(scripts, tmp_path_fac
     assert [len(list(case.iterdir())) for case in elsewhere.iterdir()] == [2]
 
 
+def test_a_test_that_mocks_open_still_passes_and_is_traced(scripts):
+    source = """
+        from unittest.mock import mock_open
+        def test_work(monkeypatch):
+            Rig().sequence(0).eval()
+            monkeypatch.setattr("builtins.open", mock_open(read_data="text"))
+    """
+    scripts.write(source, "test_suite.py")
+    assert "wrote 1 trace" in run_pytest(scripts, "--vktrace", "out")
+
+
 def test_a_failure_is_the_tests_own_and_its_trace_is_partial(scripts):
     scripts.write("def test_fails():\n    Rig().sequence(0).eval()\n    1 / 0", "test_suite.py")
     assert "ZeroDivisionError" in run_pytest(scripts, "--vktrace", "out", status=1)
