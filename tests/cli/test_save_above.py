@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from textwrap import dedent
 
 import pytest
 
@@ -56,6 +57,29 @@ def test_a_server_with_few_requests_has_its_slow_one_saved(bench):
     recorder = bench.recorder("--save-above=200ms", "--last=100ms", patch=patch)
     with bench.start(*recorder, sys.executable, script) as process:
         assert "a step took" in bench.finish(process).stderr
+
+
+def test_a_look_leaves_no_records_in_memory(bench):
+    script = Scripts(bench.root).write("""
+        sequence = Rig().sequence(0)
+        for index in range(250):
+            with span("request", id=index):
+                sequence.eval()
+            time.sleep(0.01)
+    """)
+    patch = dedent("""
+        import gc
+        from vktrace.capture.reader import ProcessCapture
+        from vktrace.record.slow import SlowSaver
+        def look(*arguments, real=SlowSaver._look):
+            print(sum(type(each) is ProcessCapture for each in gc.get_objects()))
+            real(*arguments)
+        SlowSaver._look = look
+    """)
+    recorder = bench.recorder("--save-above=10s", patch=patch)
+    with bench.start(*recorder, sys.executable, script) as process:
+        counts = bench.finish(process).stdout.split()
+    assert len(counts) > 1 and set(counts) == {"0"}
 
 
 def test_stuck_work_is_saved_once_while_it_is_stuck(bench):

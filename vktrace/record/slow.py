@@ -1,5 +1,6 @@
 """Saves a trace around each slow step or submission, while the program runs."""
 
+import gc
 import threading
 import time
 from collections import deque
@@ -107,6 +108,8 @@ class SlowSaver:
                 self._look(is_last)
             except (VktraceError, MemoryError) as error:
                 self._say(f"could not look for slow steps: {error}")
+            # A look leaves large arrays in few cycles, and Python goes by the number of objects.
+            gc.collect()
             rest_s = max(time.process_time() - before_s, _SHORTEST_REST_S)
 
     def _look(self, is_last: bool) -> None:
