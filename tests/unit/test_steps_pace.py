@@ -42,6 +42,12 @@ def sleeps_while_the_gpu_works(program, random, number, tick_ns):
     sleep_until(program, random, tick_ns)
 
 
+def wakes_later_on_every_third_tick(program, random, number, tick_ns):
+    program.submit(("draw", 3000))
+    program.now_ns = tick_ns
+    program.work(random.uniform(50, 70) + 15 * (number % 3 == 0))
+
+
 def has_steady_work(program, random, number, tick_ns):
     program.run(("draw", 3000))
     sleep_until(program, random, tick_ns)
@@ -60,6 +66,7 @@ def works_and_then_waits_for_vsync(program, random, number, tick_ns):
         (sleeps_for_the_rest, 20),
         (has_little_slack_and_misses_some_ticks, 60),
         (sleeps_while_the_gpu_works, 300),
+        (wakes_later_on_every_third_tick, 300),
         (has_steady_work, 300),
         (works_and_then_waits_for_vsync, 300),
     ],

@@ -24,6 +24,8 @@ _LEAST_SLACK_RATIO = 3
 _LONGEST_LAG = 64
 _LEAST_STEPS_FOR_DRIFT = 4 * _LONGEST_LAG
 _MOST_DRIFT_RATIO = 1.6
+# Work is hardly ever so even that it drifts by under 1% of one step. More is then put to chance.
+_EVEN_SHARE, _MOST_EVEN_DRIFT_RATIO = 0.01, 3
 
 
 def is_paced(scope: Scope) -> bool:
@@ -34,7 +36,8 @@ def is_paced(scope: Scope) -> bool:
     length_ns, step = end_ns - start_ns, np.searchsorted(steps.end_ns, end_ns)
     order = np.lexsort((length_ns, step))
     longest = order[np.diff(step[order], append=len(steps)) > 0]
-    waits = longest[length_ns[longest] >= _LEAST_WAIT_SHARE * scope.total_ns / scope.steps]
+    step_ns = scope.total_ns / scope.steps
+    waits = longest[length_ns[longest] >= _LEAST_WAIT_SHARE * step_ns]
     if len(waits) < max(_LEAST_STEPS, 0.75 * scope.steps):
         return False
 
@@ -47,7 +50,7 @@ def is_paced(scope: Scope) -> bool:
     woke_ns = by_step(end_ns[waits])
     outside_ns = np.diff(by_step(covered_before_ns(start_ns, end_ns, end_ns[waits])))
     return _fills_slack(woke_ns, by_step(length_ns[waits]), outside_ns) or (
-        len(waits) >= _LEAST_STEPS_FOR_DRIFT and _never_drifts(woke_ns)
+        len(waits) >= _LEAST_STEPS_FOR_DRIFT and _never_drifts(woke_ns, step_ns)
     )
 
 
@@ -61,13 +64,15 @@ def _fills_slack(woke_ns: _Floats, wait_ns: _Floats, outside_ns: _Floats) -> boo
     return slack_ns > _LEAST_SLACK_RATIO * _spread(np.diff(woke_ns))
 
 
-def _never_drifts(woke_ns: _Floats) -> bool:
+def _never_drifts(woke_ns: _Floats, step_ns: float) -> bool:
     """Delays in work add up from step to step, whereas a schedule makes up for each.
 
     This is the variance ratio test of a random walk (Lo and MacKinlay, 1988), with quartiles.
     """
     spreads_ns = [_spread(woke_ns[lag:] - woke_ns[:-lag]) for lag in range(1, _LONGEST_LAG + 1)]
-    return bool(np.max(spreads_ns) < _MOST_DRIFT_RATIO * np.min(spreads_ns))
+    least_ns, most_ns = np.min(spreads_ns), np.max(spreads_ns)
+    is_even = most_ns < _EVEN_SHARE * step_ns
+    return bool(most_ns < (_MOST_EVEN_DRIFT_RATIO if is_even else _MOST_DRIFT_RATIO) * least_ns)
 
 
 def _spread(times_ns: _Floats) -> float:
