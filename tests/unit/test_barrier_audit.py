@@ -124,12 +124,15 @@ def test_what_hides_a_dispatch_makes_its_barriers_unknown(hidden_by):
     ]
 
 
-@pytest.mark.parametrize(("groups", "gain_ns"), [(1, 21_000), (UNITS * 6, 13_500), (10_000, 1000)])
-def test_the_gain_is_the_overlap_that_the_device_has_room_for(groups, gain_ns):
+@pytest.mark.parametrize(
+    ("groups", "software", "gain_ns"),
+    [(1, False, 21_000), (UNITS * 6, False, 13_500), (10_000, False, 1000), (1, True, 1000)],
+)
+def test_the_gain_is_the_overlap_that_the_device_has_room_for(groups, software, gain_ns):
     """The first two may overlap, and the third reads what the first wrote. Gaps are of 1 µs."""
     times_ns = {"a": 30_000, "b": 20_000, "c": 5000}
     timeline = run_of([Dispatch(name, ns, groups) for name, ns in times_ns.items()])
-    timeline.devices = [replace(timeline.devices[0], compute_units=UNITS, peaks=PEAKS)]
+    timeline.devices = [replace(timeline.devices[0], peaks=PEAKS, software=software)]
     verdicts = np.array([Verdict.NEEDLESS, Verdict.NEEDED])
     timeline.barriers = Barriers.of(
         2, submission=0, next_command=[1, 2], stages=0, verdict=verdicts

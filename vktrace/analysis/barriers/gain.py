@@ -46,7 +46,10 @@ def gains_ns(timeline: TimelineData) -> F64:
 
 
 def _filled_share(timeline: TimelineData) -> F64:
-    """How much of its device each command occupies at least; 0 where that is not known."""
+    """How much of its device each command occupies at least; 0 where that is not known.
+
+    A software device runs one command at a time, so each occupies all of it.
+    """
     commands, room = timeline.commands, []
     for queue in timeline.queues:
         device = timeline.devices[queue.device]
@@ -54,5 +57,6 @@ def _filled_share(timeline: TimelineData) -> F64:
         room.append(device.compute_units * (per_unit or _MOST_INVOCATIONS_PER_UNIT) or math.inf)
     sizes = np.array([math.prod(kernel.local_size or (0,)) for kernel in timeline.kernels], float)
     invocations = workgroup_counts(commands).clip(0) * pick(sizes, commands.kernel, 0)
-    share: F64 = np.minimum(invocations / np.array(room)[queue_of_commands(timeline)], 1)
-    return share
+    queues = queue_of_commands(timeline)
+    is_serial = np.array([timeline.devices[queue.device].software for queue in timeline.queues])
+    return np.where(is_serial[queues], 1, np.minimum(invocations / np.array(room)[queues], 1))
