@@ -104,3 +104,15 @@ def test_the_gpu_is_not_idle_while_the_driver_compiles_a_first_dispatch(tmp_path
         compiling_ns = shader_start_ns - submissions.start_ns[-1]
         assert tracer.timeline.gpu_time().between_ns >= compiling_ns > 500_000
     """)
+
+
+def test_reading_an_open_tracer_keeps_no_records_in_memory(scripts):
+    scripts.run("""
+        import gc
+        from vktrace.capture.reader import ProcessCapture
+        gc.disable()
+        with Tracer() as tracer:
+            Rig().sequence(0).eval()
+            assert len(tracer.timeline.kernels)
+            assert not any(type(each) is ProcessCapture for each in gc.get_objects())
+    """)

@@ -5,7 +5,7 @@ import math
 import struct
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -88,7 +88,8 @@ class _Describer:
         modules = modules[np.isin(modules["id"], pipelines["module"])]
         statistics = statistics[np.isin(statistics["kernel"], pipelines["id"])]
         self._code_blobs = {id_: blob for blob, id_ in modules.tolist()}
-        self._code, self._text = cache(self._read_code), cache(capture.text)
+        # A cached method would make a cycle, which keeps the capture mapped until a collection.
+        self._code, self._text = cache(partial(_read_code, capture)), cache(capture.text)
         self._statistics: dict[int, list[tuple[str, str, float]]] = defaultdict(list)
         for executable, name, value, kernel_id in statistics.tolist():
             if math.isfinite(value):
@@ -126,9 +127,10 @@ class _Describer:
             fallback=FALLBACKS.get(int(record["rewrite"]), self._text(record["refusal_text"])),
         )
 
-    def _read_code(self, blob: int) -> tuple[bytes, str]:
-        code = self._capture.blob(blob)
-        return code, hashlib.sha256(code).hexdigest() if code else ""
+
+def _read_code(capture: ProcessCapture, blob: int) -> tuple[bytes, str]:
+    code = capture.blob(blob)
+    return code, hashlib.sha256(code).hexdigest() if code else ""
 
 
 def constants_of(capture: ProcessCapture, pipeline: np.void) -> dict[int, bytes]:
