@@ -31,7 +31,7 @@ def parse_time_ns(text: str) -> int:
         duration_ns = float(match[1]) * _NS_PER_UNIT[match[2]]
         if duration_ns < LATEST_NS:
             return round(duration_ns)
-    raise VktraceError(f"{text!r} is not a time; write one like 1.5s, 200ms or 40us")
+    raise VktraceError(f"{text!r} is not a time; write one like 40us, 200ms, 1.5s or 5min")
 
 
 def _scaled(value: float | None, units: tuple[tuple[float, str], ...]) -> str:
