@@ -5,6 +5,8 @@ it takes, whereas a wait for a tick ends on time. Either of two signs shows such
 them a program may still be asleep, as when it sleeps for the same time in each step.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -69,10 +71,15 @@ def _never_drifts(woke_ns: _Floats, step_ns: float) -> bool:
 
     This is the variance ratio test of a random walk (Lo and MacKinlay, 1988), with quartiles.
     """
-    spreads_ns = [_spread(woke_ns[lag:] - woke_ns[:-lag]) for lag in range(1, _LONGEST_LAG + 1)]
-    least_ns, most_ns = np.min(spreads_ns), np.max(spreads_ns)
-    is_even = most_ns < _EVEN_SHARE * step_ns
-    return bool(most_ns < (_MOST_EVEN_DRIFT_RATIO if is_even else _MOST_DRIFT_RATIO) * least_ns)
+
+    def spreads_alike(lags: Iterable[int]) -> bool:
+        spreads_ns = [_spread(woke_ns[lag:] - woke_ns[:-lag]) for lag in lags]
+        least_ns, most_ns = np.min(spreads_ns), np.max(spreads_ns)
+        is_even = most_ns < _EVEN_SHARE * step_ns
+        return bool(most_ns < (_MOST_EVEN_DRIFT_RATIO if is_even else _MOST_DRIFT_RATIO) * least_ns)
+
+    # Most programs drift, and the shortest and longest lag show it at a fraction of the cost.
+    return spreads_alike((1, _LONGEST_LAG)) and spreads_alike(range(1, _LONGEST_LAG + 1))
 
 
 def _spread(times_ns: _Floats) -> float:
