@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vktrace.capture import records
+from vktrace.capture.enums import CommandFlag, OperationKind, ValueKind
 from vktrace.capture.folder import CaptureFolder
 from vktrace.capture.options import Options
-from vktrace.capture.records import NO_INDEX, CommandFlag, OperationKind, ValueKind
+from vktrace.capture.records import NO_INDEX
+from vktrace.capture.slot_sizes import LEAN_SLOT
 
 _START_NS = 5 * 10**12
 _TICK_OFFSET = 1_800_000_000_000_000_000
@@ -173,7 +175,7 @@ def _recording(shape: Shape, label_texts: list[int]) -> NDArray[Any]:
     )
     if shape.probed:
         commands["begin_stamp"], commands["end_stamp"] = 0, 1
-        commands["slot"], commands["sample_bits"] = index, records.LEAN_SLOT
+        commands["slot"], commands["sample_bits"] = index, LEAN_SLOT
     if not (depth := shape.label_depth):
         return commands
     runs = _table(records.Command, 3 * len(index), operation=_END).reshape(-1, 3 * depth)

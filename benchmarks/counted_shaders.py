@@ -15,7 +15,7 @@ import numpy as np
 import typer
 
 from benchmarks.report import print_table
-from vktrace.capture.records import Probe
+from vktrace.capture.enums import Probe
 from vktrace.spirv.counting.decode import decode
 from vktrace.spirv.grammar import HEADER_WORDS, MAGIC, Op
 from vktrace.spirv.module import Declined, Module

@@ -11,7 +11,7 @@ from typing import Any
 from vulkan_object import get_vulkan_object
 
 from codegen import operations, watches
-from vktrace.capture.records import OperationKind
+from vktrace.capture.enums import OperationKind
 
 
 def write_dispatch(folder: Path, handwritten: str) -> None:

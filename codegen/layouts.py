@@ -1,4 +1,4 @@
-"""Writes `records.h`: the C side of vktrace/capture/records.py and journal.py."""
+"""Writes `records.h`: the C side of the layouts and numbers in vktrace/capture/."""
 
 import ctypes
 import enum
@@ -6,7 +6,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from vktrace.capture import journal, records
+from vktrace.capture import enums, journal, messages, records, slot_sizes
+
+_SHARED_MODULES = (slot_sizes, enums, messages, records, journal)
 
 _C_TYPES = {
     ctypes.c_char: "char",
@@ -32,11 +34,12 @@ _OPENING = """\
 
 def write_layouts(folder: Path) -> None:
     lines = [_OPENING]
-    for name, value in (vars(records) | vars(journal)).items():
-        if isinstance(value, int):
-            lines.append(f"#define {name} {value}u")
-        elif isinstance(value, type) and value.__module__ in (records.__name__, journal.__name__):
-            lines.append(_enum(value) if issubclass(value, enum.Enum) else _struct(value))
+    for module in _SHARED_MODULES:
+        for name, value in vars(module).items():
+            if isinstance(value, int):
+                lines.append(f"#define {name} {value}u")
+            elif isinstance(value, type) and value.__module__ == module.__name__:
+                lines.append(_enum(value) if issubclass(value, enum.Enum) else _struct(value))
     numbers = ", ".join(f"STREAM_{_upper(kind.__name__)}" for kind in records.STREAMS)
     splitting = *records.PASSING, *records.LASTING
     files = ", ".join(
@@ -45,7 +48,7 @@ def write_layouts(folder: Path) -> None:
     )
     lines.append(f"typedef enum {{ {numbers}, STREAM_COUNT }} StreamId;")
     lines.append(f"#define STREAM_FILES {{{files}}}")
-    lines.append(f"#define VALUE_KINDS {len(records.ValueKind)}")
+    lines.append(f"#define VALUE_KINDS {len(enums.ValueKind)}")
     (folder / "records.h").write_text("\n".join(lines) + "\n")
 
 

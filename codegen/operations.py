@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from vktrace.capture.records import OperationKind as Kind
+from vktrace.capture.enums import OperationKind as Kind
 
 
 @dataclass(frozen=True)

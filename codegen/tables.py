@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vulkan_object import get_vulkan_object
 
-from vktrace.capture.records import Ability
+from vktrace.capture.enums import Ability
 from vktrace.layer.abilities import FEATURES, SHADER_TIMING, Feature
 from vktrace.layer.environment import LIBRARY
 from vktrace.layer.quirks import RULES

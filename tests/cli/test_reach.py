@@ -15,7 +15,7 @@ import pytest
 from tests.support.faults import assert_told, fault_layer, notices
 from tests.support.harness import CACHE, NEWEST, SYSTEM, VKTRACE, measures
 from tests.support.recording import AS_ROOT, Bench, eventually, line, read_until, timed_dispatches
-from vktrace.capture.records import RECORDER_NAME_BYTES, RecorderRequest
+from vktrace.capture.messages import RECORDER_NAME_BYTES, RecorderRequest
 from vktrace.formats.stored.read import read_trace
 from vktrace.record.watch import PATIENCE_S
 from vktrace.timeline.model import Category, Measure

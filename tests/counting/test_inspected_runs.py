@@ -24,6 +24,7 @@ from tests.support.perfetto_sql import query
 from tests.support.scripts import Scripts
 from vktrace.api.summary import summarise
 from vktrace.capture import records
+from vktrace.capture.enums import ValueKind
 from vktrace.capture.reader import read_capture
 from vktrace.columns import ABSENT, pick
 from vktrace.formats.stored.read import read_trace
@@ -95,7 +96,7 @@ def test_a_repeated_dispatch_adds_one_value_to_the_capture(tmp_path):
     def sizes(runs):
         command = case("kernels", "reduce", 64, 1, 1, 20, 1, runs)
         (process,) = read_capture(capture(SYSTEM, command, tmp_path, inspect=True)[1]).processes
-        slots = process[records.Execution]["value_counts"][:, records.ValueKind.SLOT].sum()
+        slots = process[records.Execution]["value_counts"][:, ValueKind.SLOT].sum()
         return int(slots), process[records.Blob].nbytes
 
     (few_values, few_bytes), (many_values, many_bytes) = sizes(1), sizes(11)

@@ -30,7 +30,7 @@ def sanitized(sanitizer):
         "vktrace/layer/**/*.[ch]",
         "vktrace/layer/*.py",
         "codegen/*.py",
-        "vktrace/capture/records.py",
+        "vktrace/capture/*.py",
     )
     sources = [source for pattern in patterns for source in ROOT.glob(pattern)]
     library = make(FOLDER / f"layer-{sanitizer}" / "built", sources, build).with_name(LIBRARY.name)

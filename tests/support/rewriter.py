@@ -3,7 +3,8 @@
 import ctypes
 import socket
 
-from vktrace.capture.records import Probe, RewriteReply, RewriteRequest
+from vktrace.capture.enums import Probe
+from vktrace.capture.messages import RewriteReply, RewriteRequest
 
 
 def connect(path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.spirv_shaders import GLSL, build, compile_glsl, damaged, disassemble, validate
-from vktrace.capture.records import Probe
+from vktrace.capture.enums import Probe
 from vktrace.columns import ABSENT
 from vktrace.spirv.counting.code import Block, Function
 from vktrace.spirv.counting.decode import decode

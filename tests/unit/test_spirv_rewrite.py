@@ -14,7 +14,7 @@ from tests.spirv_shaders import (
     disassemble,
     validate,
 )
-from vktrace.capture.records import Ability, Probe
+from vktrace.capture.enums import Ability, Probe
 from vktrace.spirv.describe import describe
 from vktrace.spirv.rewrite import Declined, Room
 from vktrace.spirv.rewrite import rewrite as rewrite_in

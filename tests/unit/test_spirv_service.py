@@ -9,7 +9,8 @@ import pytest
 from tests.spirv_shaders import build
 from tests.support.recording import eventually
 from tests.support.rewriter import connect, request, send
-from vktrace.capture.records import Probe, RewriteRequest
+from vktrace.capture.enums import Probe
+from vktrace.capture.messages import RewriteRequest
 from vktrace.spirv import service as service_module
 from vktrace.spirv.rewrite import Rewritten, Room, rewrite
 from vktrace.spirv.service import RewriteService, SpawnedService

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from vktrace.capture.records import LEAN_SLOT
+from vktrace.capture.slot_sizes import LEAN_SLOT
 from vktrace.spirv.slots import decode
 
 WRAP = 1 << 32

@@ -13,6 +13,7 @@ from weakref import WeakSet
 from .. import system
 from ..capture import annotations, records
 from ..capture.annotations import Event
+from ..capture.enums import StopReason
 from .greenlets import ThreadLocal
 from .streams import Stream, Window, packer
 
@@ -257,7 +258,7 @@ class Writer:
             thread.id = 0
 
     def _map(self, name: str, start: int, size: int) -> memoryview | None:
-        reason, number = records.StopReason.MAX_SIZE, 0
+        reason, number = StopReason.MAX_SIZE, 0
         control = self.control
         self._limit_if_orphaned(ctypes.byref(control), os.fsencode(self.capture))
         paused = name in _PAUSED_STREAMS and 0 < control.pause_bytes <= control.used_bytes
@@ -270,7 +271,7 @@ class Writer:
                 control.used_bytes += size
                 return data
         except OSError as error:
-            reason, number = records.StopReason.DISK, error.errno or 0
+            reason, number = StopReason.DISK, error.errno or 0
         self._header.stop_reason, self._header.stop_errno = reason, number
         self._header.dropped_commands += 1
         return None

@@ -4,9 +4,9 @@ import numpy as np
 
 from vktrace.api.settings import Settings
 from vktrace.capture import records
+from vktrace.capture.enums import Ability, OperationKind, TimingMode
 from vktrace.capture.options import Timing
 from vktrace.capture.reader import ProcessCapture, Records
-from vktrace.capture.records import Ability, OperationKind, TimingMode
 from vktrace.columns import ABSENT, pick
 from vktrace.timeline.model import Category, Measure, TimelineData, Trait
 

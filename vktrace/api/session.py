@@ -17,9 +17,9 @@ from vktrace.api import sharing
 from vktrace.api.elders import Elders
 from vktrace.api.settings import Given, Settings
 from vktrace.api.sharing import Claim, Locks
+from vktrace.capture.enums import TimingMode
 from vktrace.capture.folder import CONTROL_FILE, CaptureFolder, captures_parent
 from vktrace.capture.reader import Capture, read_capture
-from vktrace.capture.records import TimingMode
 from vktrace.capture.release import release
 from vktrace.errors import VktraceError, require_linux
 from vktrace.layer.environment import CAPTURE_VARIABLE, LIBRARY_VARIABLE, layer_environment

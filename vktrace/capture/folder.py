@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from vktrace import system
+from vktrace.capture.enums import TimingMode
 from vktrace.capture.options import Options
-from vktrace.capture.records import CAPTURE_MAGIC, CAPTURE_VERSION, Control, Process, TimingMode
+from vktrace.capture.records import CAPTURE_MAGIC, CAPTURE_VERSION, Control, Process
 from vktrace.errors import VktraceError
 from vktrace.units import NEVER_NS
 

@@ -1,4 +1,4 @@
-"""Every layout that the layer shares with Python.
+"""The layout of each record in a capture, and the streams that hold them.
 
 The build turns these classes into C declarations, and the reader into NumPy dtypes.
 Times are CLOCK_MONOTONIC. A field named `*_text` or `*_blob` is an offset into the blob stream,
@@ -16,167 +16,14 @@ from ctypes import (
     c_uint32,
     c_uint64,
 )
-from enum import IntEnum, IntFlag
+
+# Relative, since a traced Python that lacks vktrace loads this file under another package name.
+from .enums import ValueKind
 
 CAPTURE_MAGIC = int.from_bytes(b"vktrace\x01", "little")
 CAPTURE_VERSION = 3
 NO_INDEX = 0xFFFFFFFF
 PASSING_TEXT = 1 << 62  # added to an offset that is into the text stream, and not the blob stream
-RECORDER_NAME_BYTES = 16  # this much of a RecorderRequest's key names the recorder's socket
-
-# A dispatch that times itself owns a slot of 64-bit words, which are zero before each execution.
-# vktrace.spirv gives them their meaning. The slot's address is pushed with a tag in its low bits.
-SLOT_TAG_MASK = 15
-
-# The workgroup probe's slot is a header, then 2**sample_bits workgroup samples.
-SLOT_HEADER_WORDS = 2
-SLOT_SAMPLE_WORDS = 2
-SLOT_MAX_SAMPLE_BITS = 10
-
-# The lean probe's slot is a column of entries in a sheet, whose rows are cache lines. The capture
-# gets one entry for it: the maximum of each word over the rows.
-LEAN_ENTRY_WORDS = 2
-LEAN_ROW_WORDS = 32
-LEAN_ROWS = 64
-LEAN_SLOT = 255  # in place of sample_bits
-
-# The counting probe's slot is 2**row_bits rows of whole cache lines: see vktrace.spirv.counting.
-# The capture gets one value for it: the blob that holds its rows folded into one, or else 0.
-TALLY_LINE_WORDS = 16
-TALLY_MOST_WORDS = 4096
-TALLY_SLOT = 128  # plus row_bits, in place of sample_bits
-
-
-class TimingMode(IntEnum):
-    COMMANDS = 0
-    BATCHES = 1
-    SHADER = 2
-    AUTO = 3
-
-    @property
-    def rewrites_shaders(self) -> bool:
-        return self in (TimingMode.AUTO, TimingMode.SHADER)
-
-
-class Probe(IntFlag):
-    """The code that the rewriter wraps around a kernel."""
-
-    LEAN = 0
-    ANY_ORDER = 1  # for a grid that may not begin at its origin
-    WORKGROUPS = 2
-    COUNTING = 4
-
-
-class OperationKind(IntEnum):
-    DISPATCH = 0
-    TRANSFER = 1
-    DRAW = 2
-    PASS = 3
-    LABEL_BEGIN = 4
-    LABEL_END = 5
-    SUBMIT = 6
-    WAIT = 7
-    RECORD = 8
-    COMPILE = 9
-    ALLOCATE = 10
-    PRESENT = 11
-    COPY = 12
-    REWRITE = 13
-
-
-class ValueKind(IntEnum):
-    """What a submission hands back: all values of one kind, by execution, then the next kind."""
-
-    STAMP = 0
-    DISPATCH_STATISTIC = 1
-    DRAW_STATISTIC = 2  # two values a query: vertex, then fragment invocations
-    SLOT = 3  # words, for slots of any size
-    LEAN_SLOT = 4  # an entry for each
-
-
-class CommandFlag(IntFlag):
-    SERIALISED = 1  # the layer kept it from overlapping the command before
-    IN_PASS = 2
-    HAS_GROUPS = 4  # size holds the workgroup counts
-    HAS_AMOUNT = 8  # size holds a transfer's bytes or a draw's vertices, low word first
-    NO_SLOT = 16  # its kernel reads the clock, but its buffer has no room for more slots
-    CONDITIONAL = 32  # conditional rendering may discard it
-    AFTER_BARRIER = 64  # it times itself, and so needed no stamp where a batch would have begun
-    TIMED_ALONE = 128  # its recording is of the small share that `auto` times as `commands` does
-
-
-class Obstacle(IntEnum):
-    """Why a command was recorded without timestamps."""
-
-    NONE = 0
-    NO_TIMESTAMPS = 1
-    FORBIDDEN = 2
-    NO_READBACK = 3
-
-
-class Outcome(IntEnum):
-    FINISHED = 0
-    REFUSED = 1  # the submit call failed, so nothing ran
-    RACED = 2  # two queues shared one buffer's queries
-    DEVICE_LOST = 3
-    UNREAD = 4  # it finished, but its values could not be fetched or stored
-
-
-class StopReason(IntEnum):
-    NONE = 0
-    MAX_SIZE = 1
-    DISK = 2
-    HOST_MEMORY = 3
-    DEVICE_MEMORY = 4
-
-
-class Ability(IntFlag):
-    """What the layer asks of a device beyond what the program enabled."""
-
-    CALIBRATION = 1
-    HOST_RESET = 2
-    PIPELINE_STATISTICS = 4
-    COMPILER_STATISTICS = 8
-    MEMORY_BUDGET = 16
-    SHADER_CLOCK = 32
-    BUFFER_ADDRESS = 64
-    INT64 = 128
-    INT64_ATOMICS = 256
-    UNIT_ID = 512
-    DEVICE_SCOPE = 1024  # for atomics, where the program uses the Vulkan memory model
-    NARROW_CLOCK = 2048  # found, not asked for: shaders read only the clock's low 32 bits
-    COUNTING = 4096  # its kernels count their work, and read no clock
-    HOST_MEMORY = 8192  # it can import the host's
-
-
-class Quirk(IntFlag):
-    """How a driver departs from what Vulkan leads one to expect. See vktrace/layer/quirks.py."""
-
-    FRAGILE_LABELS = 1  # it crashes on a label that begins after one from another buffer has ended
-    FRAGILE_QUERIES = 2  # it crashes on a query that begins with graphics state but no pipeline
-    LATE_STAMPS = 4  # once it has drawn, it reads the clock only at its next barrier
-    MEMORY_IN_FILE = 8  # all memory is one file, and growing that past the limit raises SIGXFSZ
-    DEFERRED_DRAWS = 16  # a timestamp inside a render pass says nothing of the draws around it
-    NARROW_CLOCK = 32  # its shaders read only the clock's low 32 bits
-    SIZED_BINARIES = 64  # a shader object's binary holds only for its size of push constants
-    FRAGILE_ARRAYS = 128  # it lacks unsized arrays of descriptors, and reads stray memory for them
-    COUNTS_DISCARDED = 256  # it counts the invocations of a dispatch that a condition discards
-
-
-class Rewrite(IntEnum):
-    """What came of asking for a kernel that reads the clock."""
-
-    NOT_ASKED = 0
-    DONE = 1
-    DEVICE_UNFIT = 2
-    LAYOUT_FULL = 3
-    NO_CODE = 4
-    DECLINED = 5  # the rewriter's reason is in the kernel's refusal_text
-    NO_ANSWER = 6
-    DRIVER_REFUSED = 7
-    CLOCK_UNRELATED = 8  # the device's proof showed that shaders do not read the timestamps' clock
-    CLOCK_UNTRIED = 9
-    DEVICE_CANNOT_COUNT = 10
 
 
 class Control(Structure):
@@ -224,43 +71,6 @@ class ThreadContext(Structure):
         ("span_lineage", c_uint32),  # 4 bits a depth, outermost lowest: that depth's entry count
         ("function", c_uint32),  # the innermost user function under --python; 0 for none
         ("line", c_uint32),  # where that function stands in its file; 0 if not known
-    )
-
-
-class RecorderRequest(Structure):
-    """Sent to `vktrace record`: a greeting, or the wish to be lent a file of the capture."""
-
-    _fields_ = (
-        ("key", c_char * 48),  # from the variable VKTRACE_RECORDER
-        ("folder", c_char * 48),  # the process's own, inside the capture
-        ("file", c_char * 32),  # empty in a greeting
-        ("name", c_char * 16),
-        ("error", c_int32),  # why the capture could not be opened
-    )
-
-
-class RewriteRequest(Structure):
-    """Sent to the rewriter, followed by the entry point's name and then the SPIR-V."""
-
-    _fields_ = (
-        ("room_offset", c_uint32),  # the bytes of push constants that may take the slot's address
-        ("room_end", c_uint32),
-        ("room_added", c_uint32),  # by the layer; or else the shader may be reading them
-        ("probe", c_uint32),
-        ("abilities", c_uint32),
-        ("entry_bytes", c_uint32),
-        ("code_bytes", c_uint32),
-    )
-
-
-class RewriteReply(Structure):
-    """Followed by the new SPIR-V, or by the reason for declining."""
-
-    _fields_ = (
-        ("rewritten", c_uint32),
-        ("payload_bytes", c_uint32),
-        ("row_words", c_uint32),  # of the counting probe's slot
-        ("address_offsets", c_uint32 * 2),  # in the push constants, of its low and its high half
     )
 
 

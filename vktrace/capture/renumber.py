@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vktrace.capture import records
+from vktrace.capture.enums import OperationKind
 from vktrace.columns import I64, pick
 
 Streams = dict[type[Structure], NDArray[Any]]
@@ -36,7 +37,7 @@ def renumber(streams: Streams, forgotten: Counts) -> None:
             streams[kind]["first_value"] -= np.uint64(forgotten[records.Value])
     sightings, calls = streams[records.Sighting], streams[records.Call]
     sightings["call"] = _rows(sightings["call"], forgotten[records.Call])
-    submitting = np.flatnonzero(streams[records.Operation]["kind"] == records.OperationKind.SUBMIT)
+    submitting = np.flatnonzero(streams[records.Operation]["kind"] == OperationKind.SUBMIT)
     submits = np.isin(calls["operation"], submitting)
     calls["subject"][submits] = _rows(calls["subject"][submits], forgotten[records.Submission])
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from vktrace.capture.records import Ability
+from vktrace.capture.enums import Ability
 from vktrace.compute.native import VULKAN_1_1, VULKAN_1_2, explain_failure, open_instance, vk
 from vktrace.layer.abilities import FEATURES, SHADER_TIMING, Feature
 

@@ -6,7 +6,7 @@ reads it to say what a device lacks.
 
 from dataclasses import dataclass
 
-from vktrace.capture.records import Ability
+from vktrace.capture.enums import Ability
 
 
 @dataclass(frozen=True)

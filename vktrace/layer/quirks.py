@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from vktrace.capture.records import Quirk
+from vktrace.capture.enums import Quirk
 
 
 class Driver(IntEnum):

@@ -16,8 +16,8 @@ from dataclasses import dataclass, field
 from vktrace import system
 from vktrace.capture import annotations, missed
 from vktrace.capture.folder import PROCESS_PREFIX, CaptureFolder
+from vktrace.capture.messages import RECORDER_NAME_BYTES, RecorderRequest
 from vktrace.capture.missed import Cause, Missed
-from vktrace.capture.records import RECORDER_NAME_BYTES, RecorderRequest
 from vktrace.text import decode
 
 _MOST_DESCRIPTORS = 256  # for silent connections, and as many again for followers

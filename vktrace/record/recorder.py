@@ -9,9 +9,9 @@ from pathlib import Path
 
 from vktrace import system
 from vktrace.annotate.injection import python_environment
+from vktrace.capture.enums import TimingMode
 from vktrace.capture.folder import CaptureFolder
 from vktrace.capture.missed import Cause, Missed
-from vktrace.capture.records import TimingMode
 from vktrace.errors import VktraceError
 from vktrace.layer.environment import CAPTURE_VARIABLE, RECORDER_VARIABLE, layer_environment
 from vktrace.record.arrivals import Arrivals

@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import Any
 
 from vktrace.capture import records
+from vktrace.capture.enums import Rewrite
 from vktrace.capture.folder import CaptureFolder
 from vktrace.capture.options import Options
 from vktrace.capture.reader import read_capture
-from vktrace.capture.records import Rewrite
 from vktrace.layer.environment import layer_environment
 from vktrace.timeline.builder.kernels import FALLBACKS
 

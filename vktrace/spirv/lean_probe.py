@@ -5,7 +5,7 @@ earliest. The others are ends, which workgroups take in turn, since a GPU makes 
 on each cache line. The layer keeps their maximum.
 """
 
-from vktrace.capture.records import LEAN_ROW_WORDS
+from vktrace.capture.slot_sizes import LEAN_ROW_WORDS
 from vktrace.spirv.probe import (
     ALL_ONES,
     WORD_BYTES,

@@ -5,7 +5,7 @@ atomic maximum whose result is unused, so that no workgroup waits for one. Names
 not define are given by `rewrite`.
 """
 
-from vktrace.capture.records import SLOT_TAG_MASK
+from vktrace.capture.slot_sizes import SLOT_TAG_MASK
 from vktrace.spirv.grammar import Scope
 from vktrace.spirv.weave import ProbeCode
 

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
-from vktrace.capture.records import Ability, Probe
+from vktrace.capture.enums import Ability, Probe
 from vktrace.spirv.counting.plan import Plan
 from vktrace.spirv.counting.probe import add_counting
 from vktrace.spirv.editor import Editor

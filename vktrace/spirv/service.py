@@ -12,7 +12,8 @@ from collections import OrderedDict
 from contextlib import suppress
 from pathlib import Path
 
-from vktrace.capture.records import Probe, RewriteReply, RewriteRequest
+from vktrace.capture.enums import Probe
+from vktrace.capture.messages import RewriteReply, RewriteRequest
 from vktrace.errors import VktraceError
 from vktrace.spirv.rewrite import Declined, Room, rewrite
 from vktrace.text import decode

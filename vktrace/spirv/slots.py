@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vktrace.capture.records import (
+from vktrace.capture.slot_sizes import (
     LEAN_SLOT,
     SLOT_HEADER_WORDS,
     SLOT_MAX_SAMPLE_BITS,

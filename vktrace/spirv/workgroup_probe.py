@@ -6,7 +6,7 @@ each run gets an even entry. The others share the odd ones, which keep only the 
 earliest start among those that may be the first. So their atomics spread over all its cache lines.
 """
 
-from vktrace.capture.records import SLOT_HEADER_WORDS, SLOT_SAMPLE_WORDS
+from vktrace.capture.slot_sizes import SLOT_HEADER_WORDS, SLOT_SAMPLE_WORDS
 from vktrace.spirv.grammar import FIND_U_MSB
 from vktrace.spirv.probe import (
     ALL_ONES,

@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from vktrace.capture.records import TALLY_LINE_WORDS, TALLY_MOST_WORDS
+from vktrace.capture.slot_sizes import TALLY_LINE_WORDS, TALLY_MOST_WORDS
 from vktrace.spirv.counting.code import Block, Code, Function, Step, callbacks
 from vktrace.spirv.counting.flow import Runs, runs_of_blocks
 from vktrace.spirv.counting.memory import (

@@ -9,8 +9,8 @@ import numpy as np
 
 from vktrace.capture import annotations, records
 from vktrace.capture.annotations import PASSING_PATH, Event, EventKind, Sample
+from vktrace.capture.enums import StopReason
 from vktrace.capture.reader import Capture, ProcessCapture, Records
-from vktrace.capture.records import StopReason
 from vktrace.columns import ABSENT, I32, Integers, Mask, changes, translate
 from vktrace.text import decode
 from vktrace.timeline import notices

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from vktrace.capture import records
+from vktrace.capture.enums import Outcome, TimingMode
 from vktrace.capture.reader import Capture, DamagedError, ProcessCapture
-from vktrace.capture.records import Outcome, TimingMode
 from vktrace.columns import ABSENT, I32, I64, changes, firsts_of, range_times, starts_of
 from vktrace.errors import VktraceError
 from vktrace.text import decode

@@ -6,14 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vktrace.capture import records
-from vktrace.capture.records import (
-    NO_INDEX,
-    CommandFlag,
-    Obstacle,
-    OperationKind,
-    Outcome,
-    ValueKind,
-)
+from vktrace.capture.enums import CommandFlag, Obstacle, OperationKind, Outcome, ValueKind
+from vktrace.capture.records import NO_INDEX
 from vktrace.columns import ABSENT, I32, I64, U8, U64, Mask, among, changes, has_bits, pick
 from vktrace.timeline.builder.devices import Stamps
 from vktrace.timeline.builder.draft import Draft

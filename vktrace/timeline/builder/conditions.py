@@ -6,7 +6,7 @@ else the driver's count of its invocations.
 
 import numpy as np
 
-from vktrace.capture.records import CommandFlag
+from vktrace.capture.enums import CommandFlag
 from vktrace.columns import ABSENT, I64, Table, has_bits, pick
 from vktrace.timeline import notices
 from vktrace.timeline.builder.commands import Timed

@@ -11,15 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from vktrace.capture import records
+from vktrace.capture.enums import CommandFlag, Outcome
 from vktrace.capture.reader import Records
-from vktrace.capture.records import (
+from vktrace.capture.records import NO_INDEX
+from vktrace.capture.slot_sizes import (
     LEAN_ENTRY_WORDS,
     LEAN_SLOT,
-    NO_INDEX,
     SLOT_HEADER_WORDS,
     SLOT_SAMPLE_WORDS,
-    CommandFlag,
-    Outcome,
 )
 from vktrace.columns import ABSENT, I32, I64, U64, Mask, Table, changes, column, starts_of
 from vktrace.spirv.lean_probe import END_WORD, START_WORD

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vktrace.capture import records
+from vktrace.capture.enums import Ability, ValueKind
 from vktrace.capture.reader import ProcessCapture
-from vktrace.capture.records import Ability, ValueKind
 from vktrace.clock import Alignment, Bounds, Readings, align
 from vktrace.columns import ABSENT, I32, I64, U64, Integers, Mask, expand_ranges, starts_of
 from vktrace.timeline import notices

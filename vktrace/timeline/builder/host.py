@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vktrace.capture import records
+from vktrace.capture.enums import OperationKind, Outcome
 from vktrace.capture.reader import ProcessCapture, require
-from vktrace.capture.records import OperationKind, Outcome
 from vktrace.columns import ABSENT, I32, I64, changes, expand_ranges, pick, translate
 from vktrace.timeline.builder.draft import Draft
 from vktrace.timeline.builder.kernels import KernelRows

@@ -10,8 +10,8 @@ from functools import cache, partial
 import numpy as np
 
 from vktrace.capture import records
+from vktrace.capture.enums import Rewrite
 from vktrace.capture.reader import ProcessCapture, Records
-from vktrace.capture.records import Rewrite
 from vktrace.columns import ABSENT, I32, Integers, pick, translate
 from vktrace.spirv.describe import describe
 from vktrace.timeline.builder.devices import object_names

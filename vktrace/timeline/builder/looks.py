@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vktrace.capture import records
+from vktrace.capture.enums import Obstacle, ValueKind
 from vktrace.capture.reader import Records
-from vktrace.capture.records import LEAN_ENTRY_WORDS, LEAN_SLOT, Obstacle, ValueKind
+from vktrace.capture.slot_sizes import LEAN_ENTRY_WORDS, LEAN_SLOT
 from vktrace.columns import I64, U64, groups, starts_of
 from vktrace.timeline.builder.work import Work
 

@@ -3,8 +3,9 @@
 import errno
 import os
 
+from vktrace.capture.enums import StopReason
 from vktrace.capture.reader import ProcessCapture
-from vktrace.capture.records import Control, StopReason
+from vktrace.capture.records import Control
 from vktrace.timeline import notices
 from vktrace.timeline.builder.draft import Draft
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vktrace.capture.records import CommandFlag, OperationKind
+from vktrace.capture.enums import CommandFlag, OperationKind
 from vktrace.columns import ABSENT, I32, I64, expand_ranges, has_bits, pick, sum_by
 from vktrace.timeline.attributes import Choices, with_attributes
 from vktrace.timeline.builder.conditions import DISCARDED

@@ -7,14 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from vktrace.capture import records
-from vktrace.capture.records import (
-    LEAN_ENTRY_WORDS,
-    LEAN_SLOT,
-    NO_INDEX,
-    Ability,
-    CommandFlag,
-    ValueKind,
-)
+from vktrace.capture.enums import Ability, CommandFlag, ValueKind
+from vktrace.capture.records import NO_INDEX
+from vktrace.capture.slot_sizes import LEAN_ENTRY_WORDS, LEAN_SLOT
 from vktrace.columns import ABSENT, I32, I64, U64, Mask, changes, firsts_of, has_bits, pick
 from vktrace.spirv.probe import NARROW_BITS
 from vktrace.spirv.slots import Slots, decode

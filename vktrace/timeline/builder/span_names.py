@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vktrace.capture import records
-from vktrace.capture.records import OperationKind
+from vktrace.capture.enums import OperationKind
 from vktrace.columns import ABSENT, I32, Integers, Mask, number_distinct
 from vktrace.timeline.builder.draft import Contexts
 from vktrace.timeline.builder.spans import find_entries

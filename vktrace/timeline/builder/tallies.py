@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vktrace.capture import records
+from vktrace.capture.enums import ValueKind
 from vktrace.capture.reader import ProcessCapture
-from vktrace.capture.records import LEAN_SLOT, NO_INDEX, TALLY_SLOT, ValueKind
+from vktrace.capture.records import NO_INDEX
+from vktrace.capture.slot_sizes import LEAN_SLOT, TALLY_SLOT
 from vktrace.columns import ABSENT, I32, I64, Mask, T, Table, number_distinct
 from vktrace.spirv.module import DAMAGE, Declined
 from vktrace.timeline.builder.commands import Timed

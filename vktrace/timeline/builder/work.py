@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vktrace.capture import records
+from vktrace.capture.enums import OperationKind, Outcome, ValueKind
 from vktrace.capture.reader import ProcessCapture, Records, require
-from vktrace.capture.records import OperationKind, Outcome, ValueKind
 from vktrace.columns import (
     ABSENT,
     I32,
